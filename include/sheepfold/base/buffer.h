@@ -1,0 +1,62 @@
+#pragma once
+
+#include <cstddef>
+#include <span>
+#include <utility>
+
+namespace sheepfold {
+
+using Bytes = std::span<const std::byte>;
+using MutableBytes = std::span<std::byte>;
+
+/// A counted reference to memory that starts out aligned for direct I/O. Copies and slices share the
+/// bytes. Not for use across threads.
+class Buffer {
+public:
+    Buffer() = default;
+    /// The contents are unspecified.
+    explicit Buffer(std::size_t size);
+    static Buffer zeroed(std::size_t size);
+    static Buffer copy_of(Bytes bytes);
+
+    Buffer(const Buffer& other) : allocation_(other.allocation_), bytes_(other.bytes_) {
+        if (allocation_ != nullptr) ++allocation_->references;
+    }
+    Buffer(Buffer&& other) noexcept
+        : allocation_(std::exchange(other.allocation_, nullptr)), bytes_(std::exchange(other.bytes_, {})) {}
+    Buffer& operator=(Buffer other) noexcept {
+        std::swap(allocation_, other.allocation_);
+        std::swap(bytes_, other.bytes_);
+        return *this;
+    }
+    ~Buffer() {
+        if (allocation_ != nullptr && --allocation_->references == 0) recycle(allocation_);
+    }
+
+    [[nodiscard]] Buffer slice(std::size_t offset, std::size_t size) const;
+    [[nodiscard]] MutableBytes bytes() const { return bytes_; }
+    [[nodiscard]] std::byte* data() const { return bytes_.data(); }
+    [[nodiscard]] std::size_t size() const { return bytes_.size(); }
+    [[nodiscard]] bool empty() const { return bytes_.empty(); }
+
+private:
+    struct Allocation {
+        std::byte* memory;
+        unsigned size_class;
+        unsigned references;
+    };
+    struct Pool;
+
+    static Pool& pool();
+    static void recycle(Allocation* allocation);
+
+    Allocation* allocation_ = nullptr;
+    MutableBytes bytes_;
+};
+
+/// `to` must be at least as long as `from`.
+void copy_bytes(Bytes from, MutableBytes to);
+void fill_zeros(MutableBytes bytes);
+bool is_all_zeros(Bytes bytes);
+
+}  // namespace sheepfold

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+namespace sheepfold {
+
+inline constexpr std::uint64_t kKiB = 1024;
+inline constexpr std::uint64_t kMiB = 1024 * kKiB;
+inline constexpr std::uint64_t kGiB = 1024 * kMiB;
+inline constexpr std::uint64_t kTiB = 1024 * kGiB;
+inline constexpr std::uint64_t kPiB = 1024 * kTiB;
+
+inline constexpr std::size_t kBlockBytes = 4 * kKiB;
+inline constexpr std::uint32_t kBlocksPerObject = 1024;
+inline constexpr std::uint64_t kObjectBytes = kBlockBytes * kBlocksPerObject;
+
+inline constexpr std::uint64_t kMaxVdiBytes = 4 * kPiB;
+inline constexpr std::size_t kMaxVdis = 100'000;
+inline constexpr std::size_t kMaxNameBytes = 255;
+inline constexpr unsigned kMaxCopies = 31;
+inline constexpr unsigned kMaxNodes = 128;
+/// The most that one read or write of a client may carry.
+inline constexpr std::uint64_t kMaxRequestBytes = 32 * kMiB;
+
+inline constexpr std::uint16_t kDefaultPort = 7000;
+
+static_assert(kMaxVdiBytes / kObjectBytes <= UINT32_MAX, "an object's index has 32 bits");
+
+constexpr std::uint64_t divide_up(std::uint64_t amount, std::uint64_t unit) {
+    return (amount + unit - 1) / unit;
+}
+
+}  // namespace sheepfold

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+#include "sheepfold/base/error.h"
+
+namespace sheepfold {
+
+/// A whole decimal number from `min` to `max`. The error quotes the text and gives the range.
+Result<std::uint64_t> parse_number(std::string_view text, std::uint64_t min, std::uint64_t max);
+
+/// Bytes from `min` to `max`, written as 4096, 10G, 10gb, "10 GiB" or 1.5T, in powers of 1024.
+Result<std::uint64_t> parse_size(std::string_view text, std::uint64_t min, std::uint64_t max);
+
+/// "512 B", "10 GiB", "1.5 TiB".
+std::string format_size(std::uint64_t bytes);
+
+/// Users' text made safe for a log or a terminal: in double quotes, with control characters escaped.
+std::string quoted_text(std::string_view text);
+
+}  // namespace sheepfold

@@ -1,0 +1,60 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "sheepfold/async/sync.h"
+#include "sheepfold/io/network.h"
+
+namespace sheepfold {
+
+/// A Stream with buffering: many small messages take one system call each way, and large payloads are not
+/// copied. Make it with std::make_shared. One coroutine reads; any number send.
+class Channel : public std::enable_shared_from_this<Channel> {
+public:
+    /// Without a stream, what is sent waits for `attach`.
+    explicit Channel(std::unique_ptr<Stream> stream = nullptr) : stream_(std::move(stream)) {}
+
+    void attach(std::unique_ptr<Stream> stream);
+
+    Task<Result<>> read(MutableBytes into);
+    Task<Result<>> skip(std::uint64_t size);
+
+    /// Queues bytes, in order. The sender bounds the queue, with `flushed` or `backlog`.
+    void send(std::string_view bytes);
+    void send(Buffer payload);
+    /// Ends when all that was queued before has been handed to the network, or the channel is closed.
+    Task<> flushed();
+    [[nodiscard]] std::uint64_t backlog() const { return queued_bytes_ - sent_bytes_; }
+
+    /// Drops what is queued and fails reads. A failed send closes the channel too.
+    void close();
+    [[nodiscard]] bool closed() const { return closed_; }
+
+private:
+    /// Copied bytes, followed by a payload.
+    struct Piece {
+        std::string head;
+        Buffer payload;
+    };
+
+    Piece& open_piece();
+    void start_sending();
+    static Task<> send_queued(std::shared_ptr<Channel> self);
+
+    std::unique_ptr<Stream> stream_;
+    bool closed_ = false;
+
+    Buffer inbox_;
+    Bytes unread_;
+
+    std::vector<Piece> outbox_;
+    bool sending_ = false;
+    std::uint64_t queued_bytes_ = 0;
+    std::uint64_t sent_bytes_ = 0;
+    Condition progress_;
+};
+
+}  // namespace sheepfold

@@ -1,0 +1,59 @@
+#pragma once
+
+#include <memory>
+
+#include "sheepfold/async/scheduler.h"
+#include "sheepfold/base/error.h"
+
+struct io_uring;
+struct io_uring_sqe;
+
+namespace sheepfold {
+
+/// Drives the thread that made it from an io_uring, with one system call a turn.
+class EventLoop final : public Clock {
+public:
+    /// One request to the kernel: prepare `entry()`, then await `finished()`, with no suspension between.
+    class Operation {
+    public:
+        /// g++ 12 would copy a Waiter that a function returns by reference.
+        struct Completion : std::suspend_always {
+            Waiter* waiter;
+            void await_suspend(std::coroutine_handle<> handle) const { waiter->await_suspend(handle); }
+        };
+
+        explicit Operation(EventLoop& loop);
+        [[nodiscard]] io_uring_sqe* entry() const { return entry_; }
+        Completion finished();
+        /// A count or descriptor, or a negated errno.
+        [[nodiscard]] int result() const { return result_; }
+
+    private:
+        friend class EventLoop;
+
+        io_uring_sqe* entry_;
+        Waiter waiter_;
+        int result_ = 0;
+    };
+
+    static Result<std::unique_ptr<EventLoop>> create();
+    ~EventLoop() override;
+
+    /// Returns when `main` has ended. Other tasks stay suspended, and the kernel may still use their memory.
+    void run(Task<> main);
+    Task<> until_readable(int descriptor);
+
+    [[nodiscard]] Instant now() const override;
+    [[nodiscard]] WallTime wall_time() const override;
+
+private:
+    explicit EventLoop(std::unique_ptr<io_uring> ring);
+
+    void wait_for_completions();
+
+    std::unique_ptr<io_uring> ring_;
+    Scheduler scheduler_{*this};
+    Scheduler::Scope scope_{scheduler_};
+};
+
+}  // namespace sheepfold

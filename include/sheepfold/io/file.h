@@ -1,0 +1,30 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+
+#include "sheepfold/async/task.h"
+#include "sheepfold/base/buffer.h"
+#include "sheepfold/base/error.h"
+
+namespace sheepfold {
+
+enum class Durability : std::uint8_t {
+    at_next_sync,  ///< Until then a power cut may drop, tear or reorder the write.
+    on_return,
+};
+
+/// The seam for the disk: a file under direct I/O. Offsets, lengths and memory are block-aligned.
+class File {
+public:
+    virtual ~File() = default;
+    virtual Task<Result<>> read(std::uint64_t offset, MutableBytes into) = 0;
+    virtual Task<Result<>> write(std::uint64_t offset, std::span<const Bytes> pieces,
+                                 Durability durability) = 0;
+    virtual Task<Result<>> sync() = 0;
+    /// Durably reserves space, which reads as zeros, up to `size`. Code::full if there is none.
+    virtual Task<Result<>> grow(std::uint64_t size) = 0;
+    [[nodiscard]] virtual std::uint64_t size() const = 0;
+};
+
+}  // namespace sheepfold

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <memory>
+#include <span>
+
+#include "sheepfold/async/task.h"
+#include "sheepfold/base/address.h"
+#include "sheepfold/base/buffer.h"
+#include "sheepfold/base/error.h"
+
+namespace sheepfold {
+
+/// A connection. One read and one write may be under way at a time, and it must outlive both.
+class Stream {
+public:
+    virtual ~Stream() = default;
+    /// Yields at least one byte; the end of the stream is Code::closed.
+    virtual Task<Result<std::size_t>> read_some(MutableBytes into) = 0;
+    virtual Task<Result<>> write_all(std::span<const Bytes> pieces) = 0;
+    /// Makes pending and later calls fail.
+    virtual void shut_down() = 0;
+};
+
+class Listener {
+public:
+    virtual ~Listener() = default;
+    /// Fails with Code::closed after `shut_down`. Any other failure is passing.
+    virtual Task<Result<std::unique_ptr<Stream>>> accept() = 0;
+    virtual void shut_down() = 0;
+};
+
+/// The seam for the network.
+class Network {
+public:
+    virtual ~Network() = default;
+    virtual Task<Result<std::unique_ptr<Listener>>> listen(Address address) = 0;
+    /// Gives up by itself after a few seconds.
+    virtual Task<Result<std::unique_ptr<Stream>>> connect(Address address) = 0;
+};
+
+}  // namespace sheepfold

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <filesystem>
+
+#include "sheepfold/io/event_loop.h"
+#include "sheepfold/io/network.h"
+
+namespace sheepfold {
+
+class UringNetwork final : public Network {
+public:
+    explicit UringNetwork(EventLoop& loop) : loop_(loop) {}
+
+    Task<Result<std::unique_ptr<Listener>>> listen(Address address) override;
+    Task<Result<std::unique_ptr<Stream>>> connect(Address address) override;
+    /// Replaces a socket file that nobody listens on, and no other kind of file.
+    Task<Result<std::unique_ptr<Listener>>> listen_unix(std::filesystem::path path);
+
+private:
+    EventLoop& loop_;
+};
+
+}  // namespace sheepfold

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <condition_variable>
+#include <deque>
+#include <functional>
+#include <mutex>
+#include <thread>
+#include <vector>
+
+#include "sheepfold/io/descriptor.h"
+#include "sheepfold/io/event_loop.h"
+
+namespace sheepfold {
+
+/// A thread for calls that block. Jobs run in order.
+class Worker {
+public:
+    explicit Worker(EventLoop& loop);
+
+    /// Ends once `job` has run on the worker's thread.
+    Task<> run(std::function<void()> job);
+
+private:
+    struct Job {
+        std::function<void()> work;
+        Waiter waiter;
+    };
+
+    void work(const std::stop_token& stop);
+    Task<> collect();
+
+    EventLoop& loop_;
+    Descriptor signal_;
+    std::size_t outstanding_ = 0;
+    std::mutex mutex_;
+    std::condition_variable_any queued_;
+    std::deque<Job*> pending_;
+    std::vector<Job*> finished_;
+    std::jthread thread_;
+};
+
+}  // namespace sheepfold

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <cstdint>
+
+namespace sheepfold::wire {
+
+/// What a request asks for. The high byte names the service.
+enum class Method : std::uint16_t {
+    // Between the membership of two sheep (membership.proto).
+    control = 0x0100,
+
+    // From a gateway to a holder, with fixed fields (replica/data_messages.h).
+    prepare = 0x0200,
+    write = 0x0201,
+    read = 0x0202,
+    block_map = 0x0203,
+    mend = 0x0204,
+
+    // Between holders (peering.proto).
+    survey = 0x0300,
+    list_objects = 0x0301,
+    activate = 0x0302,
+    open_shards = 0x0303,
+    purge = 0x0304,
+    manifest = 0x0305,
+    pull = 0x0306,
+
+    // Between gateways.
+    hand_over = 0x0400,
+
+    // From collie (admin.proto), as request -> reply.
+    cluster_info = 0x0500,      ///< nothing -> ClusterInfo
+    cluster_format = 0x0501,    ///< Format -> Formatted
+    cluster_shutdown = 0x0502,  ///< nothing -> Stopping
+    cluster_settings = 0x0503,  ///< Settings to change, perhaps none -> all Settings
+    cluster_recover = 0x0504,   ///< Recover -> Recovery
+    node_usage = 0x0510,        ///< UsageQuery -> Usage
+    node_kill = 0x0511,         ///< NodeRef -> Stopping
+    node_lost = 0x0512,         ///< NodeRef -> nothing
+    vdi_create = 0x0520,        ///< CreateVdi -> VdiInfo
+    vdi_list = 0x0521,          ///< VdiName, or none for all -> VdiList
+    vdi_delete = 0x0522,        ///< VdiName -> nothing
+    vdi_open = 0x0523,          ///< OpenVdi -> VdiInfo; the next three act on the connection's open VDI
+    vdi_read = 0x0524,          ///< Range -> data
+    vdi_write = 0x0525,         ///< Range and data -> nothing
+    vdi_zero = 0x0526,          ///< Range -> nothing
+};
+
+enum class Service : std::uint8_t { membership = 1, data = 2, peering = 3, gateway = 4, admin = 5 };
+
+constexpr Service service_of(Method method) {
+    return static_cast<Service>(static_cast<std::uint16_t>(method) >> 8U);
+}
+
+}  // namespace sheepfold::wire

@@ -1,0 +1,12 @@
+#include "sheepfold/base/ids.h"
+
+#include <fmt/core.h>
+
+namespace sheepfold {
+
+std::string to_string(const Uuid& uuid) {
+    return fmt::format("{:08x}-{:04x}-{:04x}-{:04x}-{:012x}", uuid.high >> 32U, uuid.high >> 16U & 0xffffU,
+                       uuid.high & 0xffffU, uuid.low >> 48U, uuid.low & 0xffff'ffff'ffffULL);
+}
+
+}  // namespace sheepfold

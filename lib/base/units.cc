@@ -1,0 +1,89 @@
+#include "sheepfold/base/units.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cctype>
+#include <charconv>
+#include <optional>
+
+namespace sheepfold {
+namespace {
+
+__extension__ using Wide = unsigned __int128;
+
+constexpr std::string_view kPrefixes = "KMGTPE";
+constexpr std::size_t kMaxDecimals = 18;
+
+std::string_view trimmed(std::string_view text) {
+    constexpr std::string_view kBlanks = " \t\r\n";
+    text.remove_prefix(std::min(text.find_first_not_of(kBlanks), text.size()));
+    return text.substr(0, text.find_last_not_of(kBlanks) + 1);
+}
+
+std::optional<std::uint64_t> decimal(std::string_view digits) {
+    std::uint64_t value = 0;
+    const auto [end, error] = std::from_chars(digits.begin(), digits.end(), value);
+    if (error != std::errc() || end != digits.end()) return std::nullopt;
+    return value;
+}
+
+std::optional<unsigned> shift_of_unit(std::string_view text) {
+    std::string unit(text);
+    for (char& letter : unit) letter = static_cast<char>(std::toupper(static_cast<unsigned char>(letter)));
+    if (unit.empty() || unit == "B") return 0;
+    const std::size_t prefix = kPrefixes.find(unit[0]);
+    const std::string_view rest = std::string_view(unit).substr(1);
+    if (prefix == std::string_view::npos || !(rest.empty() || rest == "B" || rest == "IB")) {
+        return std::nullopt;
+    }
+    return 10 * (prefix + 1);
+}
+
+std::optional<Wide> size_in_bytes(std::string_view text) {
+    const std::string_view number = text.substr(0, text.find_first_not_of("0123456789."));
+    const auto shift = shift_of_unit(trimmed(text.substr(number.size())));
+    const std::size_t point = number.find('.');
+    const auto whole = point == 0 ? std::optional<std::uint64_t>(0) : decimal(number.substr(0, point));
+    if (!shift || !whole) return std::nullopt;
+    const Wide bytes = Wide{*whole} << *shift;
+    if (point == std::string_view::npos) return bytes;
+
+    const std::string_view decimals = number.substr(point + 1);
+    const auto fraction = decimal(decimals);
+    if (!fraction || decimals.size() > kMaxDecimals || (*shift == 0 && *fraction != 0)) return std::nullopt;
+    Wide scale = 1;
+    for (std::size_t i = 0; i < decimals.size(); ++i) scale *= 10;
+    return bytes + ((Wide{*fraction} << *shift) + scale / 2) / scale;
+}
+
+}  // namespace
+
+Result<std::uint64_t> parse_number(std::string_view text, std::uint64_t min, std::uint64_t max) {
+    const auto value = decimal(trimmed(text));
+    if (value && *value >= min && *value <= max) return *value;
+    return fail(Code::invalid, "{} is not a whole number from {} to {}", quoted_text(text), min, max);
+}
+
+Result<std::uint64_t> parse_size(std::string_view text, std::uint64_t min, std::uint64_t max) {
+    const auto bytes = size_in_bytes(trimmed(text));
+    if (bytes && *bytes >= min && *bytes <= max) return static_cast<std::uint64_t>(*bytes);
+    return fail(Code::invalid, "{} is not a size from {} to {}{}", quoted_text(text), format_size(min),
+                format_size(max), bytes ? "" : "; write it like 4096, 512M, 10GiB or 1.5T");
+}
+
+std::string format_size(std::uint64_t bytes) {
+    if (bytes < 1024) return fmt::format("{} B", bytes);
+    auto amount = static_cast<double>(bytes) / 1024;
+    std::size_t prefix = 0;
+    for (; amount >= 1023.95; ++prefix) amount /= 1024;
+    std::string number = fmt::format("{:.1f}", amount);
+    if (number.ends_with(".0")) number.resize(number.size() - 2);
+    return fmt::format("{} {}iB", number, kPrefixes[prefix]);
+}
+
+std::string quoted_text(std::string_view text) {
+    return fmt::format("{:?}", text);
+}
+
+}  // namespace sheepfold

@@ -1,0 +1,105 @@
+#include "sheepfold/io/event_loop.h"
+
+#include <liburing.h>
+#include <poll.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <ctime>
+#include <system_error>
+
+#include "sheepfold/base/invariant.h"
+
+namespace sheepfold {
+namespace {
+
+constexpr unsigned kRingEntries = 1024;
+
+Task<> run_then_set(Task<> task, bool& done) {
+    co_await task;
+    done = true;
+}
+
+std::unexpected<Error> explain_refusal(int number) {
+    if (number == EINVAL)
+        return fail(Code::failed, "this kernel's io_uring is too old: use Linux 6.1 or later");
+    if (number != EPERM && number != EACCES && number != ENOSYS) {
+        return fail_errno(number, "cannot set up io_uring");
+    }
+    return fail(Code::failed,
+                "io_uring is not allowed here ({}). On a host, run 'sysctl kernel.io_uring_disabled=0'. In a "
+                "container, use a seccomp profile that allows io_uring_setup, io_uring_enter and "
+                "io_uring_register, or pass '--security-opt seccomp=unconfined' to Docker",
+                std::generic_category().message(number));
+}
+
+}  // namespace
+
+Result<std::unique_ptr<EventLoop>> EventLoop::create() {
+    auto ring = std::make_unique<io_uring>();
+    const int result = io_uring_queue_init(
+        kRingEntries, ring.get(),
+        IORING_SETUP_SINGLE_ISSUER | IORING_SETUP_DEFER_TASKRUN | IORING_SETUP_SUBMIT_ALL);
+    if (result < 0) return explain_refusal(-result);
+    return std::unique_ptr<EventLoop>(new EventLoop(std::move(ring)));
+}
+
+EventLoop::EventLoop(std::unique_ptr<io_uring> ring) : ring_(std::move(ring)) {}
+
+EventLoop::~EventLoop() {
+    io_uring_queue_exit(ring_.get());
+}
+
+void EventLoop::run(Task<> main) {
+    bool done = false;
+    spawn(run_then_set(std::move(main), done));
+    for (scheduler_.run(); !done; scheduler_.run()) wait_for_completions();
+    io_uring_submit(ring_.get());
+}
+
+void EventLoop::wait_for_completions() {
+    Duration patience = 1h;
+    if (const auto deadline = scheduler_.next_deadline()) patience = std::max(*deadline - now(), Duration{0});
+    __kernel_timespec timeout{.tv_sec = patience / 1s, .tv_nsec = (patience % 1s).count()};
+    io_uring_cqe* completion = nullptr;
+    const int result = io_uring_submit_and_wait_timeout(ring_.get(), &completion, 1, &timeout, nullptr);
+    INVARIANT(result >= 0 || result == -ETIME || result == -EINTR || result == -EBUSY || result == -EAGAIN);
+
+    unsigned head = 0;
+    unsigned seen = 0;
+    io_uring_for_each_cqe(ring_.get(), head, completion) {
+        ++seen;
+        if (auto* operation = static_cast<Operation*>(io_uring_cqe_get_data(completion))) {
+            operation->result_ = completion->res;
+            operation->waiter_.wake();
+        }
+    }
+    io_uring_cq_advance(ring_.get(), seen);
+}
+
+EventLoop::Operation::Operation(EventLoop& loop) {
+    while ((entry_ = io_uring_get_sqe(loop.ring_.get())) == nullptr) io_uring_submit(loop.ring_.get());
+}
+
+EventLoop::Operation::Completion EventLoop::Operation::finished() {
+    io_uring_sqe_set_data(entry_, this);
+    return {{}, &waiter_};
+}
+
+Task<> EventLoop::until_readable(int descriptor) {
+    Operation poll(*this);
+    io_uring_prep_poll_add(poll.entry(), descriptor, POLLIN);
+    co_await poll.finished();
+}
+
+Instant EventLoop::now() const {
+    timespec time{};
+    clock_gettime(CLOCK_BOOTTIME, &time);
+    return Instant(std::chrono::seconds(time.tv_sec) + Duration(time.tv_nsec));
+}
+
+WallTime EventLoop::wall_time() const {
+    return std::chrono::floor<WallTime::duration>(std::chrono::system_clock::now());
+}
+
+}  // namespace sheepfold

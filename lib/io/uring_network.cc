@@ -1,0 +1,169 @@
+#include "sheepfold/io/uring_network.h"
+
+#include <liburing.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <sys/un.h>
+
+#include <cerrno>
+#include <system_error>
+
+#include "gather.h"
+#include "sheepfold/base/units.h"
+#include "sheepfold/io/descriptor.h"
+
+namespace sheepfold {
+namespace {
+
+/// The ring of a killed process holds on to its ports for a moment.
+constexpr Duration kBindPatience = 1s;
+constexpr int kConnectMilliseconds = 2000;
+
+void set_option(const Descriptor& socket, int level, int option, int value) {
+    setsockopt(socket.get(), level, option, &value, sizeof value);
+}
+
+std::unexpected<Error> connection_lost(int number) {
+    return fail(Code::closed, "{}",
+                number == 0 ? "the connection was closed" : std::generic_category().message(number));
+}
+
+class UringStream final : public Stream {
+public:
+    UringStream(EventLoop& loop, Descriptor socket) : loop_(loop), socket_(std::move(socket)) {
+        // Unix sockets refuse these, and do not need them.
+        set_option(socket_, IPPROTO_TCP, TCP_NODELAY, 1);
+        set_option(socket_, SOL_SOCKET, SO_KEEPALIVE, 1);
+        set_option(socket_, IPPROTO_TCP, TCP_KEEPIDLE, 60);
+    }
+
+    Task<Result<std::size_t>> read_some(MutableBytes into) override {
+        EventLoop::Operation receive(loop_);
+        io_uring_prep_recv(receive.entry(), socket_.get(), into.data(), into.size(), 0);
+        co_await receive.finished();
+        if (receive.result() <= 0) co_return connection_lost(-receive.result());
+        co_return receive.result();
+    }
+
+    Task<Result<>> write_all(std::span<const Bytes> pieces) override {
+        for (Gather rest(pieces); !rest.done();) {
+            msghdr message{};
+            message.msg_iov = rest.vectors();
+            message.msg_iovlen = rest.count();
+            EventLoop::Operation send(loop_);
+            io_uring_prep_sendmsg(send.entry(), socket_.get(), &message, MSG_NOSIGNAL);
+            co_await send.finished();
+            if (send.result() <= 0) co_return connection_lost(-send.result());
+            rest.advance(static_cast<std::size_t>(send.result()));
+        }
+        co_return {};
+    }
+
+    // Closing the descriptor would not end a pending receive.
+    void shut_down() override { ::shutdown(socket_.get(), SHUT_RDWR); }
+
+private:
+    EventLoop& loop_;
+    Descriptor socket_;
+};
+
+class UringListener final : public Listener {
+public:
+    UringListener(EventLoop& loop, Descriptor socket, std::filesystem::path socket_file)
+        : loop_(loop), socket_(std::move(socket)), socket_file_(std::move(socket_file)) {}
+
+    Task<Result<std::unique_ptr<Stream>>> accept() override {
+        // Accepting through the ring would never return on a Unix socket that was shut down.
+        while (!stopped_) {
+            Descriptor client(accept4(socket_.get(), nullptr, nullptr, SOCK_CLOEXEC));
+            if (client) co_return std::make_unique<UringStream>(loop_, std::move(client));
+            if (errno != EAGAIN) co_return fail_errno(errno, "cannot accept a connection");
+            co_await loop_.until_readable(socket_.get());
+        }
+        co_return fail(Code::closed, "no longer listening");
+    }
+
+    void shut_down() override {
+        if (std::exchange(stopped_, true)) return;
+        if (!socket_file_.empty()) ::unlink(socket_file_.c_str());
+        ::shutdown(socket_.get(), SHUT_RDWR);
+    }
+
+private:
+    EventLoop& loop_;
+    Descriptor socket_;
+    std::filesystem::path socket_file_;
+    bool stopped_ = false;
+};
+
+Descriptor listening_socket(const sockaddr* address, unsigned length, int& error) {
+    Descriptor socket(::socket(address->sa_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
+    if (socket) set_option(socket, SOL_SOCKET, SO_REUSEADDR, 1);
+    if (socket && bind(socket.get(), address, length) == 0 && ::listen(socket.get(), SOMAXCONN) == 0) {
+        return socket;
+    }
+    error = errno;
+    return {};
+}
+
+void remove_if_abandoned(const std::filesystem::path& path, const sockaddr* address, unsigned length) {
+    std::error_code ignored;
+    const Descriptor probe(::socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
+    if (is_socket(path, ignored) && ::connect(probe.get(), address, length) != 0 && errno == ECONNREFUSED) {
+        remove(path, ignored);
+    }
+}
+
+Task<Result<std::unique_ptr<Listener>>> listen_on(EventLoop& loop, const sockaddr* address, unsigned length,
+                                                  std::string name, std::filesystem::path socket_file) {
+    const Instant deadline = now() + kBindPatience;
+    while (true) {
+        if (!socket_file.empty()) remove_if_abandoned(socket_file, address, length);
+        int error = 0;
+        if (Descriptor socket = listening_socket(address, length, error)) {
+            co_return std::make_unique<UringListener>(loop, std::move(socket), socket_file);
+        }
+        if (error != EADDRINUSE || now() >= deadline) co_return fail_errno(error, "cannot listen on " + name);
+        co_await sleep_for(10ms);
+    }
+}
+
+}  // namespace
+
+Task<Result<std::unique_ptr<Listener>>> UringNetwork::listen(Address address) {
+    sockaddr_storage raw{};
+    const unsigned length = address.to_sockaddr(raw);
+    co_return co_await listen_on(loop_, reinterpret_cast<sockaddr*>(&raw), length, to_string(address),
+                                 std::filesystem::path());
+}
+
+Task<Result<std::unique_ptr<Listener>>> UringNetwork::listen_unix(std::filesystem::path path) {
+    sockaddr_un raw{};
+    raw.sun_family = AF_UNIX;
+    const std::string name = quoted_text(path.native());
+    if (path.native().size() >= sizeof raw.sun_path) {
+        co_return fail(Code::invalid, "cannot listen on {}: the path of a socket may have at most {} bytes",
+                       name, sizeof raw.sun_path - 1);
+    }
+    path.native().copy(raw.sun_path, path.native().size());
+    co_return co_await listen_on(loop_, reinterpret_cast<sockaddr*>(&raw), sizeof raw, name, path);
+}
+
+Task<Result<std::unique_ptr<Stream>>> UringNetwork::connect(Address address) {
+    sockaddr_storage raw{};
+    const unsigned length = address.to_sockaddr(raw);
+    Descriptor socket(::socket(raw.ss_family, SOCK_STREAM | SOCK_CLOEXEC, 0));
+    if (!socket) co_return fail_errno(errno, "cannot make a socket");
+    // The port that the kernel picks here must not keep a sheep from listening on it later.
+    set_option(socket, SOL_SOCKET, SO_REUSEADDR, 1);
+    set_option(socket, IPPROTO_TCP, TCP_USER_TIMEOUT, kConnectMilliseconds);
+
+    EventLoop::Operation dial(loop_);
+    io_uring_prep_connect(dial.entry(), socket.get(), reinterpret_cast<sockaddr*>(&raw), length);
+    co_await dial.finished();
+    if (dial.result() < 0) co_return connection_lost(-dial.result());
+    set_option(socket, IPPROTO_TCP, TCP_USER_TIMEOUT, 0);
+    co_return std::make_unique<UringStream>(loop_, std::move(socket));
+}
+
+}  // namespace sheepfold

@@ -1,0 +1,38 @@
+admin_proto = custom_target(
+  input: 'proto/admin.proto',
+  output: ['admin.pb.cc', 'admin.pb.h'],
+  command: [protoc, '-I', '@CURRENT_SOURCE_DIR@/proto', '--cpp_out', '@OUTDIR@', '@INPUT@'],
+)
+admin_messages = declare_dependency(
+  link_with: static_library('admin_messages', admin_proto, dependencies: protobuf, cpp_args: '-w'),
+  sources: admin_proto[1],
+  include_directories: include_directories('.', is_system: true),
+  dependencies: protobuf,
+)
+
+common_library = static_library(
+  'sheepfold',
+  'async/scheduler.cc',
+  'async/sync.cc',
+  'async/task.cc',
+  'base/address.cc',
+  'base/buffer.cc',
+  'base/error.cc',
+  'base/hash.cc',
+  'base/ids.cc',
+  'base/units.cc',
+  'io/channel.cc',
+  'io/event_loop.cc',
+  'io/random.cc',
+  'io/uring_file.cc',
+  'io/uring_network.cc',
+  'io/worker.cc',
+  'wire/frame.cc',
+  include_directories: public_headers,
+  dependencies: [fmt, threads, uring, xxhash],
+)
+common = declare_dependency(
+  link_with: common_library,
+  include_directories: public_headers,
+  dependencies: [fmt, threads],
+)

@@ -1,0 +1,38 @@
+project(
+  'sheepfold',
+  'cpp',
+  version: '0.1.0',
+  meson_version: '>= 1.0.0',
+  default_options: ['buildtype=custom', 'optimization=2', 'debug=false', 'warning_level=2', 'b_staticpic=false'],
+)
+
+# Meson 1.0 does not know C++23 as a cpp_std. Line tables are enough for profiles and backtraces.
+add_project_arguments(
+  '-std=c++23',
+  '-g1',
+  '-Wconversion',
+  '-Wno-sign-conversion',
+  '-Wno-missing-field-initializers',
+  language: 'cpp',
+)
+version_flag = '-DSHEEPFOLD_VERSION="@0@"'.format(meson.project_version())
+
+cli11 = dependency('CLI11', include_type: 'system')
+fmt = dependency('fmt')
+json = dependency('nlohmann_json')
+protobuf = dependency('protobuf-lite')
+rocksdb = dependency('rocksdb').partial_dependency(link_args: true, links: true)
+spdlog = dependency('spdlog')
+threads = dependency('threads')
+uring = dependency('liburing')
+xxhash = dependency('libxxhash')
+protoc = find_program('protoc')
+
+public_headers = include_directories('include')
+
+subdir('lib')
+subdir('sheep')
+subdir('collie')
+if get_option('tests')
+  subdir('tests')
+endif

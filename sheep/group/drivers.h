@@ -1,0 +1,27 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include "group/group.h"
+#include "sheepfold/io/event_loop.h"
+
+namespace sheepfold::group {
+
+/// The value of `sheep --cluster`.
+struct Choice {
+    enum class Driver : std::uint8_t { local, corosync };
+
+    Driver driver = Driver::local;
+    /// The local driver's directory or Corosync's group; empty for the default.
+    std::string name;
+};
+
+/// Reads `local[:PATH]` or `corosync[:GROUP]`. A relative PATH is made absolute.
+Result<Choice> parse_choice(std::string_view text);
+
+std::unique_ptr<Group> make_group(EventLoop& loop, const Choice& choice);
+
+}  // namespace sheepfold::group

@@ -1,0 +1,63 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+
+#include "gateway/volume.h"
+#include "group/group.h"
+#include "sheepfold/base/limits.h"
+#include "sheepfold/io/file.h"
+#include "sheepfold/io/key_value.h"
+#include "sheepfold/io/network.h"
+#include "sheepfold/io/random.h"
+
+namespace sheepfold {
+
+inline constexpr std::uint64_t kMinStoreBytes = 64 * kMiB;
+inline constexpr std::uint64_t kMaxStoreBytes = kPiB;
+
+/// All that a node touches outside its memory: the host's, or the simulator's.
+struct Platform {
+    Network& network;
+    /// Already listening on the node's port.
+    Listener& listener;
+    Random& random;
+    group::Group& group;
+    /// Identity, epoch log, votes and catalog.
+    KeyValue& epochs;
+    KeyValue& index;
+    File& journal;
+    File& data;
+};
+
+struct NodeConfig {
+    /// Where peers reach this node.
+    Address address;
+    Zone zone;
+    /// The most that the store may take, and its weight in placement.
+    std::uint64_t capacity = 0;
+    /// Stores no objects.
+    bool gateway = false;
+    /// Hash buckets of a cluster that is formatted through this node.
+    std::uint16_t buckets = 4096;
+};
+
+/// One sheep, with its parts wired together. Its tasks run until the process ends, so it is destroyed only
+/// after they are.
+class Node {
+public:
+    virtual ~Node() = default;
+
+    /// Opens the store and meets the nodes present. Fails if either refuses this node.
+    virtual Task<Result<>> start() = 0;
+    /// Valid after a successful start.
+    virtual gateway::Volumes& volumes() = 0;
+    /// Begins a clean leave, which ends within a few seconds.
+    virtual void leave() = 0;
+    /// Ends when the node has left, or says why it had to stop. It no longer serves by then.
+    virtual Task<Result<>> stopped() = 0;
+};
+
+std::unique_ptr<Node> make_node(Platform platform, NodeConfig config);
+
+}  // namespace sheepfold
