@@ -1,0 +1,17 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <string>
+
+#include "group/group.h"
+#include "sheepfold/io/event_loop.h"
+
+namespace sheepfold::group {
+
+inline constexpr std::size_t kMaxGroupNameBytes = 128;
+
+/// The sheep in Corosync's closed process group `name`, or in "sheepfold" if that is empty.
+std::shared_ptr<Group> make_corosync_group(EventLoop& loop, const std::string& name);
+
+}  // namespace sheepfold::group

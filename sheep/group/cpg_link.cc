@@ -1,0 +1,241 @@
+#include "group/cpg_link.h"
+
+#include <corosync/cpg.h>
+#include <poll.h>
+#include <sys/eventfd.h>
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <cerrno>
+#include <csignal>
+#include <mutex>
+#include <span>
+#include <thread>
+#include <vector>
+
+#include "group/announcement.h"
+#include "group/corosync.h"
+#include "sheepfold/base/invariant.h"
+#include "sheepfold/base/limits.h"
+#include "sheepfold/io/descriptor.h"
+
+namespace sheepfold::group {
+namespace {
+
+using std::chrono::milliseconds;
+
+constexpr milliseconds kReconnectInterval = 200ms;
+constexpr milliseconds kResendInterval = 20ms;
+constexpr milliseconds kForever = -1ms;
+/// The most that Corosync lists in an answer: its PROCESSOR_COUNT_MAX.
+constexpr std::size_t kMaxListedMembers = 384;
+
+static_assert(kMaxGroupNameBytes == CPG_MAX_NAME_LENGTH);
+static_assert(kMaxNodes <= CPG_MEMBERS_MAX);
+
+std::unexpected<Error> explain(cs_error_t error) {
+    switch (error) {
+        case CS_ERR_LIBRARY:
+            return fail(Code::unavailable,
+                        "Corosync is not running on this host, or is in another network namespace; start it "
+                        "with 'systemctl start corosync'");
+        case CS_ERR_ACCESS:
+            return fail(Code::failed,
+                        "Corosync does not admit user {0}; add a 'uidgid' section with 'uid: {0}' to "
+                        "corosync.conf and restart Corosync",
+                        geteuid());
+        case CS_ERR_NOT_EXIST:
+            return fail(Code::unavailable,
+                        "Corosync's buffers are out of reach; sheep must share its /dev/shm");
+        case CS_ERR_EXIST:
+            return fail(Code::unavailable,
+                        "another member on this host has pid {} too; run all sheep of a host in one pid "
+                        "namespace (with Docker, pass '--pid host')",
+                        getpid());
+        case CS_ERR_TRY_AGAIN:
+            return fail(Code::unavailable,
+                        "Corosync is still settling its membership; check the links between the hosts with "
+                        "'corosync-cfgtool -s'");
+        default:
+            return fail(
+                Code::unavailable,
+                "Corosync refuses with {}; check its log, and that /dev/shm has 3 MiB free for each sheep",
+                cs_strerror(error));
+    }
+}
+
+}  // namespace
+
+struct CpgLink::Shared {
+    /// Returns early when `descriptor` is readable or the link is told to stop.
+    void wait(milliseconds patience, int descriptor = -1) const {
+        std::array<pollfd, 2> sources{
+            {{.fd = stop_bell.get(), .events = POLLIN}, {.fd = descriptor, .events = POLLIN}}};
+        poll(sources.data(), sources.size(), static_cast<int>(patience.count()));
+    }
+
+    void publish(const CpgView& latest) {
+        {
+            const std::scoped_lock lock(mutex);
+            view = latest;
+        }
+        changed();
+    }
+
+    std::string group;
+    std::string announcement;
+    std::function<void()> changed;
+    Descriptor stop_bell{eventfd(0, EFD_CLOEXEC)};
+    std::atomic<bool> stopping = false;
+    std::mutex mutex;
+    CpgView view;
+};
+
+/// One connection to Corosync, from joining the group until either side ends it.
+class CpgLink::Connection {
+public:
+    Connection(Shared& shared, std::uint64_t number) : shared_(shared), view_{.connection = number} {
+        name_.length = static_cast<std::uint32_t>(shared.group.copy(name_.value, sizeof name_.value));
+    }
+    Connection(const Connection&) = delete;
+    Connection& operator=(const Connection&) = delete;
+    /// This leaves the group too, and unlike cpg_leave it is never put off with TRY_AGAIN.
+    ~Connection() {
+        if (handle_) cpg_finalize(*handle_);
+    }
+
+    /// Succeeds only by being told to stop.
+    Result<> run() {
+        cpg_model_v1_data_t callbacks{.model = CPG_MODEL_V1,
+                                      .cpg_deliver_fn = on_message,
+                                      .cpg_confchg_fn = on_members,
+                                      .cpg_totem_confchg_fn = on_ring};
+        cpg_handle_t handle = 0;
+        const cs_error_t error = cpg_model_initialize(&handle, CPG_MODEL_V1,
+                                                      reinterpret_cast<cpg_model_data_t*>(&callbacks), this);
+        if (error != CS_OK) return explain(error);
+        handle_ = handle;
+        if (auto joined = join(handle); !joined) return joined;
+        return serve(handle);
+    }
+
+private:
+    Result<> join(cpg_handle_t handle) {
+        std::vector<cpg_address> members(kMaxListedMembers);
+        auto count = static_cast<int>(members.size());
+        cs_error_t error = cpg_local_get(handle, &view_.own_host);
+        if (error == CS_OK) error = cpg_membership_get(handle, &name_, members.data(), &count);
+        if (error != CS_OK) return explain(error);
+        // One more would overrun libcpg's arrays in every member.
+        if (count >= static_cast<int>(kMaxNodes)) {
+            return fail(Code::failed, "the group is full: it can hold {} sheep", kMaxNodes);
+        }
+        error = cpg_join(handle, &name_);
+        return error == CS_OK ? Result<>() : explain(error);
+    }
+
+    Result<> serve(cpg_handle_t handle) {
+        int descriptor = -1;
+        cs_error_t error = cpg_fd_get(handle, &descriptor);
+        while (error == CS_OK || error == CS_ERR_TRY_AGAIN) {
+            shared_.wait(announcement_due_ ? kResendInterval : kForever, descriptor);
+            if (shared_.stopping) return {};
+            error = cpg_dispatch(handle, CS_DISPATCH_ALL);
+            if (error != CS_OK) continue;
+            if (!view_.members.empty()) shared_.publish(view_);
+            if (announcement_due_) error = announce(handle);
+        }
+        return explain(error);
+    }
+
+    cs_error_t announce(cpg_handle_t handle) {
+        const iovec message{.iov_base = shared_.announcement.data(), .iov_len = shared_.announcement.size()};
+        const cs_error_t error = cpg_mcast_joined(handle, CPG_TYPE_AGREED, &message, 1);
+        announcement_due_ = error != CS_OK;
+        return error;
+    }
+
+    static Connection& of(cpg_handle_t handle) {
+        void* context = nullptr;
+        INVARIANT(cpg_context_get(handle, &context) == CS_OK);
+        return *static_cast<Connection*>(context);
+    }
+
+    static void on_message(cpg_handle_t handle, const cpg_name* /*group*/, std::uint32_t host,
+                           std::uint32_t pid, void* bytes, std::size_t size) {
+        auto& members = of(handle).view_.members;
+        if (const auto sender = members.find({host, pid}); sender != members.end()) {
+            sender->second.emplace(static_cast<const char*>(bytes), std::min(size, kMaxAnnouncementBytes));
+        }
+    }
+
+    static void on_members(cpg_handle_t handle, const cpg_name* /*group*/, const cpg_address* members,
+                           std::size_t member_count, const cpg_address* left, std::size_t left_count,
+                           const cpg_address* /*joined*/, std::size_t joined_count) {
+        Connection& self = of(handle);
+        auto before = std::exchange(self.view_.members, {});
+        // Another process may come back under the same pid.
+        for (const cpg_address& gone : std::span(left, left_count)) before.erase({gone.nodeid, gone.pid});
+        for (const cpg_address& member : std::span(members, member_count)) {
+            const CpgMember key{member.nodeid, member.pid};
+            self.view_.members[key] = before[key];
+        }
+        // Corosync replays nothing, neither to a joiner nor to the other side of a merge.
+        if (joined_count > 0) self.announcement_due_ = true;
+    }
+
+    /// Others may have dropped us without our dropping them. That ends in a new ring for both.
+    static void on_ring(cpg_handle_t handle, cpg_ring_id /*ring*/, std::uint32_t /*host_count*/,
+                        const std::uint32_t* /*hosts*/) {
+        of(handle).announcement_due_ = true;
+    }
+
+    Shared& shared_;
+    cpg_name name_{};
+    std::optional<cpg_handle_t> handle_;
+    CpgView view_;
+    /// The send queue. The only message is our announcement, and one copy answers all who have arrived by the
+    /// time that it is sent, so the queue never needs a second place.
+    bool announcement_due_ = false;
+};
+
+Result<std::unique_ptr<CpgLink>> CpgLink::start(std::string group, std::string announcement,
+                                                std::function<void()> changed) {
+    INVARIANT(group.size() <= kMaxGroupNameBytes);
+    auto shared = std::make_shared<Shared>();
+    if (!shared->stop_bell) return fail_errno(errno, "cannot open an eventfd");
+    shared->group = std::move(group);
+    shared->announcement = std::move(announcement);
+    shared->changed = std::move(changed);
+    std::thread(keep_connected, shared).detach();
+    return std::unique_ptr<CpgLink>(new CpgLink(std::move(shared)));
+}
+
+CpgLink::CpgLink(std::shared_ptr<Shared> shared) : shared_(std::move(shared)) {}
+
+CpgLink::~CpgLink() {
+    shared_->stopping = true;
+    eventfd_write(shared_->stop_bell.get(), 1);
+}
+
+CpgView CpgLink::view() const {
+    const std::scoped_lock lock(shared_->mutex);
+    return shared_->view;
+}
+
+void CpgLink::keep_connected(const std::shared_ptr<Shared>& shared) {
+    // Signals are for the data thread.
+    sigset_t all{};
+    sigfillset(&all);
+    pthread_sigmask(SIG_BLOCK, &all, nullptr);
+    pthread_setname_np(pthread_self(), "corosync-link");
+
+    for (std::uint64_t number = 1; !shared->stopping; ++number) {
+        const Result<> ended = Connection(*shared, number).run();
+        if (!ended) shared->publish({.trouble = ended.error()});
+        shared->wait(kReconnectInterval);
+    }
+}
+
+}  // namespace sheepfold::group

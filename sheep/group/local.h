@@ -1,0 +1,15 @@
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "group/group.h"
+#include "sheepfold/io/event_loop.h"
+
+namespace sheepfold::group {
+
+/// The sheep of one host, who meet in `directory`, or in the user's own if that is empty. A process can be in
+/// such a group only once.
+std::shared_ptr<Group> make_local_group(EventLoop& loop, const std::string& directory);
+
+}  // namespace sheepfold::group
