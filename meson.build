@@ -33,6 +33,7 @@ public_headers = include_directories('include')
 subdir('lib')
 subdir('sheep')
 subdir('collie')
+subdir('man')
 if get_option('tests')
   subdir('tests')
 endif

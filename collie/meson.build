@@ -1,0 +1,18 @@
+executable(
+  'collie',
+  'cluster.cc',
+  'command.cc',
+  'command_line.cc',
+  'console.cc',
+  'json.cc',
+  'main.cc',
+  'node.cc',
+  'session.cc',
+  'spelling.cc',
+  'table.cc',
+  'transfer.cc',
+  'vdi.cc',
+  cpp_args: version_flag,
+  dependencies: [admin_messages, cli11, common, json],
+  install: true,
+)

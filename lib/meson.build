@@ -27,6 +27,7 @@ common_library = static_library(
   'io/uring_file.cc',
   'io/uring_network.cc',
   'io/worker.cc',
+  'wire/client.cc',
   'wire/frame.cc',
   include_directories: public_headers,
   dependencies: [fmt, threads, uring, xxhash],

@@ -1,0 +1,32 @@
+#include "command.h"
+
+#include "sheepfold/base/units.h"
+
+namespace sheepfold::collie {
+namespace {
+
+Result<std::uint64_t> named(const Parameter& parameter, Result<std::uint64_t> value) {
+    if (value) return value;
+    const std::string_view names = parameter.names;
+    return fail(Code::invalid, "{}: {}", names.substr(names.rfind(',') + 1), value.error().message);
+}
+
+}  // namespace
+
+std::string Arguments::text(const Parameter& parameter, const std::string& otherwise) const {
+    return has(parameter) ? values_.at(&parameter) : otherwise;
+}
+
+Result<std::uint64_t> Arguments::number(const Parameter& parameter, std::uint64_t min, std::uint64_t max,
+                                        std::uint64_t otherwise) const {
+    if (!has(parameter)) return otherwise;
+    return named(parameter, parse_number(text(parameter), min, max));
+}
+
+Result<std::uint64_t> Arguments::size(const Parameter& parameter, std::uint64_t min,
+                                      std::uint64_t max) const {
+    if (!has(parameter)) return 0;
+    return named(parameter, parse_size(text(parameter), min, max));
+}
+
+}  // namespace sheepfold::collie

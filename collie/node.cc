@@ -1,0 +1,195 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cctype>
+
+#include "admin.pb.h"
+#include "command.h"
+#include "session.h"
+#include "sheepfold/base/units.h"
+#include "spelling.h"
+#include "table.h"
+
+namespace sheepfold::collie {
+namespace {
+
+namespace pb = admin::pb;
+using Kind = Parameter::Kind;
+using wire::Method;
+
+constexpr auto kRight = Table::Align::right;
+
+constexpr Parameter kVerbose{Kind::flag, "-v,--verbose", "With -r, also show nodes that are not members"};
+constexpr Parameter kId{Kind::required, "ID",
+                        "The node's number in 'collie node list', its HOST:PORT or its UUID"};
+
+const char* state_word(pb::Node::State state) {
+    switch (state) {
+        case pb::Node::TRUSTED: return "trusted";
+        case pb::Node::SUSPECTED: return "suspected";
+        case pb::Node::UNSTABLE: return "unstable";
+        case pb::Node::LEFT: return "left";
+        case pb::Node::JOINING: return "joining";
+        default: return "unknown";
+    }
+}
+
+const char* role_word(const pb::Node& node) {
+    if (!node.member()) return "non-member";
+    return node.master() ? "master" : "member";
+}
+
+Result<Report> list(Session& session, const Arguments& arguments) {
+    const auto info = session.ask<pb::ClusterInfo>(Method::cluster_info);
+    if (!info) return pass_on(info);
+
+    const bool members_only = arguments.has(kRaw) && !arguments.has(kVerbose);
+    Table table(arguments.has(kRaw), {{"Id", kRight},
+                                      {"Address"},
+                                      {"Zone", kRight},
+                                      {"Weight", kRight},
+                                      {"Role"},
+                                      {"Incarnation", kRight},
+                                      {"State"},
+                                      {"UUID"}});
+    Json members = Json::array();
+    Json others = Json::array();
+    for (std::uint64_t id = 0; const pb::Node& node : info->nodes()) {
+        if (node.member() || !members_only) {
+            table.add({std::to_string(id), node.address(), std::to_string(node.zone()),
+                       table.size_cell(node.weight()), role_word(node), std::to_string(node.incarnation()),
+                       state_word(node.state()), node.uuid()});
+        }
+        Json& group = node.member() ? members : others;
+        group.append(Json()
+                         .set("id", id)
+                         .set("address", node.address())
+                         .set("uuid", node.uuid())
+                         .set("zone", node.zone())
+                         .set("weight", node.weight())
+                         .set("master", node.master())
+                         .set("incarnation", node.incarnation())
+                         .set("state", state_word(node.state())));
+        ++id;
+    }
+    return Report{.text = table.text(), .json = Json().set("nodes", members).set("others", others)};
+}
+
+std::string percent(std::uint64_t used, std::uint64_t size) {
+    if (size == 0) return {};
+    return fmt::format("{:.0f}%", 100 * static_cast<double>(used) / static_cast<double>(size));
+}
+
+Result<Report> info(Session& session, const Arguments& arguments) {
+    pb::UsageQuery query;
+    query.set_settle(true);
+    const auto usage = session.ask<pb::Usage>(Method::node_usage, wire::to_message(query));
+    if (!usage) return pass_on(usage);
+
+    Report report;
+    Table table(arguments.has(kRaw),
+                {{"Id", kRight}, {"Address"}, {"Size", kRight}, {"Used", kRight}, {"Use%", kRight}});
+    const auto add_row = [&](const std::string& id, const pb::NodeUsage& node) {
+        table.add({id, node.address(), table.size_cell(node.size()), table.size_cell(node.used()),
+                   percent(node.used(), node.size())});
+    };
+    Json nodes = Json::array();
+    pb::NodeUsage total;
+    for (std::uint64_t id = 0; const pb::NodeUsage& node : usage->nodes()) {
+        Json entry = Json()
+                         .set("id", id)
+                         .set("address", node.address())
+                         .set("size", node.size())
+                         .set("used", node.used())
+                         .set("pending", node.pending());
+        if (node.error().empty()) {
+            add_row(std::to_string(id), node);
+            total.set_size(total.size() + node.size());
+            total.set_used(total.used() + node.used());
+        } else {
+            table.add({std::to_string(id), node.address(), "", "", ""});
+            entry.set("error", node.error());
+            report.warnings.push_back(
+                fmt::format("{} is left out of the total: {}", node.address(), node.error()));
+        }
+        nodes.append(entry);
+        ++id;
+    }
+    add_row("Total", total);
+    report.text = table.text();
+    report.json =
+        Json().set("nodes", nodes).set("total", Json().set("size", total.size()).set("used", total.used()));
+    return report;
+}
+
+bool is_uuid(std::string_view text) {
+    return std::ranges::equal(text, to_string(Uuid()), [](unsigned char letter, char pattern) {
+        return pattern == '-' ? letter == '-' : std::isxdigit(letter) != 0;
+    });
+}
+
+Result<std::string> uuid_at_address(const pb::ClusterInfo& info, const std::string& address) {
+    std::vector<std::string> uuids;
+    for (const pb::Node& node : info.nodes()) {
+        if (node.address() == address) uuids.push_back(node.uuid());
+    }
+    if (uuids.size() == 1) return uuids.front();
+    if (uuids.empty()) return fail(Code::missing, "there is no node at {}; see 'collie node list'", address);
+    return fail(Code::invalid, "several nodes have had the address {}; choose by UUID: {}", address,
+                fmt::join(uuids, ", "));
+}
+
+Result<std::string> uuid_of(Session& session, std::string_view typed) {
+    std::string id = normalized(typed);
+    if (is_uuid(id)) return id;
+    const auto row = parse_number(id, 0, UINT32_MAX);
+    const auto address = parse_address(id);
+    if (!row && !address) {
+        return fail(Code::invalid, "ID: {} is not a number from 'collie node list', a HOST:PORT or a UUID",
+                    quoted_text(typed));
+    }
+    const auto info = session.ask<pb::ClusterInfo>(Method::cluster_info);
+    if (!info) return pass_on(info);
+    if (address) return uuid_at_address(*info, to_string(*address));
+    if (std::cmp_less(*row, info->nodes_size())) return info->nodes(static_cast<int>(*row)).uuid();
+    return fail(Code::missing, "there is no node {}; see 'collie node list'", *row);
+}
+
+Result<pb::NodeRef> chosen_node(Session& session, const Arguments& arguments) {
+    const auto uuid = uuid_of(session, arguments.text(kId));
+    if (!uuid) return pass_on(uuid);
+    pb::NodeRef node;
+    node.set_uuid(*uuid);
+    return node;
+}
+
+Result<Report> kill(Session& session, const Arguments& arguments) {
+    const auto node = chosen_node(session, arguments);
+    if (!node) return pass_on(node);
+    const auto stopping = session.ask<pb::Stopping>(Method::node_kill, wire::to_message(*node));
+    if (!stopping) return pass_on(stopping);
+    return session.await_stop({stopping->addresses().begin(), stopping->addresses().end()});
+}
+
+Result<Report> lost(Session& session, const Arguments& arguments) {
+    const auto node = chosen_node(session, arguments);
+    if (!node) return pass_on(node);
+    const auto done = session.call(Method::node_lost, wire::to_message(*node), session.deadline());
+    if (!done) return pass_on(done);
+    return Report{.json = Json().set("lost", node->uuid())};
+}
+
+}  // namespace
+
+Family node_family() {
+    return {"node",
+            "Inspect and stop nodes",
+            {
+                {"list", "Show the members, and after them the other nodes known", {&kVerbose}, list},
+                {"info", "Show how much space each member has and uses", {}, info},
+                {"kill", "Stop one node cleanly", {&kId}, kill},
+                {"lost", "Declare that an absent node will not return", {&kId}, lost},
+            }};
+}
+
+}  // namespace sheepfold::collie

@@ -1,0 +1,70 @@
+#include "session.h"
+
+#include <thread>
+
+#include "sheepfold/base/units.h"
+
+namespace sheepfold::collie {
+namespace {
+
+constexpr std::uint64_t kDefaultTimeoutSeconds = 30;
+constexpr std::uint64_t kMaxTimeoutSeconds = 365ULL * 24 * 3600;
+constexpr Duration kStopPollInterval = 20ms;
+
+}  // namespace
+
+Result<Session> Session::create(const Arguments& arguments) {
+    const auto port = arguments.number(kPort, 1, UINT16_MAX, kDefaultPort);
+    if (!port) return pass_on(port);
+    const auto seconds = arguments.number(kTimeout, 1, kMaxTimeoutSeconds, kDefaultTimeoutSeconds);
+    if (!seconds) return pass_on(seconds);
+    const auto address =
+        Address::resolve(arguments.text(kAddress, "127.0.0.1"), static_cast<std::uint16_t>(*port));
+    if (!address) return fail(Code::unavailable, "--address: {}", address.error().message);
+    return Session(*address, std::chrono::seconds(*seconds));
+}
+
+Result<wire::Client*> Session::client(wire::Deadline deadline) {
+    if (client_) return &*client_;
+    auto connected = wire::Client::connect(address_, deadline);
+    if (!connected) {
+        return fail(connected.error().code,
+                    "{}; check that a sheep runs there, or choose another with -a and -p",
+                    connected.error().message);
+    }
+    return &client_.emplace(std::move(*connected));
+}
+
+wire::Reply Session::call(wire::Method method, const wire::Message& request, wire::Deadline deadline) {
+    const auto connection = client(deadline);
+    if (!connection) return pass_on(connection);
+    auto reply = (*connection)->call(method, request, deadline);
+    if (!reply && is_transient(reply.error().code)) client_.reset();
+    return reply;
+}
+
+Result<Report> Session::await_stop(const std::vector<std::string>& addresses) const {
+    const wire::Deadline limit = deadline();
+    for (const std::string& text : addresses) {
+        const auto address = parse_address(text);
+        if (!address) return fail(Code::corrupt, "the sheep sent a bad address: {}", address.error().message);
+        while (!wire::refuses_connections(*address, limit)) {
+            if (wire::Deadline::clock::now() >= limit) {
+                return fail(Code::unavailable, "{} was told to stop, and was not seen to; look at its log",
+                            text);
+            }
+            std::this_thread::sleep_for(kStopPollInterval);
+        }
+    }
+    return Report{.json = Json().set("stopped", Json::array_of(addresses))};
+}
+
+Result<Address> parse_address(std::string_view text) {
+    const std::size_t colon = text.rfind(':');
+    if (colon == std::string_view::npos) return fail(Code::invalid, "{} lacks a port", quoted_text(text));
+    const auto port = parse_number(text.substr(colon + 1), 1, UINT16_MAX);
+    if (!port) return pass_on(port);
+    return Address::resolve(text.substr(0, colon), static_cast<std::uint16_t>(*port));
+}
+
+}  // namespace sheepfold::collie

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "command.h"
+#include "sheepfold/wire/client.h"
+
+namespace sheepfold::collie {
+
+/// Whether a later attempt may succeed.
+constexpr bool is_transient(Code code) {
+    return code == Code::unavailable || code == Code::retry || code == Code::closed;
+}
+
+/// Talks to the sheep that the user chose. It connects on first use, so bad arguments are found before.
+class Session {
+public:
+    static Result<Session> create(const Arguments& arguments);
+
+    /// The user's timeout, from now.
+    [[nodiscard]] wire::Deadline deadline() const { return wire::deadline_in(timeout_); }
+    Result<wire::Client*> client(wire::Deadline deadline);
+
+    /// After a transient failure, the next call connects anew.
+    wire::Reply call(wire::Method method, const wire::Message& request, wire::Deadline deadline);
+
+    template <typename Answer>
+    Result<Answer> ask(wire::Method method, const wire::Message& request = {}) {
+        return wire::parse_reply<Answer>(call(method, request, deadline()));
+    }
+
+    /// Waits until nothing listens at any of these addresses.
+    Result<Report> await_stop(const std::vector<std::string>& addresses) const;
+
+private:
+    Session(const Address& address, Duration timeout) : address_(address), timeout_(timeout) {}
+
+    Address address_;
+    Duration timeout_;
+    std::optional<wire::Client> client_;
+};
+
+/// Reads "HOST:PORT".
+Result<Address> parse_address(std::string_view text);
+
+}  // namespace sheepfold::collie
