@@ -21,6 +21,8 @@ common_library = static_library(
   'base/hash.cc',
   'base/ids.cc',
   'base/units.cc',
+  'cluster/epoch_record.cc',
+  'cluster/placement.cc',
   'io/channel.cc',
   'io/event_loop.cc',
   'io/random.cc',
@@ -30,6 +32,8 @@ common_library = static_library(
   'wire/client.cc',
   'wire/frame.cc',
   include_directories: public_headers,
+  # Placement must round alike on every CPU.
+  cpp_args: '-ffp-contract=off',
   dependencies: [fmt, threads, uring, xxhash],
 )
 common = declare_dependency(

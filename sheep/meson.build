@@ -6,14 +6,19 @@ core_sources = files('base/log.cc')
 host_sources = []
 host_dependencies = []
 
+subdir('catalog')
 subdir('daemon')
 subdir('group')
+subdir('membership')
 subdir('nbd')
+subdir('proto')
+subdir('store')
 
+core_dependencies = [common, admin_messages, peer_messages]
 core = declare_dependency(
-  link_with: static_library('core', core_sources, include_directories: sheep_headers, dependencies: common),
+  link_with: static_library('core', core_sources, include_directories: sheep_headers, dependencies: core_dependencies),
   include_directories: sheep_headers,
-  dependencies: common,
+  dependencies: core_dependencies,
 )
 host = declare_dependency(
   link_with: static_library('host', host_sources, cpp_args: version_flag, dependencies: [core, host_dependencies]),

@@ -143,7 +143,7 @@ private:
             if (shared_.stopping) return {};
             error = cpg_dispatch(handle, CS_DISPATCH_ALL);
             if (error != CS_OK) continue;
-            if (!view_.members.empty()) shared_.publish(view_);
+            if (std::exchange(view_changed_, false)) shared_.publish(view_);
             if (announcement_due_) error = announce(handle);
         }
         return explain(error);
@@ -164,10 +164,14 @@ private:
 
     static void on_message(cpg_handle_t handle, const cpg_name* /*group*/, std::uint32_t host,
                            std::uint32_t pid, void* bytes, std::size_t size) {
-        auto& members = of(handle).view_.members;
-        if (const auto sender = members.find({host, pid}); sender != members.end()) {
-            sender->second.emplace(static_cast<const char*>(bytes), std::min(size, kMaxAnnouncementBytes));
-        }
+        Connection& self = of(handle);
+        const std::string_view message(static_cast<const char*>(bytes),
+                                       std::min(size, kMaxAnnouncementBytes));
+        const auto sender = self.view_.members.find({host, pid});
+        // Each join makes everybody repeat themselves, which is no reason to wake the event loop.
+        if (sender == self.view_.members.end() || sender->second == message) return;
+        sender->second = message;
+        self.view_changed_ = true;
     }
 
     static void on_members(cpg_handle_t handle, const cpg_name* /*group*/, const cpg_address* members,
@@ -181,6 +185,7 @@ private:
             const CpgMember key{member.nodeid, member.pid};
             self.view_.members[key] = before[key];
         }
+        self.view_changed_ = true;
         // Corosync replays nothing, neither to a joiner nor to the other side of a merge.
         if (joined_count > 0) self.announcement_due_ = true;
     }
@@ -195,6 +200,7 @@ private:
     cpg_name name_{};
     std::optional<cpg_handle_t> handle_;
     CpgView view_;
+    bool view_changed_ = false;
     /// The send queue. The only message is our announcement, and one copy answers all who have arrived by the
     /// time that it is sent, so the queue never needs a second place.
     bool announcement_due_ = false;

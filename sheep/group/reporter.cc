@@ -5,8 +5,9 @@
 namespace sheepfold::group {
 
 void Reporter::report(std::vector<Announcement> seen, std::vector<StartId> dead) {
-    seen.insert(seen.begin(), self_);
-    std::ranges::stable_sort(seen, {}, &Announcement::start);
+    std::erase_if(seen, [this](const Announcement& sheep) { return sheep.start == self_.start; });
+    seen.push_back(self_);
+    std::ranges::sort(seen, {}, &Announcement::start);
     seen.erase(std::ranges::unique(seen, {}, &Announcement::start).begin(), seen.end());
     if (seen == reported_ && dead.empty()) return;
     reported_ = seen;

@@ -1,0 +1,1 @@
+core_sources += files('handshake.cc', 'request.cc', 'server.cc', 'transmission.cc')

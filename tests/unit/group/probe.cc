@@ -36,6 +36,7 @@ void print_report(const Presence& presence) {
         present.push_back(sheep.start.value);
     }
     std::vector<std::uint64_t> dead;
+    dead.reserve(presence.dead.size());
     for (const StartId start : presence.dead) dead.push_back(start.value);
     say(fmt::format(R"({{"present": [{}], "dead": [{}]}})", fmt::join(present, ", "), fmt::join(dead, ", ")));
 }

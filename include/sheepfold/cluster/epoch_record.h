@@ -1,0 +1,71 @@
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "sheepfold/base/address.h"
+#include "sheepfold/base/ids.h"
+#include "sheepfold/base/time.h"
+
+namespace sheepfold {
+
+/// One run of one node.
+struct Member {
+    NodeId id;
+    Incarnation incarnation;
+    StartId start;
+    Address address;
+    Zone zone;
+    /// The store's capacity in bytes; 0 for a gateway.
+    std::uint64_t weight = 0;
+
+    bool operator==(const Member&) const = default;
+};
+
+inline const Member* find_member(std::span<const Member> members, NodeId id) {
+    const auto found = std::ranges::find(members, id, &Member::id);
+    return found == members.end() ? nullptr : &*found;
+}
+
+/// What `format` fixes for the life of a cluster.
+struct Charter {
+    ClusterId cluster;
+    std::uint16_t buckets = 0;
+    /// Set for a cluster held in memory: how many of its nodes may fail for good.
+    std::optional<unsigned> max_bad;
+
+    [[nodiscard]] bool in_memory() const { return max_bad.has_value(); }
+    bool operator==(const Charter&) const = default;
+};
+
+struct EpochRecord {
+    Charter charter;
+    /// Counts forced recoveries.
+    std::uint64_t generation = 0;
+    Epoch number;
+    WallTime time;
+    std::uint64_t previous_hash = 0;
+    /// Longest-serving first, so the first is the epoch's master.
+    std::vector<Member> members;
+    /// Nodes that are out but keep their place in data placement.
+    std::vector<Member> leave;
+    NodeId tie_breaker;
+    /// Of the catalog that the epoch starts from.
+    std::uint64_t catalog_hash = 0;
+    bool serving = false;
+
+    [[nodiscard]] const Member* member(NodeId id) const { return find_member(members, id); }
+    /// Whether this very run of the node is a member.
+    [[nodiscard]] bool includes(const Member& run) const {
+        const Member* found = member(run.id);
+        return found != nullptr && found->start == run.start;
+    }
+};
+
+/// How many failure domains can hold data.
+std::size_t count_zones(std::span<const Member> nodes);
+
+}  // namespace sheepfold

@@ -1,0 +1,18 @@
+#pragma once
+
+#include <string>
+
+#include "catalog.pb.h"
+#include "catalog/catalog.h"
+
+namespace sheepfold::catalog {
+
+inline constexpr std::uint32_t kCatalogVersion = 1;
+
+std::string encode(const Catalog& catalog);
+Result<Catalog> decode_catalog(const std::string& bytes);
+
+pb::Change to_proto(const Change& change);
+Result<Change> from_proto(const pb::Change& change);
+
+}  // namespace sheepfold::catalog

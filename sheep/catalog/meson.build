@@ -1,0 +1,1 @@
+core_sources += files('catalog.cc', 'codec.cc', 'replicator.cc')

@@ -1,0 +1,203 @@
+#include "catalog/replicator.h"
+
+#include <algorithm>
+
+#include "catalog/codec.h"
+#include "proto/convert.h"
+#include "sheepfold/base/codec.h"
+#include "sheepfold/wire/frame.h"
+
+namespace sheepfold::catalog {
+namespace {
+
+/// Changes are stored in a ring of rows. Slot 0 takes the whole catalog instead, which frees the others.
+constexpr std::uint64_t kSlots = 1024;
+
+std::string key_of(std::uint64_t sequence) {
+    return encode_fields(std::uint8_t{Replicator::kKeyPrefix}, static_cast<std::uint16_t>(sequence % kSlots));
+}
+
+Version after(Version position) {
+    return {.epoch = position.epoch, .sequence = position.sequence + 1};
+}
+
+Result<> apply(Catalog& catalog, const pb::Change& encoded) {
+    const auto change = from_proto(encoded);
+    if (!change) return pass_on(change);
+    return catalog.apply(*change);
+}
+
+pb::CatalogMessage commit_message(const Catalog& committed) {
+    pb::CatalogMessage message;
+    message.set_commit(committed.position.sequence);
+    return message;
+}
+
+}  // namespace
+
+Result<Catalog> Replicator::load(const std::vector<Row>& rows) {
+    if (rows.empty()) return Catalog();
+    auto catalog = decode_catalog(rows.front().value);
+    if (!catalog) return catalog;
+    // The slots that do not follow on are left over from before the whole catalog was last written.
+    for (const Row& row : std::span(rows).subspan(1)) {
+        const auto entry = wire::parse<pb::OrderedChange>(row.value);
+        if (!entry) return pass_on(entry);
+        if (sheepfold::from_proto(entry->position()) != after(catalog->position)) continue;
+        if (auto applied = apply(*catalog, entry->change()); !applied) return pass_on(applied);
+    }
+    return catalog;
+}
+
+Replicator::Replicator(const Member& self, Catalog stored)
+    : self_(self.id),
+      last_number_{.incarnation = self.incarnation},
+      held_(std::make_shared<Catalog>(std::move(stored))),
+      committed_(held_) {}
+
+void Replicator::install(Catalog catalog) {
+    flush();
+    effects_.persist.push_back({key_of(0), encode(catalog)});
+    committed_ = held_ = std::make_shared<Catalog>(std::move(catalog));
+}
+
+void Replicator::resume(const EpochRecord& record) {
+    for (const Member& member : record.members) members_.push_back(member.id);
+    commit();
+    send_request();
+}
+
+void Replicator::flush() {
+    members_.clear();
+    queue_.clear();
+    rejections_.clear();
+    ordering_.reset();
+}
+
+void Replicator::request(Action action) {
+    ++last_number_.serial;
+    request_ = Change{.origin = self_, .number = last_number_, .action = std::move(action)};
+    send_request();
+}
+
+void Replicator::send_request() {
+    if (!request_ || members_.empty()) return;
+    pb::CatalogMessage message;
+    *message.mutable_request() = to_proto(*request_);
+    effects_.send.emplace_back(members_.front(), std::move(message));
+}
+
+void Replicator::resend() {
+    if (members_.empty()) return;
+    send_request();
+    // Saying so again makes the master repeat a lost commit.
+    if (held_ != committed_) send_holds();
+    if (!ordering_) return;
+    for (const NodeId node : ordering_->silent) effects_.send.emplace_back(node, ordering_->append);
+}
+
+void Replicator::receive(NodeId from, const pb::CatalogMessage& message) {
+    if (std::ranges::find(members_, from) == members_.end()) return;
+    if (is_master() && message.has_request()) enqueue(message.request());
+    if (is_master() && message.has_holds()) on_holds(from, message.holds());
+    if (from != members_.front()) return;
+    if (message.has_append()) on_append(message.append());
+    if (message.has_rejection()) on_rejection(message.rejection());
+    if (message.has_commit() && message.commit() == held_->position.sequence) commit();
+}
+
+void Replicator::enqueue(const pb::Change& request) {
+    auto change = from_proto(request);
+    if (!change) return;
+    const auto queued = std::ranges::find(queue_, change->origin, &Change::origin);
+    if (queued == queue_.end()) {
+        queue_.push_back(std::move(*change));
+    } else if (queued->number < change->number) {
+        *queued = std::move(*change);
+    }
+    order_next();
+}
+
+void Replicator::order_next() {
+    for (; !ordering_ && !queue_.empty(); queue_.pop_front()) {
+        const Change& change = queue_.front();
+        if (held_->has_applied(change.origin, change.number)) continue;
+        // A repeat of a request that was turned down must not succeed behind the requester's back.
+        auto& [rejected, rejection] = rejections_[change.origin];
+        if (change.number <= rejected) {
+            effects_.send.emplace_back(change.origin, rejection);
+            continue;
+        }
+        Catalog next = *held_;
+        if (const auto applied = next.apply(change); !applied) {
+            rejected = change.number;
+            *rejection.mutable_rejection()->mutable_id() = to_proto(change).id();
+            rejection.mutable_rejection()->set_code(static_cast<std::uint32_t>(applied.error().code));
+            rejection.mutable_rejection()->set_reason(applied.error().message);
+            effects_.send.emplace_back(change.origin, rejection);
+            continue;
+        }
+        ordering_ = Ordering{.silent = {members_.begin(), members_.end()}};
+        pb::OrderedChange& append = *ordering_->append.mutable_append();
+        *append.mutable_position() = sheepfold::to_proto(next.position);
+        *append.mutable_change() = to_proto(change);
+        hold(std::move(next), append);
+        for (const NodeId node : members_) effects_.send.emplace_back(node, ordering_->append);
+    }
+}
+
+void Replicator::on_append(const pb::OrderedChange& append) {
+    if (sheepfold::from_proto(append.position()) == after(held_->position)) {
+        // The master orders a change only after it has committed the one before.
+        commit();
+        Catalog next = *held_;
+        if (!apply(next, append.change())) return;
+        hold(std::move(next), append);
+    }
+    send_holds();
+}
+
+void Replicator::hold(Catalog catalog, const pb::OrderedChange& change) {
+    const std::uint64_t sequence = catalog.position.sequence;
+    effects_.persist.push_back(
+        {key_of(sequence), sequence % kSlots == 0 ? encode(catalog) : change.SerializeAsString()});
+    held_ = std::make_shared<Catalog>(std::move(catalog));
+}
+
+void Replicator::send_holds() {
+    pb::CatalogMessage message;
+    message.set_holds(held_->position.sequence);
+    effects_.send.emplace_back(members_.front(), std::move(message));
+}
+
+void Replicator::on_holds(NodeId from, std::uint64_t sequence) {
+    if (sequence != held_->position.sequence) return;
+    if (!ordering_) {
+        effects_.send.emplace_back(from, commit_message(*committed_));
+        return;
+    }
+    ordering_->silent.erase(from);
+    if (!ordering_->silent.empty()) return;
+    ordering_.reset();
+    commit();
+    for (const NodeId node : std::span(members_).subspan(1)) {
+        effects_.send.emplace_back(node, commit_message(*committed_));
+    }
+    order_next();
+}
+
+void Replicator::on_rejection(const pb::CatalogMessage::Rejection& rejection) {
+    if (!request_ || rejection.id().serial() != request_->number.serial) return;
+    request_.reset();
+    effects_.outcome = fail(static_cast<Code>(rejection.code()), "{}", rejection.reason());
+}
+
+void Replicator::commit() {
+    committed_ = held_;
+    if (request_ && committed_->has_applied(self_, request_->number)) {
+        request_.reset();
+        effects_.outcome = Result<>();
+    }
+}
+
+}  // namespace sheepfold::catalog

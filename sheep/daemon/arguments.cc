@@ -1,0 +1,75 @@
+#include "daemon/arguments.h"
+
+#include <CLI/App.hpp>
+#include <CLI/Config.hpp>
+#include <CLI/Formatter.hpp>
+#include <algorithm>
+
+#include "node/node.h"
+#include "sheepfold/base/units.h"
+
+namespace sheepfold::daemon {
+namespace {
+
+void declare_options(CLI::App& app, Arguments& into) {
+    const auto text = [&app](const char* names, const char* kind, std::optional<std::string>& value,
+                             const std::string& help) {
+        const auto keep = [&value](const std::string& given) { value = given; };
+        app.add_option_function<std::string>(names, keep, help)->type_name(kind);
+    };
+    text("DIR", "", into.directory, "The store's directory, created if need be");
+    text("-p,--port", "PORT", into.port,
+         fmt::format("Port for peers and collie, from 1 to 65535 (default {})", kDefaultPort));
+    text("-z,--zone", "NUMBER", into.zone, "Failure domain, from 0 to 4294967295 (default: one a host)");
+    text("-c,--cluster", "DRIVER", into.cluster, "local[:PATH] or corosync[:GROUP] (default local)");
+    text("-b,--bindaddr", "ADDRESS", into.bind, "Address to listen on (default: --myaddr, or 127.0.0.1)");
+    text("-y,--myaddr", "ADDRESS", into.advertised, "Address to advertise (default: --bindaddr)");
+    app.add_option("--nbd", into.nbd, "[ADDRESS:]PORT, unix:PATH or off; may repeat (default: --port + 3809)")
+        ->type_name("WHERE")
+        ->allow_extra_args(false);
+    text("-s,--disk-space", "SIZE", into.disk_space,
+         fmt::format("Most that the store may take, from {} to {} (default: its file system)",
+                     format_size(kMinStoreBytes), format_size(kMaxStoreBytes)));
+    app.add_flag("-g,--gateway", into.gateway, "Vote and serve clients, but store no objects");
+    app.add_flag("--insecure", into.insecure, "Allow addresses other than loopback, without authentication");
+    app.add_flag("-f,--foreground", into.foreground, "Stay in the foreground, and log to stderr too");
+    text("-P,--pidfile", "FILE", into.pid_file, "Write the pid here as well as to DIR/sheep.pid");
+    text("-l,--loglevel", "LEVEL", into.log_level, "debug, info, warning or error (default info)");
+    app.set_version_flag("-v,--version", "sheep " SHEEPFOLD_VERSION, "Print the version and exit");
+}
+
+/// CLI11 begins the message with the option's name, and does not say which values it takes.
+std::unexpected<Error> explain_mismatch(CLI::App& app, const std::string& message) {
+    const CLI::Option* option = app.get_option_no_throw(message.substr(0, message.find(':')));
+    if (option == nullptr) return fail(Code::invalid, "{}", message);
+    return fail(Code::invalid, "{} takes one value. {}", option->get_name(), option->get_description());
+}
+
+}  // namespace
+
+Result<Arguments> sort_arguments(std::vector<std::string> words) {
+    Arguments arguments;
+    CLI::App app("Runs one node of a Sheepfold cluster, with its store in DIR.", "sheep");
+    declare_options(app, arguments);
+    app.allow_extras();
+    std::ranges::reverse(words);  // CLI11 takes them from the back.
+    try {
+        app.parse(words);
+    } catch (const CLI::CallForHelp&) {
+        return Arguments{.printout = app.help()};
+    } catch (const CLI::CallForVersion& version) {
+        return Arguments{.printout = fmt::format("{}\n", version.what())};
+    } catch (const CLI::ArgumentMismatch& mismatch) {
+        return explain_mismatch(app, mismatch.what());
+    } catch (const CLI::ParseError& error) {
+        return fail(Code::invalid, "{}", error.what());
+    }
+    for (const std::string& extra : app.remaining()) {
+        if (extra == "--") continue;
+        if (extra.starts_with('-')) return fail(Code::invalid, "there is no option {}", quoted_text(extra));
+        return fail(Code::invalid, "a sheep has one DIR, so {} is one too many", quoted_text(extra));
+    }
+    return arguments;
+}
+
+}  // namespace sheepfold::daemon

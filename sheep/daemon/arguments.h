@@ -1,0 +1,32 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "sheepfold/base/error.h"
+
+namespace sheepfold::daemon {
+
+/// The command line, sorted by option but not yet interpreted.
+struct Arguments {
+    std::optional<std::string> directory;
+    std::optional<std::string> port;
+    std::optional<std::string> zone;
+    std::optional<std::string> cluster;
+    std::optional<std::string> bind;
+    std::optional<std::string> advertised;
+    std::vector<std::string> nbd;
+    std::optional<std::string> disk_space;
+    std::optional<std::string> pid_file;
+    std::optional<std::string> log_level;
+    bool gateway = false;
+    bool insecure = false;
+    bool foreground = false;
+    /// The answer to --help or --version.
+    std::optional<std::string> printout;
+};
+
+Result<Arguments> sort_arguments(std::vector<std::string> words);
+
+}  // namespace sheepfold::daemon

@@ -1,0 +1,192 @@
+#include "daemon/daemon.h"
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "daemon/log_file.h"
+#include "daemon/pid_file.h"
+#include "daemon/process.h"
+#include "daemon/store.h"
+#include "nbd/server.h"
+#include "node/node.h"
+#include "sheepfold/base/units.h"
+#include "sheepfold/io/uring_network.h"
+
+namespace sheepfold::daemon {
+namespace {
+
+class Daemon {
+public:
+    Daemon(EventLoop& loop, Options options, Descriptor stop_signals, std::optional<Background> background)
+        : loop_(loop),
+          options_(std::move(options)),
+          stop_signals_(std::move(stop_signals)),
+          background_(std::move(background)),
+          network_(loop),
+          directory_(options_.directory, options_.pid_file) {}
+
+    [[noreturn]] void run() {
+        Result<> outcome;
+        loop_.run(live(outcome));
+        exit(outcome);
+    }
+
+private:
+    Task<> live(Result<>& outcome) {
+        spawn(leave_on_signal());
+        outcome = co_await start();
+        if (outcome) outcome = co_await node_->stopped();
+    }
+
+    /// All that can be refused without changing anything comes first, and a directory in use before its port.
+    Task<Result<>> start() {
+        if (auto usable = directory_.examine(); !usable) co_return usable;
+        if (options_.pid_file) {
+            if (auto usable = check_pid_file(*options_.pid_file, directory_); !usable) co_return usable;
+        }
+        if (auto bound = co_await bind_ports(); !bound) {
+            // The port may have gone to a sheep that started on this directory at the same moment.
+            const auto usable = directory_.examine();
+            co_return usable ? bound : usable;
+        }
+
+        if (auto settled = settle_in_directory(); !settled) co_return settled;
+        auto store = co_await open_store(loop_, directory_);
+        if (!store) co_return pass_on(store);
+        store_ = std::move(*store);
+        if (auto bound = co_await bind_nbd(true); !bound) co_return bound;
+        if (auto built = build_node(); !built) co_return built;
+        if (auto started = co_await node_->start(); !started) co_return started;
+        begin_serving();
+        co_return {};
+    }
+
+    Task<Result<>> bind_ports() {
+        auto listener = co_await network_.listen(options_.bind);
+        if (!listener) co_return pass_on(listener);
+        peer_listener_ = std::move(*listener);
+        co_return co_await bind_nbd(false);
+    }
+
+    /// A socket within the store's directory has to wait for it.
+    Task<Result<>> bind_nbd(bool within_directory) {
+        for (const Endpoint& endpoint : options_.nbd) {
+            const auto* path = std::get_if<std::filesystem::path>(&endpoint);
+            if ((path != nullptr && directory_.holds(*path)) != within_directory) continue;
+            auto binding =
+                path != nullptr ? network_.listen_unix(*path) : network_.listen(std::get<Address>(endpoint));
+            auto listener = co_await binding;
+            if (!listener)
+                co_return fail(listener.error().code, "{} (for NBD; see --nbd)", listener.error().message);
+            nbd_listeners_.push_back(std::move(*listener));
+        }
+        co_return {};
+    }
+
+    Result<> settle_in_directory() {
+        if (auto claimed = directory_.claim(); !claimed) return claimed;
+        auto opened = open_log_file(directory_.path() / entry::kLog, options_.log_level, !background_);
+        if (!opened) return opened;
+        stderr_shows_log_ = !background_;
+        log::info("sheep " SHEEPFOLD_VERSION " starts in {} with pid {}",
+                  quoted_text(directory_.path().native()), getpid());
+
+        pid_files_.push_back(directory_.path() / entry::kPid);
+        if (options_.pid_file) pid_files_.push_back(*options_.pid_file);
+        for (const auto& path : pid_files_) {
+            if (auto written = write_pid_file(path); !written) return written;
+        }
+        return {};
+    }
+
+    Result<> build_node() {
+        const auto available = directory_.file_system_bytes();
+        if (!available) return pass_on(available);
+        const std::uint64_t capacity =
+            options_.disk_space.value_or(std::clamp(*available, kMinStoreBytes, kMaxStoreBytes));
+        if (capacity > *available && !options_.gateway) {
+            log::warning("the store may take {}, but its file system has only {}", format_size(capacity),
+                         format_size(*available));
+        }
+        group_ = group::make_group(loop_, options_.cluster);
+        node_ = make_node({.network = network_,
+                           .listener = *peer_listener_,
+                           .random = random_,
+                           .group = *group_,
+                           .epochs = *store_.epochs,
+                           .index = *store_.index,
+                           .journal = *store_.journal,
+                           .data = *store_.data},
+                          {.address = options_.advertised,
+                           .zone = options_.zone,
+                           .capacity = capacity,
+                           .gateway = options_.gateway});
+        return {};
+    }
+
+    void begin_serving() {
+        nbd_server_ = std::make_unique<nbd::Server>(node_->volumes());
+        for (const auto& listener : nbd_listeners_) spawn(nbd_server_->serve(*listener));
+        log::info("listening on {} as {}, in zone {}", to_string(options_.bind),
+                  to_string(options_.advertised), options_.zone.value);
+        for (const Endpoint& endpoint : options_.nbd) {
+            const auto* path = std::get_if<std::filesystem::path>(&endpoint);
+            log::info("serving NBD on {}",
+                      path != nullptr ? quoted_text(path->native()) : to_string(std::get<Address>(endpoint)));
+        }
+        if (background_) {
+            send_stderr_to_log_file();
+            background_->detach();
+        }
+        stderr_shows_log_ = true;
+        serving_ = true;
+    }
+
+    Task<> leave_on_signal() {
+        co_await loop_.until_readable(stop_signals_.get());
+        // A node that has not started has nothing to leave, and its store survives an end at any point.
+        if (!serving_) exit(fail(Code::failed, "stopped by a signal while starting"));
+        log::info("leaving the cluster on a signal");
+        node_->leave();
+    }
+
+    /// Runs no destructor, since the kernel and other threads may still use the memory of suspended tasks.
+    [[noreturn]] void exit(const Result<>& outcome) {
+        if (peer_listener_) peer_listener_->shut_down();
+        for (const auto& listener : nbd_listeners_) listener->shut_down();
+        if (outcome) {
+            log::info("stopped");
+        } else {
+            log::error("{}", outcome.error().message);
+            if (!stderr_shows_log_) complain(outcome.error().message);
+        }
+        for (const auto& path : pid_files_) ::unlink(path.c_str());
+        std::_Exit(outcome ? EXIT_SUCCESS : EXIT_FAILURE);
+    }
+
+    EventLoop& loop_;
+    Options options_;
+    Descriptor stop_signals_;
+    std::optional<Background> background_;
+    UringNetwork network_;
+    SystemRandom random_;
+    StoreDirectory directory_;
+    std::vector<std::filesystem::path> pid_files_;
+    std::unique_ptr<Listener> peer_listener_;
+    std::vector<std::unique_ptr<Listener>> nbd_listeners_;
+    Store store_;
+    std::unique_ptr<group::Group> group_;
+    std::unique_ptr<Node> node_;
+    std::unique_ptr<nbd::Server> nbd_server_;
+    /// Stderr shows the log or is the log, so a message to both would appear twice.
+    bool stderr_shows_log_ = false;
+    bool serving_ = false;
+};
+
+}  // namespace
+
+void run(EventLoop& loop, Options options, Descriptor stop_signals, std::optional<Background> background) {
+    Daemon(loop, std::move(options), std::move(stop_signals), std::move(background)).run();
+}
+
+}  // namespace sheepfold::daemon

@@ -1,0 +1,222 @@
+#include "daemon/options.h"
+
+#include <sys/un.h>
+
+#include <algorithm>
+#include <array>
+#include <cctype>
+
+#include "daemon/arguments.h"
+#include "node/node.h"
+#include "sheepfold/base/codec.h"
+#include "sheepfold/base/hash.h"
+#include "sheepfold/base/units.h"
+
+namespace sheepfold::daemon {
+namespace {
+
+/// Turns the default port into the one that is registered for NBD.
+constexpr unsigned kNbdPortOffset = 10809 - kDefaultPort;
+constexpr std::size_t kMaxSocketPathBytes = sizeof(sockaddr_un::sun_path) - 1;
+
+template <typename T>
+std::unexpected<Error> blame(std::string_view option, const Result<T>& result) {
+    return fail(Code::invalid, "{}: {}", option, result.error().message);
+}
+
+std::string_view trimmed(std::string_view text) {
+    constexpr std::string_view kBlanks = " \t\r\n";
+    text.remove_prefix(std::min(text.find_first_not_of(kBlanks), text.size()));
+    return text.substr(0, text.find_last_not_of(kBlanks) + 1);
+}
+
+std::string keyword(std::string_view text) {
+    std::string word(trimmed(text));
+    for (char& letter : word) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+    return word;
+}
+
+Result<std::filesystem::path> parse_path(std::string_view text) {
+    if (text.empty()) return fail(Code::invalid, "the path is empty");
+    std::error_code error;
+    std::filesystem::path path = std::filesystem::absolute(text, error);
+    if (error) return fail_errno(error.value(), "cannot locate " + quoted_text(text));
+    return path.has_filename() ? path : path.parent_path();
+}
+
+Result<std::uint16_t> parse_port(std::string_view text) {
+    const auto port = parse_number(text, 1, UINT16_MAX);
+    if (!port) return pass_on(port);
+    return static_cast<std::uint16_t>(*port);
+}
+
+Result<log::Level> parse_level(std::string_view text) {
+    using enum log::Level;
+    constexpr std::array kSyslogLevels{error, error, error, error, warning, info, info, debug};
+    if (const auto number = parse_number(text, 0, kSyslogLevels.size() - 1)) return kSyslogLevels.at(*number);
+    const std::string word = keyword(text);
+    if (word == "debug") return debug;
+    if (word == "info") return info;
+    if (word == "warning" || word == "warn") return warning;
+    if (word == "error" || word == "err") return error;
+    return fail(Code::invalid, "{} is not debug, info, warning, error or a syslog level from 0 to 7",
+                quoted_text(text));
+}
+
+Result<Endpoint> parse_socket_path(std::string_view text) {
+    const auto path = parse_path(text);
+    if (!path) return pass_on(path);
+    if (path->native().size() > kMaxSocketPathBytes) {
+        return fail(Code::invalid, "the path of a socket may have at most {} bytes, and {} has more",
+                    kMaxSocketPathBytes, quoted_text(path->native()));
+    }
+    return *path;
+}
+
+Result<Endpoint> parse_endpoint(std::string_view text, Address bind) {
+    const std::size_t first_colon = text.find(':');
+    if (first_colon != std::string_view::npos && keyword(text.substr(0, first_colon)) == "unix") {
+        return parse_socket_path(text.substr(first_colon + 1));
+    }
+    const std::size_t colon = text.rfind(':');
+    const auto port = parse_port(colon == std::string_view::npos ? text : text.substr(colon + 1));
+    if (!port) return fail(Code::invalid, "{}; write [ADDRESS:]PORT, unix:PATH or off", port.error().message);
+    const std::string_view host = colon == std::string_view::npos ? "" : trimmed(text.substr(0, colon));
+    if (host.empty()) return Address{.ip = bind.ip, .port = *port};
+    if (host.contains(':') && !host.starts_with('[')) {
+        return fail(Code::invalid, "{} is unclear; write an IPv6 address in brackets, as in [::1]:10809",
+                    quoted_text(text));
+    }
+    const auto address = Address::resolve(host, *port);
+    if (!address) return pass_on(address);
+    return *address;
+}
+
+Result<std::vector<Endpoint>> parse_endpoints(const std::vector<std::string>& texts, Address bind) {
+    std::vector<Endpoint> endpoints;
+    if (texts.empty()) {
+        const unsigned port = bind.port + kNbdPortOffset;
+        if (port > UINT16_MAX) {
+            return fail(Code::invalid, "the default, port {} + {}, is above 65535; give a port, or 'off'",
+                        bind.port, kNbdPortOffset);
+        }
+        endpoints.emplace_back(Address{.ip = bind.ip, .port = static_cast<std::uint16_t>(port)});
+    }
+    for (const std::string& text : texts) {
+        if (keyword(text) == "off") {
+            if (texts.size() == 1) break;
+            return fail(Code::invalid, "'off' does not go with another --nbd");
+        }
+        const auto endpoint = parse_endpoint(text, bind);
+        if (!endpoint) return pass_on(endpoint);
+        if (*endpoint == Endpoint(bind) || std::ranges::count(endpoints, *endpoint) > 0) {
+            return fail(Code::invalid, "{} is already taken by --port or another --nbd", quoted_text(text));
+        }
+        endpoints.push_back(*endpoint);
+    }
+    return endpoints;
+}
+
+/// One zone a host: its IPv4 address as a number, or a hash of its IPv6 address.
+Zone zone_of_host(Address address) {
+    if (address.is_loopback()) address = Address::loopback(0);
+    const Bytes ip = std::as_bytes(std::span(address.ip));
+    if (address.is_ipv4()) return Decoder(ip.last(sizeof(std::uint32_t))).get<Zone>();
+    return Zone(static_cast<std::uint32_t>(hash_bytes(as_text(ip))));
+}
+
+Result<> read_addresses(const Arguments& given, Options& options) {
+    const auto port = given.port ? parse_port(*given.port) : kDefaultPort;
+    if (!port) return blame("--port", port);
+    options.bind = options.advertised = Address::loopback(*port);
+    if (given.advertised) {
+        const auto address = Address::resolve(trimmed(*given.advertised), *port);
+        if (!address) return blame("--myaddr", address);
+        options.bind = options.advertised = *address;
+    }
+    if (given.bind) {
+        const auto address = Address::resolve(trimmed(*given.bind), *port);
+        if (!address) return blame("--bindaddr", address);
+        options.bind = *address;
+        if (!given.advertised) options.advertised = *address;
+    }
+    if (options.advertised.is_wildcard()) {
+        return fail(Code::invalid,
+                    "peers cannot connect to {}: give this host's own address with -y (--myaddr)",
+                    to_string(options.advertised));
+    }
+    auto endpoints = parse_endpoints(given.nbd, options.bind);
+    if (!endpoints) return blame("--nbd", endpoints);
+    options.nbd = std::move(*endpoints);
+    return {};
+}
+
+Result<> check_exposure(const Arguments& given, Options& options) {
+    std::vector<Endpoint> endpoints = options.nbd;
+    endpoints.emplace(endpoints.begin(), options.bind);
+    for (const Endpoint& endpoint : endpoints) {
+        const auto* address = std::get_if<Address>(&endpoint);
+        if (given.insecure || address == nullptr || address->is_loopback()) continue;
+        return fail(
+            Code::invalid,
+            "{} is not a loopback address, and whoever can reach it could read, change or delete every "
+            "VDI, with no authentication. Pass --insecure if you trust that network",
+            to_string(*address));
+    }
+    return {};
+}
+
+Result<> read_placement(const Arguments& given, Options& options) {
+    options.zone = zone_of_host(options.advertised);
+    if (given.zone) {
+        const auto zone = parse_number(*given.zone, 0, UINT32_MAX);
+        if (!zone) return blame("--zone", zone);
+        options.zone = Zone(static_cast<std::uint32_t>(*zone));
+    }
+    if (given.disk_space) {
+        const auto size = parse_size(*given.disk_space, kMinStoreBytes, kMaxStoreBytes);
+        if (!size) return blame("--disk-space", size);
+        options.disk_space = *size;
+    }
+    if (given.cluster) {
+        const auto choice = group::parse_choice(*given.cluster);
+        if (!choice) return blame("--cluster", choice);
+        options.cluster = *choice;
+    }
+    options.gateway = given.gateway;
+    return {};
+}
+
+Result<> read_process_options(const Arguments& given, Options& options) {
+    if (given.log_level) {
+        const auto level = parse_level(*given.log_level);
+        if (!level) return blame("--loglevel", level);
+        options.log_level = *level;
+    }
+    if (given.pid_file) {
+        const auto path = parse_path(*given.pid_file);
+        if (!path) return blame("--pidfile", path);
+        options.pid_file = *path;
+    }
+    options.foreground = given.foreground;
+    if (!given.directory) return fail(Code::invalid, "name the store's directory: sheep [OPTION]... DIR");
+    const auto directory = parse_path(*given.directory);
+    if (!directory) return blame("DIR", directory);
+    options.directory = *directory;
+    return {};
+}
+
+}  // namespace
+
+Result<Invocation> parse_command_line(std::vector<std::string> arguments) {
+    const auto given = sort_arguments(std::move(arguments));
+    if (!given) return pass_on(given);
+    if (const auto& text = given->printout) return Printout{*text};
+    Options options;
+    for (const auto step : {read_addresses, check_exposure, read_placement, read_process_options}) {
+        if (const auto done = step(*given, options); !done) return pass_on(done);
+    }
+    return options;
+}
+
+}  // namespace sheepfold::daemon

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "base/log.h"
+#include "group/drivers.h"
+#include "sheepfold/base/address.h"
+#include "sheepfold/base/ids.h"
+
+namespace sheepfold::daemon {
+
+/// A TCP address or the path of a Unix socket.
+using Endpoint = std::variant<Address, std::filesystem::path>;
+
+/// The command line, checked and with its defaults filled in. Paths are absolute.
+struct Options {
+    std::filesystem::path directory;
+    Address bind;
+    Address advertised;
+    Zone zone;
+    group::Choice cluster;
+    std::vector<Endpoint> nbd;
+    /// None stands for the size of the file system.
+    std::optional<std::uint64_t> disk_space;
+    bool gateway = false;
+    bool foreground = false;
+    std::optional<std::filesystem::path> pid_file;
+    log::Level log_level = log::Level::info;
+};
+
+/// What --help or --version asks for in place of a start.
+struct Printout {
+    std::string text;
+};
+
+using Invocation = std::variant<Options, Printout>;
+
+/// `arguments` are those after the program's name. Every failure is a usage error.
+Result<Invocation> parse_command_line(std::vector<std::string> arguments);
+
+}  // namespace sheepfold::daemon

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <string_view>
+
+#include "sheepfold/base/error.h"
+#include "sheepfold/io/descriptor.h"
+
+namespace sheepfold::daemon {
+
+/// Tells the user on stderr.
+void complain(std::string_view message);
+
+/// Opens the standard streams that are closed, ignores SIGPIPE and SIGHUP, and raises the limit on open
+/// files.
+Result<> prepare_process();
+
+/// Blocks SIGTERM and SIGINT, and gives a descriptor that is readable once either came. Threads inherit the
+/// mask, so there must be none yet.
+Result<Descriptor> catch_stop_signals();
+
+}  // namespace sheepfold::daemon

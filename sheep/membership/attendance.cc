@@ -1,0 +1,48 @@
+#include "membership/attendance.h"
+
+namespace sheepfold::membership {
+namespace {
+
+constexpr std::size_t kDropsTolerated = 3;
+constexpr Duration kWindow = 60s;
+constexpr Duration kPenaltyCap = 10min;
+constexpr unsigned kMaxDoublings = 10;
+
+}  // namespace
+
+void Attendance::note_record(const EpochRecord& previous, const EpochRecord& next,
+                             const catalog::Catalog& catalog, Instant now) {
+    std::erase_if(absent_for_,
+                  [&](const auto& entry) { return find_member(next.leave, entry.first) == nullptr; });
+    // A node is forgiven once it has stayed for a whole window.
+    std::erase_if(drops_, [now](const auto& entry) {
+        return std::max(entry.second.recent.back(), entry.second.held_until) + kWindow < now;
+    });
+
+    const Duration first_penalty = std::chrono::seconds(catalog.get(kUnstablePenalty));
+    for (const Member& member : previous.members) {
+        if (next.includes(member)) continue;
+        Drops& drops = drops_[member.id];
+        drops.recent.push_back(now);
+        while (drops.recent.front() + kWindow < now) drops.recent.pop_front();
+        if (drops.recent.size() <= kDropsTolerated && drops.penalties == 0) continue;
+        const Duration penalty = first_penalty * (1 << std::min(drops.penalties++, kMaxDoublings));
+        drops.held_until = now + std::min(penalty, std::max(first_penalty, kPenaltyCap));
+    }
+}
+
+void Attendance::note_service(const EpochRecord& record, Duration time) {
+    for (const Member& node : record.leave) absent_for_[node.id] += time;
+}
+
+bool Attendance::is_unstable(NodeId node, const catalog::Catalog& catalog, Instant now) const {
+    const auto found = drops_.find(node);
+    return found != drops_.end() && now < found->second.held_until && catalog.get(kUnstablePenalty) > 0;
+}
+
+bool Attendance::has_outstayed_grace(NodeId node, const catalog::Catalog& catalog) const {
+    const auto found = absent_for_.find(node);
+    return found != absent_for_.end() && found->second >= std::chrono::seconds(catalog.get(kLeaveGrace));
+}
+
+}  // namespace sheepfold::membership

@@ -1,0 +1,131 @@
+#include "membership/codec.h"
+
+#include "catalog/codec.h"
+#include "proto/convert.h"
+#include "sheepfold/base/codec.h"
+#include "sheepfold/base/hash.h"
+#include "sheepfold/wire/frame.h"
+
+namespace sheepfold::membership {
+namespace {
+
+void put(const Member& member, pb::Member& out) {
+    *out.mutable_id() = to_proto(member.id);
+    out.set_incarnation(member.incarnation.value);
+    out.set_start(member.start.value);
+    Decoder ip(std::as_bytes(std::span(member.address.ip)));
+    out.set_ip_high(ip.get<std::uint64_t>());
+    out.set_ip_low(ip.get<std::uint64_t>());
+    out.set_port(member.address.port);
+    out.set_zone(member.zone.value);
+    out.set_weight(member.weight);
+}
+
+Member member_from(const pb::Member& in) {
+    Member member{.id = NodeId(from_proto(in.id())),
+                  .incarnation = Incarnation(in.incarnation()),
+                  .start = StartId(in.start()),
+                  .address = {.port = static_cast<std::uint16_t>(in.port())},
+                  .zone = Zone(in.zone()),
+                  .weight = in.weight()};
+    copy_bytes(as_bytes(encode_fields(in.ip_high(), in.ip_low())),
+               std::as_writable_bytes(std::span(member.address.ip)));
+    return member;
+}
+
+}  // namespace
+
+RecordPointer seal(const EpochRecord& record) {
+    pb::EpochRecord out;
+    out.set_format_version(kRecordVersion);
+    *out.mutable_cluster() = to_proto(record.charter.cluster);
+    out.set_buckets(record.charter.buckets);
+    if (record.charter.max_bad) out.set_max_bad(*record.charter.max_bad);
+    out.set_generation(record.generation);
+    out.set_number(record.number.value);
+    out.set_microseconds(record.time.time_since_epoch().count());
+    out.set_previous_hash(record.previous_hash);
+    for (const Member& member : record.members) put(member, *out.add_members());
+    for (const Member& member : record.leave) put(member, *out.add_leave());
+    *out.mutable_tie_breaker() = to_proto(record.tie_breaker);
+    out.set_catalog_hash(record.catalog_hash);
+    out.set_serving(record.serving);
+
+    auto sealed = std::make_shared<SealedRecord>(record, out.SerializeAsString());
+    sealed->hash = hash_bytes(sealed->bytes);
+    return sealed;
+}
+
+Result<RecordPointer> decode_record(std::string bytes) {
+    const auto in = wire::parse<pb::EpochRecord>(bytes);
+    if (!in) return pass_on(in);
+    if (in->format_version() != kRecordVersion) {
+        return fail(Code::failed, "an epoch record has format version {}; this sheep reads only version {}",
+                    in->format_version(), kRecordVersion);
+    }
+    if (in->members().empty() || in->buckets() == 0 || in->buckets() > UINT16_MAX) {
+        return fail(Code::corrupt, "epoch record {} is malformed", in->number());
+    }
+    auto record = std::make_shared<SealedRecord>();
+    record->charter = {.cluster = ClusterId(from_proto(in->cluster())),
+                       .buckets = static_cast<std::uint16_t>(in->buckets())};
+    if (in->has_max_bad()) record->charter.max_bad = in->max_bad();
+    record->generation = in->generation();
+    record->number = Epoch(in->number());
+    record->time = WallTime(WallTime::duration(in->microseconds()));
+    record->previous_hash = in->previous_hash();
+    for (const pb::Member& member : in->members()) record->members.push_back(member_from(member));
+    for (const pb::Member& member : in->leave()) record->leave.push_back(member_from(member));
+    record->tie_breaker = NodeId(from_proto(in->tie_breaker()));
+    record->catalog_hash = in->catalog_hash();
+    record->serving = in->serving();
+    record->hash = hash_bytes(bytes);
+    record->bytes = std::move(bytes);
+    return record;
+}
+
+pb::History make_proposal(EpochRecord record, catalog::Catalog catalog) {
+    catalog.position = {.epoch = record.number};
+    pb::History proposal;
+    proposal.set_catalog(catalog::encode(catalog));
+    record.catalog_hash = hash_bytes(proposal.catalog());
+    proposal.add_records(seal(record)->bytes);
+    return proposal;
+}
+
+pb::Report encode_report(const Report& report) {
+    pb::Report out;
+    put(report.member, *out.mutable_member());
+    out.set_started_microseconds(report.started.time_since_epoch().count());
+    out.set_serial(report.serial);
+    *out.mutable_cluster() = to_proto(report.cluster);
+    out.set_generation(report.generation);
+    out.set_epoch(report.epoch.value);
+    out.set_epoch_hash(report.epoch_hash);
+    out.set_base_epoch(report.base_epoch.value);
+    out.set_resumed_epoch(report.resumed_epoch.value);
+    out.set_flushed(report.flushed);
+    out.set_intent(static_cast<std::uint32_t>(report.intent));
+    for (const StartId start : report.unreachable) out.add_unreachable(start.value);
+    for (const NodeId node : report.awaited) *out.add_awaited() = to_proto(node);
+    return out;
+}
+
+Report decode_report(const pb::Report& report) {
+    Report out{.member = member_from(report.member()),
+               .started = WallTime(WallTime::duration(report.started_microseconds())),
+               .serial = report.serial(),
+               .cluster = ClusterId(from_proto(report.cluster())),
+               .generation = report.generation(),
+               .epoch = Epoch(report.epoch()),
+               .epoch_hash = report.epoch_hash(),
+               .base_epoch = Epoch(report.base_epoch()),
+               .resumed_epoch = Epoch(report.resumed_epoch()),
+               .flushed = report.flushed(),
+               .intent = static_cast<Intent>(report.intent())};
+    for (const std::uint64_t start : report.unreachable()) out.unreachable.emplace(start);
+    for (const pb::Uuid& node : report.awaited()) out.awaited.emplace(from_proto(node));
+    return out;
+}
+
+}  // namespace sheepfold::membership

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <cstdint>
+#include <set>
+#include <tuple>
+
+#include "membership/electorate.h"
+
+namespace sheepfold::membership {
+
+/// The numbers are sent.
+enum class Intent : std::uint8_t {
+    stay = 0,
+    /// Has stopped serving for good, and stays only to vote itself out.
+    leave = 1,
+    /// The cluster is shutting down; this node's clients still have writes under way, or no longer.
+    draining = 2,
+    drained = 3,
+};
+
+/// What a node says of itself in every heartbeat.
+struct Report {
+    Member member;
+    WallTime started;
+    /// Orders the reports of one run.
+    std::uint64_t serial = 0;
+
+    // Its latest record.
+    ClusterId cluster;
+    std::uint64_t generation = 0;
+    Epoch epoch;
+    std::uint64_t epoch_hash = 0;
+
+    /// The last record that this run was a member of or, before that, found in its store.
+    Epoch base_epoch;
+    /// The last RESUME that this run received.
+    Epoch resumed_epoch;
+    /// It does not serve `epoch`, and never will.
+    bool flushed = true;
+    Intent intent = Intent::stay;
+    /// Runs that it has long failed to reach.
+    std::set<StartId> unreachable;
+    /// Absent nodes whose data its shards wait for.
+    NodeSet awaited;
+
+    [[nodiscard]] bool is_ahead_of(const Report& other) const {
+        return std::tie(generation, epoch) > std::tie(other.generation, other.epoch);
+    }
+    /// The order of arrival.
+    [[nodiscard]] std::tuple<WallTime, StartId> seniority() const { return {started, member.start}; }
+    bool operator==(const Report&) const = default;
+};
+
+}  // namespace sheepfold::membership

@@ -1,0 +1,239 @@
+#include "membership/situation.h"
+
+#include "sheepfold/base/limits.h"
+
+namespace sheepfold::membership {
+
+NodeSet Situation::present_voters() const {
+    NodeSet present;
+    for (const Member& voter : log.electorate().voters()) {
+        const Report* report = detector.trusted(voter.id);
+        if (report != nullptr && log.electorate().may_vote(report->member)) present.insert(voter.id);
+    }
+    return present;
+}
+
+NodeSet Situation::restarted_voters() const {
+    NodeSet restarted;
+    for (const Member& voter : log.electorate().voters()) {
+        const Report* report = detector.last_report(voter.id);
+        if (report != nullptr && report->member.incarnation > voter.incarnation) restarted.insert(voter.id);
+    }
+    return restarted;
+}
+
+std::vector<Member> Situation::absent_voters() const {
+    std::vector<Member> absent = log.electorate().voters();
+    const NodeSet present = present_voters();
+    std::erase_if(absent, [&](const Member& voter) { return present.contains(voter.id); });
+    return absent;
+}
+
+bool Situation::has_quorum() const {
+    return log.electorate().is_quorum(present_voters(), restarted_voters());
+}
+
+bool Situation::quorum_runs_as_recorded() const {
+    NodeSet running;
+    for (const Member& voter : log.electorate().voters()) {
+        if (detector.trusted(voter) != nullptr) running.insert(voter.id);
+    }
+    return log.electorate().is_quorum(running, restarted_voters());
+}
+
+bool Situation::is_live(const Member& member) const {
+    const Report* report = detector.last_report(member.id);
+    return !detector.suspects(member) && (report == nullptr || report->intent != Intent::leave);
+}
+
+bool Situation::needs_crash_recovery() const {
+    if (log.latest().serving && !quorum_runs_as_recorded()) return true;
+    return std::ranges::none_of(log.latest().members, [this](const Member& m) { return is_live(m); });
+}
+
+std::optional<NodeId> Situation::master() const {
+    if (!needs_crash_recovery()) {
+        return std::ranges::find_if(log.latest().members, [this](const Member& m) { return is_live(m); })->id;
+    }
+    for (const Report* report : detector.all_trusted()) {
+        if (report->base_epoch && may_join(*report)) return report->member.id;
+    }
+    return std::nullopt;
+}
+
+std::vector<const Report*> Situation::leave_nodes() const {
+    const auto leader = master();
+    if (!leader || !needs_crash_recovery()) return {};
+    std::vector<const Report*> nodes = detector.all_trusted();
+    const Epoch base = detector.last_report(*leader)->base_epoch;
+    std::erase_if(nodes, [base](const Report* report) { return report->base_epoch == base; });
+    return nodes;
+}
+
+bool Situation::may_join(const Report& report) const {
+    return report.intent == Intent::stay && !catalog.lost.contains(report.member.id);
+}
+
+bool Situation::is_held_out(NodeId node) const {
+    return attendance.is_unstable(node, catalog, now) && quorum_runs_as_recorded();
+}
+
+bool Situation::is_needed(NodeId node, const std::vector<Member>& members) const {
+    std::vector<Member> with_it = members;
+    with_it.push_back(detector.last_report(node)->member);
+    const std::size_t zones = count_zones(members);
+    const bool too_few_zones = std::ranges::any_of(
+        catalog.redundancies, [zones](const auto& entry) { return zones < entry.second.min_copies; });
+    if (too_few_zones && count_zones(with_it) > zones) return true;
+    return std::ranges::any_of(members, [&](const Member& member) {
+        const Report* report = detector.trusted(member);
+        return report != nullptr && report->awaited.contains(node);
+    });
+}
+
+bool Situation::cannot_reach(const Member& from, const Member& to) const {
+    const Report* report = detector.last_report(from.id);
+    return report != nullptr && report->unreachable.contains(to.start);
+}
+
+/// Drops the node with the most broken links until none is left. Of equals, the one that others blame goes,
+/// and then the youngest. The master stays.
+void Situation::restore_mesh(std::vector<Member>& members) const {
+    const auto complains = [this](const Member& member) {
+        const Report* report = detector.last_report(member.id);
+        return report != nullptr && !report->unreachable.empty();
+    };
+    while (std::ranges::any_of(members, complains)) {
+        std::pair<int, int> worst_score{0, 0};
+        auto worst = members.end();
+        for (auto node = members.begin() + 1; node != members.end(); ++node) {
+            std::pair<int, int> score{0, 0};
+            for (const Member& other : members) {
+                const bool blamed = cannot_reach(other, *node);
+                if (blamed || cannot_reach(*node, other)) ++score.first;
+                if (blamed) ++score.second;
+            }
+            if (score.first > 0 && score >= worst_score)
+                std::tie(worst_score, worst) = std::pair(score, node);
+        }
+        if (worst == members.end()) return;
+        members.erase(worst);
+    }
+}
+
+std::vector<Member> Situation::continuing_members() const {
+    std::vector<Member> members{self.member};
+    if (needs_crash_recovery()) {
+        for (const Report* report : detector.all_trusted()) {
+            const bool waits_with_us = report != &self && report->base_epoch == self.base_epoch;
+            if (waits_with_us && may_join(*report) && members.size() < kMaxNodes)
+                members.push_back(report->member);
+        }
+    } else {
+        for (const Member& member : log.latest().members) {
+            if (member.id != self.member.id && is_live(member)) members.push_back(member);
+        }
+    }
+    restore_mesh(members);
+    return members;
+}
+
+Plan Situation::plan(bool everyone) const {
+    Plan next{.members = continuing_members()};
+    const auto fits_in = [&](const Report* report) {
+        const Member& joiner = report->member;
+        return next.members.size() < kMaxNodes && may_join(*report) &&
+               std::ranges::none_of(
+                   next.members,
+                   [&](const Member& member) {
+                       return member.id == joiner.id || cannot_reach(member, joiner) ||
+                              cannot_reach(joiner, member);
+                   }) &&
+               (!is_held_out(joiner.id) || is_needed(joiner.id, next.members));
+    };
+    // One node joins an epoch, and none joins the first epoch of a recovery.
+    std::size_t places = needs_crash_recovery() ? 0 : 1;
+    if (everyone) places = kMaxNodes;
+    next.serving = true;
+    for (const Report* report : detector.all_trusted()) {
+        if (!fits_in(report)) continue;
+        if (places == 0) {
+            next.serving = false;
+            break;
+        }
+        --places;
+        next.members.push_back(report->member);
+    }
+    next.leave = leave_list(next.members);
+    return next;
+}
+
+std::vector<Member> Situation::leave_list(const std::vector<Member>& members) const {
+    std::vector<Member> leave = log.latest().leave;
+    leave.insert(leave.end(), log.latest().members.begin(), log.latest().members.end());
+    std::erase_if(leave, [&](const Member& node) {
+        const bool replaced = detector.trusted(node.id) == nullptr &&
+                              std::ranges::find(members, node.address, &Member::address) != members.end();
+        return find_member(members, node.id) != nullptr || replaced || catalog.lost.contains(node.id) ||
+               attendance.has_outstayed_grace(node.id, catalog);
+    });
+    return leave;
+}
+
+bool Situation::calls_for_change(const Plan& plan) const {
+    const EpochRecord& latest = log.latest();
+    if (!latest.serving || plan.members != latest.members || plan.leave != latest.leave) return true;
+    const auto has_flushed = [&](const Member& member) {
+        const Report* report = detector.trusted(member);
+        return report != nullptr && report->epoch == latest.number && report->flushed;
+    };
+    return std::ranges::any_of(latest.members, has_flushed) ||
+           std::ranges::any_of(catalog.redundancies,
+                               [&](const auto& entry) { return entry.second.since > latest.number; });
+}
+
+EpochRecord Situation::next_record(const Plan& plan, WallTime time) const {
+    const SealedRecord& latest = log.latest();
+    return {.charter = latest.charter,
+            .generation = latest.generation,
+            .number = latest.number.next(),
+            .time = time,
+            .previous_hash = latest.hash,
+            .members = plan.members,
+            .leave = plan.leave,
+            .tie_breaker =
+                plan.serving ? choose_tie_breaker(plan.members, latest.tie_breaker) : latest.tie_breaker,
+            .serving = plan.serving};
+}
+
+bool Situation::may_have_lease_holder() const {
+    // Whoever sent a RESUME had waited out the leases of all earlier epochs.
+    Epoch since(1);
+    for (const Report* report : detector.all_trusted()) {
+        if (report->resumed_epoch < log.epoch()) since = std::max(since, report->resumed_epoch);
+    }
+    const auto has_stopped = [this](const Member& run, Epoch epoch) {
+        if (detector.is_proven_dead(run) || log.last_runs().at(run.id).incarnation > run.incarnation)
+            return true;
+        const Report* report = detector.last_report(run.id);
+        return log.latest().includes(run) ||
+               (report != nullptr && (report->epoch > epoch || (report->epoch == epoch && report->flushed) ||
+                                      report->intent == Intent::leave));
+    };
+    for (Epoch epoch = since; epoch < log.epoch(); epoch = epoch.next()) {
+        const EpochRecord& record = *log.at(epoch);
+        if (!record.serving) continue;
+        if (!std::ranges::all_of(record.members,
+                                 [&](const Member& run) { return has_stopped(run, epoch); })) {
+            return true;
+        }
+    }
+    return false;
+}
+
+NodeId choose_tie_breaker(const std::vector<Member>& voters, NodeId current) {
+    if (find_member(voters, current) != nullptr) return current;
+    return std::ranges::max_element(voters, {}, &Member::address)->id;
+}
+
+}  // namespace sheepfold::membership

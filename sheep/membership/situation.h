@@ -1,0 +1,64 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "catalog/catalog.h"
+#include "membership/attendance.h"
+#include "membership/detector.h"
+#include "membership/epoch_log.h"
+
+namespace sheepfold::membership {
+
+/// Who is to be in the next epoch.
+struct Plan {
+    std::vector<Member> members;
+    std::vector<Member> leave;
+    bool serving = false;
+};
+
+/// What one node of a formatted cluster knows at one moment, and the rules that follow from it: who is the
+/// master, and what the master should do. Safety never needs two nodes to agree on these.
+struct Situation {
+    const Report& self;
+    const EpochLog& log;
+    const Detector& detector;
+    const Attendance& attendance;
+    const catalog::Catalog& catalog;
+    Instant now;
+
+    /// Trusted voters, in whatever incarnation may vote.
+    [[nodiscard]] NodeSet present_voters() const;
+    [[nodiscard]] NodeSet restarted_voters() const;
+    [[nodiscard]] std::vector<Member> absent_voters() const;
+    [[nodiscard]] bool has_quorum() const;
+    /// No member of the latest epoch can carry on from it, so the next members are picked anew.
+    [[nodiscard]] bool needs_crash_recovery() const;
+    [[nodiscard]] std::optional<NodeId> master() const;
+    /// In crash recovery: those present who started from another record than the master.
+    [[nodiscard]] std::vector<const Report*> leave_nodes() const;
+    [[nodiscard]] bool is_held_out(NodeId node) const;
+
+    /// For the master. With `everyone`, all who are present become members at once.
+    [[nodiscard]] Plan plan(bool everyone) const;
+    /// Whether the latest epoch cannot go on as it is.
+    [[nodiscard]] bool calls_for_change(const Plan& plan) const;
+    [[nodiscard]] EpochRecord next_record(const Plan& plan, WallTime time) const;
+    /// Whether a run that has been dropped could still be serving reads under its lease.
+    [[nodiscard]] bool may_have_lease_holder() const;
+
+private:
+    [[nodiscard]] bool quorum_runs_as_recorded() const;
+    [[nodiscard]] bool is_live(const Member& member) const;
+    [[nodiscard]] bool may_join(const Report& report) const;
+    [[nodiscard]] bool is_needed(NodeId node, const std::vector<Member>& members) const;
+    [[nodiscard]] bool cannot_reach(const Member& from, const Member& to) const;
+    [[nodiscard]] std::vector<Member> continuing_members() const;
+    void restore_mesh(std::vector<Member>& members) const;
+    [[nodiscard]] std::vector<Member> leave_list(const std::vector<Member>& members) const;
+};
+
+/// The tie-breaker keeps its role while it is a voter. Otherwise the highest address takes it.
+NodeId choose_tie_breaker(const std::vector<Member>& voters, NodeId current);
+
+}  // namespace sheepfold::membership

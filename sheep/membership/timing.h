@@ -1,0 +1,27 @@
+#pragma once
+
+#include "sheepfold/base/time.h"
+
+namespace sheepfold::membership {
+
+inline constexpr Duration kTick = 50ms;
+inline constexpr Duration kBeatInterval = 200ms;
+/// Lost control messages are sent again this often.
+inline constexpr Duration kResendInterval = 300ms;
+/// A peer that has echoed no beat for this long is suspected.
+inline constexpr Duration kSuspectAfter = 1500ms;
+/// Later than suspicion, so that the master has dropped a silent node before a healthy one is blamed for it.
+inline constexpr Duration kUnreachableAfter = kSuspectAfter + 4 * kBeatInterval;
+inline constexpr Duration kLease = 1s;
+/// A lease is over by then on any clock that runs within 10% of ours.
+inline constexpr Duration kLeaseWait = kLease * 11 / 10;
+/// How long a sheep that the group reports has to answer, before others go on without it.
+inline constexpr Duration kIntroductionTime = 1s;
+/// Bounds a clean leave and a shutdown.
+inline constexpr Duration kFarewellTime = 3s;
+/// A sheep whose disk has not finished a write for this long stops beating.
+inline constexpr Duration kDiskHungAfter = 10s;
+
+static_assert(kLease >= 4 * kBeatInterval, "a late beat must not end the lease");
+
+}  // namespace sheepfold::membership

@@ -1,0 +1,220 @@
+#include "nbd/handshake.h"
+
+#include <array>
+#include <optional>
+
+#include "nbd/bounds.h"
+#include "nbd/protocol.h"
+#include "sheepfold/base/codec.h"
+
+namespace sheepfold::nbd {
+namespace {
+
+constexpr std::uint16_t kHandshakeFlags = handshake_flag::kFixedNewstyle | handshake_flag::kNoZeroes;
+constexpr std::uint64_t kMaxListBacklogBytes = 256 * kKiB;
+
+std::string_view get_string(Decoder& in) {
+    return in.raw(in.get<std::uint32_t>());
+}
+
+class Handshake {
+public:
+    Handshake(Channel& channel, gateway::Volumes& volumes) : channel_(channel), volumes_(volumes) {}
+
+    Task<Result<Export>> run() {
+        Result<> progress = co_await greet();
+        while (progress && !export_.volume) {
+            // A client that reads no replies gets no further.
+            co_await channel_.flushed();
+            progress = co_await take_option();
+        }
+        if (!progress) co_return pass_on(progress);
+        export_.block_status = allocation_selected_for_ == export_.name;
+        co_return std::move(export_);
+    }
+
+private:
+    Task<Result<>> greet() {
+        channel_.send(encode_fields(kGreetingMagic, kOptionMagic, kHandshakeFlags));
+        std::array<std::byte, sizeof(std::uint32_t)> answer{};
+        if (auto received = co_await channel_.read(answer); !received) co_return received;
+        const auto flags = Decoder(answer).get<std::uint32_t>();
+        if ((flags & ~std::uint32_t{kHandshakeFlags}) != 0) {
+            co_return fail(Code::invalid, "unknown client flags {:#x}", flags);
+        }
+        pad_export_ = (flags & handshake_flag::kNoZeroes) == 0;
+        co_return {};
+    }
+
+    Task<Result<>> take_option() {
+        std::array<std::byte, kOptionHeaderBytes> header{};
+        if (auto received = co_await channel_.read(header); !received) co_return received;
+        std::uint64_t magic = 0;
+        std::uint32_t length = 0;
+        Decoder(header).into(magic, option_, length);
+        if (magic != kOptionMagic) co_return fail(Code::invalid, "an option has the wrong magic number");
+        if (length > kMaxOptionBytes) co_return co_await refuse_oversized(length);
+
+        std::string payload(length, '\0');
+        if (auto received = co_await channel_.read(as_writable_bytes(payload)); !received) co_return received;
+        co_return co_await answer(payload);
+    }
+
+    Task<Result<>> refuse_oversized(std::uint32_t length) {
+        if (option_ == option::kExportName) co_return fail(Code::invalid, "the export name is too long");
+        if (option_ == option::kSetMetaContext) allocation_selected_for_.reset();
+        auto skipped = co_await channel_.skip(length);
+        refuse(option_reply::kTooBig, fmt::format("an option may have at most {} bytes", kMaxOptionBytes));
+        co_return skipped;
+    }
+
+    Task<Result<>> answer(std::string_view payload) {
+        switch (option_) {
+            case option::kExportName: co_return co_await enter_by_name(payload);
+            case option::kAbort:
+                reply(option_reply::kAck);
+                co_await channel_.flushed();
+                co_return fail(Code::closed, "the client ended the handshake");
+            case option::kList: co_await list_exports(payload); break;
+            case option::kInfo:
+            case option::kGo: co_await describe_export(payload); break;
+            case option::kStructuredReply: agree_on_structured_replies(payload); break;
+            case option::kListMetaContext:
+            case option::kSetMetaContext: match_contexts(payload); break;
+            case option::kStartTls: refuse(option_reply::kUnsupported, "this server has no TLS"); break;
+            default: refuse(option_reply::kUnsupported, "unknown option");
+        }
+        co_return {};
+    }
+
+    /// This option has no way to say no, other than the end of the connection.
+    Task<Result<>> enter_by_name(std::string_view name) {
+        auto volume = co_await open(name);
+        if (!volume) co_return pass_on(volume);
+        channel_.send(encode_fields((*volume)->size(), flags_of(**volume)));
+        if (pad_export_) channel_.send(std::string(kExportPaddingBytes, '\0'));
+        export_.name = name;
+        export_.volume = std::move(*volume);
+        co_return {};
+    }
+
+    Task<> list_exports(std::string_view payload) {
+        if (!payload.empty()) co_return refuse(option_reply::kInvalid, "this option takes no data");
+        const auto names = co_await volumes_.names();
+        if (!names) co_return refuse(names.error());
+        for (const std::string& name : *names) {
+            reply(option_reply::kServer, encode_fields(static_cast<std::uint32_t>(name.size())) + name);
+            if (channel_.backlog() > kMaxListBacklogBytes) co_await channel_.flushed();
+        }
+        reply(option_reply::kAck);
+    }
+
+    Task<> describe_export(std::string_view payload) {
+        Decoder in(payload);
+        const std::string_view name = get_string(in);
+        // Which facts were asked for does not matter: the block sizes bind no client, so all get them.
+        in.raw(in.get<std::uint16_t>() * sizeof(std::uint16_t));
+        if (!in.complete()) co_return refuse(option_reply::kInvalid, "the option's lengths do not add up");
+
+        auto volume = co_await open(name);
+        if (!volume) co_return refuse(volume.error());
+        reply(option_reply::kInfo, encode_fields(info::kExport, (*volume)->size(), flags_of(**volume)));
+        reply(option_reply::kInfo,
+              encode_fields(info::kBlockSize, std::uint32_t{1}, std::uint32_t{kBlockBytes},
+                            std::uint32_t{kMaxRequestBytes}));
+        reply(option_reply::kAck);
+        if (option_ == option::kInfo) co_return (*volume)->close();
+        export_.name = name;
+        export_.volume = std::move(*volume);
+    }
+
+    void agree_on_structured_replies(std::string_view payload) {
+        if (payload.empty()) {
+            export_.structured_replies = true;
+            reply(option_reply::kAck);
+        } else {
+            refuse(option_reply::kInvalid, "this option takes no data");
+        }
+    }
+
+    /// Every export has the same one context, so the name is not looked up.
+    void match_contexts(std::string_view payload) {
+        const bool selecting = option_ == option::kSetMetaContext;
+        if (selecting) allocation_selected_for_.reset();
+
+        Decoder in(payload);
+        const std::string_view name = get_string(in);
+        const auto queries = in.get<std::uint32_t>();
+        bool matched = queries == 0 && !selecting;
+        for (std::uint32_t i = 0; i < queries && in.ok(); ++i) {
+            const std::string_view query = get_string(in);
+            matched = matched || query == kAllocationContext || (query == "base:" && !selecting);
+        }
+
+        if (!in.complete()) {
+            refuse(option_reply::kInvalid, "the option's lengths do not add up");
+        } else if (selecting && !export_.structured_replies) {
+            refuse(option_reply::kInvalid, "ask for structured replies first");
+        } else {
+            const std::uint32_t id = selecting ? kAllocationContextId : 0;
+            if (matched) reply(option_reply::kMetaContext, encode_fields(id).append(kAllocationContext));
+            if (matched && selecting) allocation_selected_for_ = name;
+            reply(option_reply::kAck);
+        }
+    }
+
+    Task<Result<std::unique_ptr<gateway::Volume>>> open(std::string_view name) {
+        if (name.empty()) {
+            co_return fail(Code::missing,
+                           "there is no default export: name a VDI, as in nbd://HOST:PORT/NAME");
+        }
+        if (name.size() > kMaxStringBytes) {
+            co_return fail(Code::invalid, "an export name may have at most {} bytes", kMaxStringBytes);
+        }
+        co_return co_await volumes_.open(std::string(name));
+    }
+
+    [[nodiscard]] std::uint16_t flags_of(const gateway::Volume& volume) const {
+        using namespace export_flag;
+        // Each change is durable and visible everywhere once answered, which is all that kMultiConn asks.
+        std::uint16_t flags = kHasFlags | kFlush | kFua | kMultiConn | kCache;
+        if (volume.read_only()) {
+            flags |= kReadOnly;
+        } else {
+            flags |= kTrim | kWriteZeroes | kFastZero;
+        }
+        if (export_.structured_replies) flags |= kDontFragment;
+        return flags;
+    }
+
+    void reply(std::uint32_t type, std::string_view payload = {}) {
+        channel_.send(
+            encode_fields(kOptionReplyMagic, option_, type, static_cast<std::uint32_t>(payload.size())));
+        channel_.send(payload);
+    }
+
+    void refuse(std::uint32_t type, std::string_view reason) { reply(type, clipped(reason)); }
+
+    void refuse(const Error& failure) {
+        if (failure.code == Code::closed) channel_.close();
+        refuse(option_reply::kUnknownExport, failure.message);
+    }
+
+    Channel& channel_;
+    gateway::Volumes& volumes_;
+    /// The option that is being answered.
+    std::uint32_t option_ = 0;
+    bool pad_export_ = false;
+    /// A selection holds only for the export that it names.
+    std::optional<std::string> allocation_selected_for_;
+    Export export_;
+};
+
+}  // namespace
+
+Task<Result<Export>> negotiate(Channel& channel, gateway::Volumes& volumes) {
+    Handshake handshake(channel, volumes);
+    co_return co_await handshake.run();
+}
+
+}  // namespace sheepfold::nbd

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "gateway/volume.h"
+#include "sheepfold/io/channel.h"
+
+namespace sheepfold::nbd {
+
+/// What a handshake agreed on.
+struct Export {
+    std::string name;
+    std::unique_ptr<gateway::Volume> volume;
+    bool structured_replies = false;
+    /// The client selected base:allocation.
+    bool block_status = false;
+};
+
+/// Answers options until the client has chosen an export. A failure means that the connection must end.
+Task<Result<Export>> negotiate(Channel& channel, gateway::Volumes& volumes);
+
+}  // namespace sheepfold::nbd

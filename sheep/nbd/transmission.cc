@@ -1,0 +1,227 @@
+#include "nbd/transmission.h"
+
+#include <algorithm>
+#include <array>
+
+#include "base/log.h"
+#include "nbd/bounds.h"
+#include "nbd/protocol.h"
+#include "nbd/request.h"
+#include "sheepfold/base/codec.h"
+#include "sheepfold/base/invariant.h"
+#include "sheepfold/base/units.h"
+
+namespace sheepfold::nbd {
+namespace {
+
+/// Charging every request at least this much bounds their number along with their bytes.
+constexpr std::uint64_t kMinChargeBytes = kMaxBytesInFlight / kMaxRequestsInFlight;
+constexpr std::uint64_t kZeroPieceBytes = kObjectBytes;
+
+/// The memory that a request holds until its reply has left.
+std::uint64_t bytes_held_by(const Request& request) {
+    if (request.command == command::kRead || request.command == command::kWrite) return request.length;
+    if (request.has(command_flag::kNoHole)) return std::min<std::uint64_t>(request.length, kZeroPieceBytes);
+    return 0;
+}
+
+std::uint32_t error_number(Code code) {
+    switch (code) {
+        case Code::full: return error::kNoSpace;
+        case Code::invalid: return error::kInvalid;
+        default: return error::kIo;
+    }
+}
+
+class Transmission {
+public:
+    Transmission(Channel& channel, const Export& target)
+        : channel_(channel), export_(target), volume_(*target.volume) {}
+
+    Task<Result<>> run() {
+        const Result<> ended = co_await receive_requests();
+        disconnecting_ = ended.has_value();
+        if (!disconnecting_) hang_up();
+        co_await pending_.drained();
+        hang_up();
+        co_return ended || ended.error().code == Code::closed ? Result<>() : ended;
+    }
+
+private:
+    /// Succeeds at NBD_CMD_DISC. A spawned task runs at once, so requests reach the volume in their order.
+    Task<Result<>> receive_requests() {
+        std::array<std::byte, kRequestHeaderBytes> header{};
+        while (true) {
+            if (auto received = co_await channel_.read(header); !received) co_return received;
+            const std::optional<Request> request = Request::decode(header);
+            if (!request) co_return fail(Code::invalid, "a request has the wrong magic number");
+            if (request->command == command::kDisconnect) co_return {};
+
+            const std::optional<Refusal> refusal = vet(*request, export_);
+            const std::uint64_t charge = std::max(refusal ? 0 : bytes_held_by(*request), kMinChargeBytes);
+            Semaphore::Permit permit = co_await budget_.acquire(charge);
+            Buffer payload;
+            if (request->command == command::kWrite) {
+                if (!refusal) payload = Buffer(request->length);
+                auto receiving = refusal ? channel_.skip(request->length) : channel_.read(payload.bytes());
+                if (auto received = co_await receiving; !received) co_return received;
+            }
+            if (channel_.closed()) co_return fail(Code::closed, "the connection was closed");
+            spawn(serve(*request, refusal, std::move(payload), std::move(permit)));
+        }
+    }
+
+    Task<> serve(Request request, std::optional<Refusal> refusal, Buffer payload,
+                 [[maybe_unused]] Semaphore::Permit permit) {
+        const Gate::Pass pass(pending_);
+        if (refusal) {
+            reply_error(request, refusal->error, refusal->reason);
+        } else if (request.length == 0 || request.command == command::kFlush ||
+                   request.command == command::kCache) {
+            reply_done(request);
+        } else if (request.command == command::kRead) {
+            reply_data(request, co_await volume_.read(request.offset, request.length));
+        } else if (request.command == command::kWrite) {
+            reply(request, co_await volume_.write(request.offset, std::move(payload)));
+        } else if (request.command == command::kBlockStatus) {
+            reply_extents(request, co_await volume_.extents(request.offset, request.length));
+        } else if (request.command == command::kTrim) {
+            reply(request, co_await trim(request));
+        } else if (request.has(command_flag::kNoHole)) {
+            reply(request, co_await write_zero_blocks(request));
+        } else {
+            reply(request, co_await volume_.zero(request.offset, request.length));
+        }
+        co_await channel_.flushed();
+        // While the receiver waits for the budget, only a failed send shows that the client is gone.
+        if (channel_.closed() && !disconnecting_) hang_up();
+    }
+
+    /// A trim is a hint, so its ragged edges are not worth a read-modify-write.
+    Task<Result<>> trim(Request request) {
+        const std::uint64_t begin = divide_up(request.offset, kBlockBytes) * kBlockBytes;
+        const std::uint64_t end = (request.offset + request.length) / kBlockBytes * kBlockBytes;
+        if (begin >= end) co_return {};
+        co_return co_await volume_.zero(begin, end - begin);
+    }
+
+    Task<Result<>> write_zero_blocks(Request request) {
+        const Buffer zeros = Buffer::zeroed(bytes_held_by(request));
+        const std::uint64_t end = request.offset + request.length;
+        for (std::uint64_t offset = request.offset; offset < end;) {
+            const std::uint64_t length = std::min(end - offset, kZeroPieceBytes - offset % kZeroPieceBytes);
+            Buffer piece = zeros.slice(0, length);
+            if (auto written = co_await volume_.write(offset, std::move(piece)); !written) co_return written;
+            offset += length;
+        }
+        co_return {};
+    }
+
+    void reply(const Request& request, const Result<>& outcome) {
+        if (outcome) {
+            reply_done(request);
+        } else {
+            reply_failure(request, outcome.error());
+        }
+    }
+
+    void reply_done(const Request& request) {
+        if (export_.structured_replies && request.command == command::kRead) {
+            send_chunk_header(request, chunk::kNone, 0);
+        } else {
+            send_simple_header(request, 0);
+        }
+    }
+
+    void reply_data(const Request& request, Result<Buffer> data) {
+        if (!data) {
+            reply_failure(request, data.error());
+            return;
+        }
+        INVARIANT(data->size() == request.length);
+        if (export_.structured_replies) {
+            send_chunk_header(request, chunk::kData, sizeof request.offset + data->size());
+            channel_.send(encode_fields(request.offset));
+        } else {
+            send_simple_header(request, 0);
+        }
+        channel_.send(std::move(*data));
+    }
+
+    void reply_extents(const Request& request, const Result<std::vector<gateway::Extent>>& extents) {
+        if (!extents) {
+            reply_failure(request, extents.error());
+            return;
+        }
+        INVARIANT(!extents->empty());
+        const std::size_t wanted = request.has(command_flag::kOneExtent) ? 1 : kMaxExtentsInReply;
+        Encoder body;
+        body.put(kAllocationContextId);
+        for (const gateway::Extent& extent : std::span(*extents).first(std::min(wanted, extents->size()))) {
+            INVARIANT(extent.length > 0 && extent.length <= request.length);
+            body.put(static_cast<std::uint32_t>(extent.length),
+                     extent.hole ? allocation::kHole | allocation::kZero : 0U);
+        }
+        send_chunk_header(request, chunk::kBlockStatus, body.view().size());
+        channel_.send(body.view());
+    }
+
+    void reply_failure(const Request& request, const Error& failure) {
+        // A client passes any error on to its user, but repeats the requests of a lost connection.
+        if (failure.code == Code::closed) {
+            hang_up();
+            return;
+        }
+        log::write(std::exchange(failed_before_, true) ? log::Level::debug : log::Level::warning,
+                   fmt::format("an NBD request for {} bytes at {} of {} failed: {}", request.length,
+                               request.offset, quoted_text(export_.name), failure.message));
+        reply_error(request, error_number(failure.code), clipped(failure.message));
+    }
+
+    void reply_error(const Request& request, std::uint32_t number, std::string_view reason) {
+        if (export_.structured_replies) {
+            const std::string body =
+                encode_fields(number, static_cast<std::uint16_t>(reason.size())).append(reason);
+            send_chunk_header(request, chunk::kError, body.size());
+            channel_.send(body);
+        } else {
+            send_simple_header(request, number);
+        }
+    }
+
+    void send_simple_header(const Request& request, std::uint32_t number) {
+        channel_.send(encode_fields(kSimpleReplyMagic, number, request.cookie));
+    }
+
+    /// Every structured reply is a single chunk.
+    void send_chunk_header(const Request& request, std::uint16_t type, std::size_t length) {
+        channel_.send(encode_fields(kChunkMagic, chunk::kDoneFlag, type, request.cookie,
+                                    static_cast<std::uint32_t>(length)));
+    }
+
+    void hang_up() {
+        if (std::exchange(hung_up_, true)) return;
+        channel_.close();
+        volume_.close();
+    }
+
+    Channel& channel_;
+    const Export& export_;
+    gateway::Volume& volume_;
+    Semaphore budget_{kMaxBytesInFlight};
+    Gate pending_;
+    /// The client said goodbye, so its requests are finished even if it does not wait for them.
+    bool disconnecting_ = false;
+    bool hung_up_ = false;
+    bool failed_before_ = false;
+};
+
+}  // namespace
+
+Task<Result<>> transmit(std::shared_ptr<Channel> channel, Export target) {
+    target.volume->on_revoked([channel] { channel->close(); });
+    Transmission transmission(*channel, target);
+    co_return co_await transmission.run();
+}
+
+}  // namespace sheepfold::nbd

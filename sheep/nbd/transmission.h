@@ -1,0 +1,13 @@
+#pragma once
+
+#include <memory>
+
+#include "nbd/handshake.h"
+
+namespace sheepfold::nbd {
+
+/// Serves requests until the connection ends and the last of them has left the volume. Fails only if the
+/// client broke the protocol.
+Task<Result<>> transmit(std::shared_ptr<Channel> channel, Export target);
+
+}  // namespace sheepfold::nbd

@@ -1,0 +1,160 @@
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <functional>
+#include <map>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "sheepfold/async/sync.h"
+#include "sheepfold/io/file.h"
+#include "sheepfold/io/key_value.h"
+#include "store/geometry.h"
+#include "store/index.h"
+#include "store/journal.h"
+
+namespace sheepfold::store {
+
+/// A gateway's change to one object.
+struct Write {
+    ObjectId object;
+    BlockRange range;
+    Version follows;
+    /// Equal to `follows` when bad blocks are mended.
+    Version makes;
+    std::vector<std::uint64_t> checksums;
+    /// Empty for zero markers.
+    Buffer data;
+};
+
+/// One node's objects. Changes pass through the journal in the order of their calls, and become visible only
+/// once they are durable. The first failed write or sync ends the store for good.
+class Store {
+public:
+    struct Options {
+        NodeId owner;
+        std::uint64_t capacity_bytes = 0;
+        /// Random; used only for a new store.
+        std::uint64_t secret = 0;
+        bool may_create = true;
+        std::function<void(const Error&)> on_failure;
+    };
+
+    Store(KeyValue& index, File& journal, File& data, Options options);
+
+    /// Loads the index and replays the journal.
+    Task<Result<>> open();
+
+    /// Refuses a write that does not follow the object's latest version, or an object that is lacking.
+    Task<Result<>> write(Write write);
+    /// Puts `data` into fresh space and adds it to `update` as the given blocks. Nothing changes until the
+    /// update is committed; if it never is, it must be discarded.
+    Task<Result<>> stage(Update& update, std::span<const std::uint32_t> blocks,
+                         std::span<const std::uint64_t> checksums, Buffer data);
+    void discard(const Update& update);
+    /// No write to the same objects may be under way.
+    Task<Result<>> commit(Transaction transaction);
+    /// Ends when every earlier write and commit has.
+    Task<Result<>> sync();
+    /// Ends when all that was durable before is in the index and the space that it freed can be used.
+    Task<Result<>> checkpoint();
+
+    /// Does not verify: the checksums travel on with the data.
+    Task<Result<Blocks>> read(ObjectId object, BlockRange range);
+    Task<Result<std::vector<BlockInfo>>> describe(ObjectId object, BlockRange range);
+
+    [[nodiscard]] const ObjectTable& table() const { return table_; }
+    /// Overwritten and trimmed blocks count until the next checkpoint.
+    [[nodiscard]] std::uint64_t used_bytes() const { return committed_blocks() * kBlockBytes; }
+    /// Blocks that may still be written without touching the reserve.
+    [[nodiscard]] std::uint64_t room() const;
+    /// Frees and reserves what it can, so that `room` is as large as it gets.
+    Task<> make_room();
+    /// When the journal write that is under way began.
+    [[nodiscard]] std::optional<Instant> busy_since() const { return busy_since_; }
+
+private:
+    /// A transaction on its way into the journal. It lives in the coroutine that waits for it.
+    struct Queued {
+        Transaction transaction;
+        /// False while its blocks are being written to the data file.
+        bool ready = true;
+        bool done = false;
+        Condition settled;
+    };
+    /// The last version admitted for an object, while writes to it are queued.
+    struct Head {
+        Version version;
+        std::size_t writes = 0;
+    };
+
+    // store_open.cc
+    Task<Result<>> load_superblock();
+    Task<Result<>> replay();
+
+    // store_write.cc
+    Result<> admit(const Write& write);
+    Task<Result<>> place(Update& update, std::span<const std::uint32_t> blocks,
+                         std::span<const std::uint64_t> checksums, Buffer data);
+    Task<Result<>> until_journalled(Queued& queued);
+    std::vector<Queued*> next_group();
+    Task<> run_journal();
+    void apply(const Transaction& transaction);
+    void stop(const Error& cause);
+    [[nodiscard]] Result<> health() const;
+
+    // store_read.cc
+    Task<Result<std::vector<Entry>>> locate(ObjectId object, BlockRange range);
+
+    // store_upkeep.cc
+    [[nodiscard]] std::uint64_t committed_blocks() const;
+    [[nodiscard]] bool has_space_for(std::uint64_t blocks) const;
+    Task<Result<>> wait_for_space(std::uint64_t blocks);
+    [[nodiscard]] bool wants_growth() const;
+    Task<> grow_data_file();
+    Task<> run_growth();
+    [[nodiscard]] bool checkpoint_is_due() const;
+    [[nodiscard]] bool overlay_is_full() const;
+    Task<> run_checkpoints();
+    Task<Result<>> checkpoint_once();
+    Task<> outlast_readers();
+
+    Options options_;
+    File& journal_file_;
+    File& data_;
+    Index index_;
+    Superblock superblock_;
+    Geometry geometry_;
+    std::unique_ptr<Journal> journal_;
+    Allocator allocator_;
+    ObjectTable table_;
+    std::optional<Error> failure_;
+
+    /// Keeps writes in order while one of them waits for space.
+    Semaphore admission_{1};
+    std::map<ObjectId, Head> heads_;
+    std::deque<Queued*> queue_;
+    std::uint64_t queued_inline_blocks_ = 0;
+    Condition journal_may_go_on_;
+    std::optional<Instant> busy_since_;
+
+    Overlay active_;
+    /// What the running checkpoint is folding into the index.
+    Overlay frozen_;
+    /// The journal's position after the last transaction in `active_`.
+    std::uint64_t applied_position_ = 0;
+    std::uint64_t checkpointed_position_ = 0;
+    std::uint64_t checkpoint_wanted_up_to_ = 0;
+    Condition checkpoint_due_;
+    Condition checkpointed_;
+    /// Reads that hold places. A checkpoint outlasts them before it overwrites or frees any.
+    std::shared_ptr<Gate> readers_ = std::make_shared<Gate>();
+
+    Semaphore growth_{1};
+    Condition growth_due_;
+    bool file_system_full_ = false;
+};
+
+}  // namespace sheepfold::store

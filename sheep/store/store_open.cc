@@ -1,0 +1,69 @@
+#include "store/store.h"
+
+namespace sheepfold::store {
+
+Store::Store(KeyValue& index, File& journal, File& data, Options options)
+    : options_(std::move(options)), journal_file_(journal), data_(data), index_(index) {}
+
+Task<Result<>> Store::open() {
+    if (auto loaded = co_await load_superblock(); !loaded) co_return loaded;
+    geometry_ = Geometry::of(options_.capacity_bytes, superblock_.journal_blocks);
+    journal_ = std::make_unique<Journal>(journal_file_, superblock_.journal_blocks,
+                                         superblock_.journal_secret, superblock_.journal_start);
+    // A killed sheep may have grown the file without syncing it.
+    if (auto synced = co_await data_.sync(); !synced) co_return synced;
+    allocator_.grow(data_.size() / kBlockBytes);
+    if (auto loaded = co_await index_.load(table_, allocator_); !loaded) co_return loaded;
+    checkpointed_position_ = applied_position_ = superblock_.journal_start;
+    if (auto replayed = co_await replay(); !replayed) co_return replayed;
+
+    co_await grow_data_file();
+    spawn(run_journal());
+    spawn(run_checkpoints());
+    spawn(run_growth());
+    co_return health();
+}
+
+Task<Result<>> Store::load_superblock() {
+    const auto stored = co_await index_.read_superblock();
+    if (!stored) co_return pass_on(stored);
+    if (const std::optional<Superblock>& found = *stored) {
+        superblock_ = *found;
+        if (superblock_.owner != options_.owner) {
+            co_return fail(Code::corrupt, "the index belongs to another node than the epoch log");
+        }
+        if (journal_file_.size() < superblock_.journal_blocks * kBlockBytes) {
+            co_return fail(Code::corrupt, "the journal has been cut short");
+        }
+        co_return {};
+    }
+    if (!options_.may_create) co_return fail(Code::corrupt, "the store has an epoch log but no index");
+    superblock_ = {.owner = options_.owner,
+                   .journal_secret = options_.secret,
+                   .journal_blocks = Geometry::journal_for(options_.capacity_bytes)};
+    auto grown = co_await journal_file_.grow(superblock_.journal_blocks * kBlockBytes);
+    if (!grown) co_return grown;
+    co_return co_await index_.write_superblock(superblock_);
+}
+
+Task<Result<>> Store::replay() {
+    while (true) {
+        const auto next = co_await journal_->replay_next();
+        if (!next) co_return pass_on(next);
+        const std::optional<std::vector<Transaction>>& group = *next;
+        if (!group) co_return {};
+        for (const Transaction& transaction : *group) {
+            for (const Update& update : transaction.updates) {
+                for (const Run& run : update.runs) {
+                    if (run.place.kind != Place::Kind::data_file) continue;
+                    if (!allocator_.take_exactly({.first = run.place.block, .count = run.range.count})) {
+                        co_return fail(Code::corrupt, "the journal does not fit the index and the data file");
+                    }
+                }
+            }
+            apply(transaction);
+        }
+    }
+}
+
+}  // namespace sheepfold::store

@@ -1,0 +1,65 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "sheepfold/base/codec.h"
+#include "sheepfold/base/error.h"
+#include "store/blocks.h"
+
+namespace sheepfold::store {
+
+/// Where a block's bytes are, if it has any.
+struct Place {
+    /// The numbers are stored.
+    enum class Kind : std::uint8_t { absent = 0, zero = 1, data_file = 2, journal = 3 };
+
+    Kind kind : 8 = Kind::absent;
+    /// A block of the data file, or a position in the journal.
+    std::uint64_t block : 56 = 0;
+
+    static Place at(Kind kind, std::uint64_t block) { return {kind, block & ((1ULL << 56U) - 1)}; }
+    [[nodiscard]] bool has_data() const { return kind >= Kind::data_file; }
+    [[nodiscard]] Place plus(std::uint64_t blocks) const {
+        return has_data() ? at(kind, block + blocks) : *this;
+    }
+    bool operator==(const Place&) const = default;
+};
+
+/// New contents for blocks that lie side by side, both in the object and on disk.
+struct Run {
+    BlockRange range;
+    /// The journal fills in the position of blocks that it carries.
+    Place place;
+    std::vector<std::uint64_t> checksums;
+    /// The bytes, for a run that goes to the journal.
+    Buffer data;
+};
+
+struct Update {
+    ObjectId object;
+    ObjectState state;
+    std::vector<Run> runs;
+
+    static Update removal(const ObjectId& object);
+};
+
+struct Activation {
+    ShardId shard;
+    /// None forgets the shard.
+    Epoch epoch;
+};
+
+/// Changes that take effect together or not at all.
+struct Transaction {
+    std::vector<Update> updates;
+    std::vector<Activation> activations;
+
+    [[nodiscard]] std::uint64_t inline_blocks() const;
+    [[nodiscard]] std::size_t encoded_bytes() const;
+    /// Leaves out the bytes and positions of inline runs, which follow each other in the frame.
+    void encode(Encoder& out) const;
+    static Result<Transaction> decode(Decoder& in);
+};
+
+}  // namespace sheepfold::store
