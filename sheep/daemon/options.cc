@@ -4,12 +4,12 @@
 
 #include <algorithm>
 #include <array>
-#include <cctype>
 
 #include "daemon/arguments.h"
 #include "node/node.h"
 #include "sheepfold/base/codec.h"
 #include "sheepfold/base/hash.h"
+#include "sheepfold/base/text.h"
 #include "sheepfold/base/units.h"
 
 namespace sheepfold::daemon {
@@ -22,18 +22,6 @@ constexpr std::size_t kMaxSocketPathBytes = sizeof(sockaddr_un::sun_path) - 1;
 template <typename T>
 std::unexpected<Error> blame(std::string_view option, const Result<T>& result) {
     return fail(Code::invalid, "{}: {}", option, result.error().message);
-}
-
-std::string_view trimmed(std::string_view text) {
-    constexpr std::string_view kBlanks = " \t\r\n";
-    text.remove_prefix(std::min(text.find_first_not_of(kBlanks), text.size()));
-    return text.substr(0, text.find_last_not_of(kBlanks) + 1);
-}
-
-std::string keyword(std::string_view text) {
-    std::string word(trimmed(text));
-    for (char& letter : word) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
-    return word;
 }
 
 Result<std::filesystem::path> parse_path(std::string_view text) {

@@ -1,11 +1,10 @@
 #include "group/drivers.h"
 
-#include <algorithm>
-#include <cctype>
 #include <filesystem>
 
 #include "group/corosync.h"
 #include "group/local.h"
+#include "sheepfold/base/text.h"
 #include "sheepfold/base/units.h"
 
 namespace sheepfold::group {
@@ -25,17 +24,6 @@ public:
 private:
     std::shared_ptr<Group> driver_;
 };
-
-std::string_view trimmed(std::string_view text) {
-    constexpr std::string_view kBlanks = " \t\r\n";
-    text.remove_prefix(std::min(text.find_first_not_of(kBlanks), text.size()));
-    return text.substr(0, text.find_last_not_of(kBlanks) + 1);
-}
-
-bool spells(std::string_view text, std::string_view word) {
-    return std::ranges::equal(trimmed(text), word, {},
-                              [](unsigned char letter) { return std::tolower(letter); });
-}
 
 Result<Choice> local_choice(std::string_view directory) {
     if (directory.empty()) return Choice{};
@@ -63,9 +51,9 @@ Result<Choice> corosync_choice(std::string_view group) {
 
 Result<Choice> parse_choice(std::string_view text) {
     const std::size_t colon = text.find(':');
-    const std::string_view driver = text.substr(0, colon);
-    const bool is_local = spells(driver, "local");
-    if (!is_local && !spells(driver, "corosync")) {
+    const std::string driver = keyword(text.substr(0, colon));
+    const bool is_local = driver == "local";
+    if (!is_local && driver != "corosync") {
         return fail(Code::invalid, "{} is not a cluster driver; use local[:PATH] or corosync[:GROUP]",
                     quoted_text(text));
     }

@@ -1,0 +1,1 @@
+unit_sources += files('options_test.cc', 'store_test.cc')
