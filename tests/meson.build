@@ -4,4 +4,5 @@ test_headers = include_directories('.')
 # Tests are large to compile and quick to run.
 test_options = ['optimization=0']
 
+subdir('sim')
 subdir('unit')

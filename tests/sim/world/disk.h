@@ -1,0 +1,40 @@
+#pragma once
+
+#include "sim/world/file.h"
+#include "sim/world/table.h"
+
+namespace sheepfold::sim {
+
+enum class Crash : std::uint8_t { kill, power_cut };
+
+/// What a sheep keeps in its directory.
+struct Disk {
+    explicit Disk(World& world) : drive{.world = world} {}
+    Disk(const Disk&) = delete;
+    Disk& operator=(const Disk&) = delete;
+
+    /// Once the tasks that used it have ended.
+    void suffer(Crash crash) {
+        for (SimFile* file : {&journal, &data}) {
+            file->lose_process();
+            if (crash == Crash::power_cut) file->lose_power();
+        }
+        epochs.reopen();
+        index.reopen();
+    }
+
+    void copy_from(const Disk& other) {
+        epochs.rows() = other.epochs.rows();
+        index.rows() = other.index.rows();
+        journal.copy_from(other.journal);
+        data.copy_from(other.data);
+    }
+
+    Drive drive;
+    SimTable epochs{drive};
+    SimTable index{drive};
+    SimFile journal{drive};
+    SimFile data{drive};
+};
+
+}  // namespace sheepfold::sim

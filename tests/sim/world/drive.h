@@ -1,0 +1,30 @@
+#pragma once
+
+#include <cstdint>
+
+#include "sheepfold/async/scheduler.h"
+#include "sheepfold/base/error.h"
+#include "sim/world/world.h"
+
+namespace sheepfold::sim {
+
+/// What the files and tables of one disk share: its speed and its faults.
+struct Drive {
+    World& world;
+    Latency latency{.least = 20us, .most = 300us};
+    /// In true time. Nothing completes before.
+    Duration stalled_until{};
+    /// What files may still grow by.
+    std::uint64_t free_bytes = UINT64_MAX;
+    /// The next sync or durable write fails, and what it covered may or may not be on the disk.
+    bool fail_next_sync = false;
+
+    Duration draw_delay() { return std::max(latency.draw(world.dice()), stalled_until - world.now()); }
+    Result<> try_sync() {
+        if (!std::exchange(fail_next_sync, false)) return {};
+        world.trace("a sync fails");
+        return fail(Code::failed, "cannot sync: Input/output error");
+    }
+};
+
+}  // namespace sheepfold::sim

@@ -1,0 +1,75 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <list>
+#include <map>
+#include <memory>
+#include <vector>
+
+#include "sheepfold/base/limits.h"
+#include "sheepfold/io/file.h"
+#include "sim/world/drive.h"
+
+namespace sheepfold::sim {
+
+/// A file that keeps apart what reads see and what a power cut leaves. A block that repeats one 64-bit word
+/// takes only that word of memory.
+class SimFile final : public File {
+public:
+    explicit SimFile(Drive& drive) : drive_(drive) {}
+
+    Task<Result<>> read(std::uint64_t offset, MutableBytes into) override;
+    Task<Result<>> write(std::uint64_t offset, std::span<const Bytes> pieces, Durability durability) override;
+    Task<Result<>> sync() override;
+    Task<Result<>> grow(std::uint64_t size) override;
+    [[nodiscard]] std::uint64_t size() const override { return size_; }
+
+    /// Writes under way may land, in whole or in part, and are not durable.
+    void lose_process();
+    /// Each block that is not durable is kept, dropped or torn between sectors.
+    void lose_power();
+    /// Takes over the durable contents of another file.
+    void copy_from(const SimFile& other);
+
+    /// Blocks from here on have never been written.
+    [[nodiscard]] std::uint64_t written_blocks() const { return durable_.size(); }
+    void peek(std::uint64_t block, MutableBytes into) const;
+    void flip_bit(std::uint64_t block, std::size_t bit);
+    /// Added to the time of each write.
+    void slow_writes_by(Duration delay) { write_delay_ = delay; }
+
+private:
+    using Raw = std::array<std::byte, kBlockBytes>;
+    struct Block {
+        /// Of the write that made it.
+        std::uint64_t serial = 0;
+        std::uint64_t word = 0;
+        std::shared_ptr<const Raw> raw;
+
+        static Block of(Bytes bytes, std::uint64_t serial);
+        void copy_to(MutableBytes into) const;
+    };
+    struct Write {
+        std::uint64_t first = 0;
+        std::vector<Block> blocks;
+        /// A serial number, once it has returned.
+        std::uint64_t completed = 0;
+    };
+
+    [[nodiscard]] Block visible(std::uint64_t block) const;
+    void make_visible(std::uint64_t block, const Block& contents);
+    void make_durable(std::uint64_t block, const Block& contents);
+    Block tear(const Block& old, const Block& fresh);
+
+    Drive& drive_;
+    Duration write_delay_{};
+    std::uint64_t size_ = 0;
+    std::uint64_t serial_ = 0;
+    std::vector<Block> durable_;
+    /// Where reads see something newer.
+    std::map<std::uint64_t, Block> cached_;
+    std::list<Write> unsynced_;
+};
+
+}  // namespace sheepfold::sim

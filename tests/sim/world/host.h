@@ -1,0 +1,79 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "sheepfold/async/scheduler.h"
+#include "sim/world/world.h"
+
+namespace sheepfold::sim {
+
+/// One machine's clock and thread. It must outlive the last step of its world.
+class Host final : public Clock {
+public:
+    /// Leases allow for clocks that run 10% apart.
+    static constexpr std::int64_t kMaxDriftPerMillion = 45'000;
+
+    Host(World& world, std::string name);
+
+    [[nodiscard]] const std::string& name() const { return name_; }
+    [[nodiscard]] World& world() const { return world_; }
+    [[nodiscard]] Instant now() const override { return local_time(world_.now()); }
+    [[nodiscard]] WallTime wall_time() const override;
+
+    /// Only while no task sleeps.
+    void set_drift(std::int64_t per_million) { drift_per_million_ = per_million; }
+    void set_wall_skew(Duration skew) { wall_skew_ = skew; }
+
+    /// Runs `code` at once, as this host. It may spawn tasks and wake them.
+    void execute(const std::function<void()>& code);
+    void start(Task<> task);
+    /// Runs the world until the task ends. None if it has not within `patience`; it then goes on unwatched.
+    template <typename T>
+    std::optional<T> finish(Task<T> task, Duration patience = 60s) {
+        const auto result = begin(std::move(task));
+        world_.run_until([&] { return result->has_value(); }, patience);
+        return std::move(*result);
+    }
+    /// Starts the task. Its result appears when it ends.
+    template <typename T>
+    std::shared_ptr<std::optional<T>> begin(Task<T> task) {
+        auto result = std::make_shared<std::optional<T>>();
+        start(keep_result(std::move(task), result));
+        return result;
+    }
+    /// Whoever wakes a coroutine of this host from outside it calls this.
+    void poke() { wake_at(world_.now()); }
+
+    /// As SIGSTOP and SIGCONT: the clock runs on.
+    void pause() { paused_ = true; }
+    void resume();
+    [[nodiscard]] bool paused() const { return paused_; }
+    /// Ends all tasks where they stand, then lets `clean_up` destroy what they used.
+    void end_tasks(const std::function<void()>& clean_up);
+
+private:
+    template <typename T>
+    static Task<> keep_result(Task<T> task, std::shared_ptr<std::optional<T>> result) {
+        T value = co_await task;
+        result->emplace(std::move(value));
+    }
+
+    [[nodiscard]] Instant local_time(Duration true_time) const;
+    [[nodiscard]] Duration true_time(Instant local) const;
+    void wake_at(Duration time);
+    void run();
+
+    World& world_;
+    std::string name_;
+    Duration uptime_at_start_;
+    std::int64_t drift_per_million_ = 0;
+    Duration wall_skew_{};
+    bool paused_ = false;
+    Duration next_wake_ = Duration::max();
+    Scheduler scheduler_{*this};
+};
+
+}  // namespace sheepfold::sim
