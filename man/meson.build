@@ -1,1 +1,1 @@
-install_man('collie.8')
+install_man('collie.8', 'sheep.8')
