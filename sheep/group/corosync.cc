@@ -36,6 +36,7 @@ public:
     Task<Result<>> join(Announcement self, Observer observer) override {
         INVARIANT(!wakeups_);
         const auto group = shared_from_this();
+        own_address_ = self.address;
         reporter_ = Reporter(self, std::move(observer));
         Result<> joined = start_link(self);
         if (joined) joined = co_await first_view();
@@ -127,16 +128,29 @@ private:
         return !settles_at_;
     }
 
-    /// Takes in whoever can be understood. Fails if a member runs another version.
+    [[nodiscard]] Result<Greeting> understand(std::string_view bytes, bool on_this_host) const {
+        auto greeting = decode_greeting(bytes);
+        if (!greeting || on_this_host) return greeting;
+        const Address& address = greeting->announcement.address;
+        if (!address.is_loopback() && !own_address_.is_loopback()) return greeting;
+        return fail(
+            Code::invalid,
+            "it is at {} on another host and this sheep is at {}, so one cannot reach the other; give "
+            "each sheep its host's address with -y (--myaddr)",
+            to_string(address), to_string(own_address_));
+    }
+
+    /// Takes in whoever can be understood. Fails if a member is a sheep that this one cannot work with.
     Result<> adopt(const CpgView& view) {
         Result<> outcome;
         const std::set<CpgMember> logged = std::exchange(strangers_, {});
         members_.clear();
         for (const auto& [member, bytes] : view.members) {
             if (!bytes) continue;
-            if (const auto greeting = decode_greeting(*bytes)) {
+            const bool on_this_host = member.host == view.own_host;
+            if (const auto greeting = understand(*bytes, on_this_host)) {
                 members_.push_back(greeting->announcement);
-                if (member.host == view.own_host && !buried_.contains(greeting->announcement.start)) {
+                if (on_this_host && !buried_.contains(greeting->announcement.start)) {
                     neighbours_.add(*greeting, *wakeups_);
                 }
             } else {
@@ -163,6 +177,7 @@ private:
 
     EventLoop& loop_;
     std::string name_;
+    Address own_address_;
     std::shared_ptr<Wakeups> wakeups_;
     /// Null once this sheep has left.
     std::unique_ptr<CpgLink> link_;
@@ -172,7 +187,7 @@ private:
 
     /// As of the last settled view.
     std::vector<Announcement> members_;
-    /// Members whose announcements make no sense.
+    /// Members that cannot be understood or reached.
     std::set<CpgMember> strangers_;
     ProcessWatch neighbours_;
     /// Proven dead, though Corosync may list them still.

@@ -6,8 +6,18 @@ import warnings
 import pytest
 
 from corosync_hosts import Hosts
+from hosted_cluster import HostedCluster
 from namespaces import Unavailable
 from probes import Probe
+
+CLUSTER = pytest.StashKey[HostedCluster]()
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_makereport(item):
+    report = (yield).get_result()
+    if report.failed and CLUSTER in item.stash:
+        report.sections.append(("sheep logs", item.stash[CLUSTER].logs()))
 
 
 @pytest.fixture
@@ -25,6 +35,19 @@ def make_hosts(tmp_path):
                 pytest.fail(message)
             warnings.warn(message)
             pytest.skip(message)
+
+        yield make
+
+
+@pytest.fixture
+def hosted_cluster(request, make_hosts, tmp_path):
+    """`hosted_cluster(3)` gives three hosts with a sheep each, not started yet."""
+    with contextlib.ExitStack() as cleanup:
+
+        def make(count):
+            cluster = cleanup.enter_context(HostedCluster(make_hosts(count), tmp_path / "sheep"))
+            request.node.stash[CLUSTER] = cluster
+            return cluster
 
         yield make
 

@@ -11,20 +11,17 @@ Each host has its own network, /run and /dev/shm. The other files and the pids a
 
 import contextlib
 import itertools
-import os
 import re
 import shutil
 import signal
 import subprocess
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
+from harness import PATIENCE_SECONDS, ROOT
 from namespaces import SEARCH_PATH, Namespace, Unavailable
 
-ROOT = Path(__file__).resolve().parents[2]
-BUILD = Path(os.environ.get("SHEEPFOLD_BUILD") or ROOT / "build").resolve()
-PATIENCE_SECONDS = 60
 PROGRAMS = ("corosync", "corosync-cmapctl", "corosync-keygen", "ip", "nft", "nsenter", "unshare")
 
 
@@ -37,12 +34,13 @@ def wait_until(condition: Callable[[], object], describe: Callable[[], str]) -> 
 
 
 class Host(Namespace):
+    corosync: subprocess.Popen[bytes]
+
     def __init__(self, number: int, switch: Namespace, config: Path) -> None:
         super().__init__()
         self.number = number
         self.address = f"10.77.0.{number}"
         self.log = config.with_name(f"corosync{number}.log")
-        self.corosync: subprocess.Popen | None = None
         self._switch = switch
         self._port = f"port{number}"
         self._config = config
@@ -152,10 +150,10 @@ class Hosts:
             lambda: f"expected the ring {numbers}, but have { {host: host.ring() for host in side} }",
         )
 
-    def partition(self, *sides: Iterable[Host]) -> None:
+    def partition(self, *sides: Sequence[Host]) -> None:
         """Cuts every link between two of the sides. Cuts add up until `heal`."""
-        for one, other in itertools.combinations(map(list, sides), 2):
-            self._cuts.update(map(frozenset, itertools.product(one, other)))
+        for one, other in itertools.combinations(sides, 2):
+            self._cuts.update(frozenset(pair) for pair in itertools.product(one, other))
         self._apply_cuts()
 
     def cut_link(self, one: Host, other: Host) -> None:

@@ -11,6 +11,7 @@ import signal
 import subprocess
 import sys
 from pathlib import Path
+from typing import Any
 
 # Debian keeps ip, nft and corosync off an ordinary user's PATH.
 SEARCH_PATH = os.environ.get("PATH", os.defpath) + ":/usr/sbin:/sbin"
@@ -53,25 +54,26 @@ class Namespace:
             text=True,
             start_new_session=True,
         )
+        assert self._keeper.stdout
         answer = self._keeper.stdout.readline()
         if answer != "ready\n":
             raise Unavailable((answer + self._keeper.communicate()[0]).strip())
         self.pid = self._keeper.pid
-        self._children: list[subprocess.Popen] = []
+        self._children: list[subprocess.Popen[bytes]] = []
 
     def command(self, *argv: object) -> list[str]:
         """A command line that runs `argv` inside, under the pid that it is started with."""
         enter = ["nsenter", f"--target={self.pid}", "--net", "--mount"]
         return [*enter, "env", f"--chdir={Path.cwd()}", f"PATH={SEARCH_PATH}", *map(str, argv)]
 
-    def run(self, *argv: object, check: bool = True, **options) -> subprocess.CompletedProcess:
+    def run(self, *argv: object, check: bool = True, **options: Any) -> subprocess.CompletedProcess[str]:
         options = {"capture_output": True, "text": True, "timeout": 60, **options}
         result = subprocess.run(self.command(*argv), check=False, **options)
         if check and result.returncode != 0:
             raise RuntimeError(f"{argv} exited with {result.returncode}: {result.stderr}")
         return result
 
-    def spawn(self, *argv: object, **options) -> subprocess.Popen:
+    def spawn(self, *argv: object, **options: Any) -> subprocess.Popen[bytes]:
         self._children.append(subprocess.Popen(self.command(*argv), **options))
         return self._children[-1]
 

@@ -7,17 +7,20 @@ import subprocess
 import threading
 from collections.abc import Sequence
 from pathlib import Path
+from typing import IO, Any
 
-from corosync_hosts import BUILD, PATIENCE_SECONDS, wait_until
+from corosync_hosts import wait_until
+from harness import BUILD, PATIENCE_SECONDS
 
 PROGRAM = BUILD / "tests/unit/group/group_probe"
+Report = dict[str, Any]
 
 
 class Probe:
     def __init__(self, number: int, cluster: str, prefix: Sequence[str], log: Path) -> None:
         self.number = number
         self.log = log
-        self._lines: list[dict | str] = []
+        self._lines: list[Report | str] = []
         # Run through a descriptor, since `prefix` may change the user or hide the build folder.
         with PROGRAM.open("rb") as program, log.open("w") as errors:
             self.process = subprocess.Popen(
@@ -27,11 +30,13 @@ class Probe:
                 stdout=subprocess.PIPE,
                 stderr=errors,
             )
-        self._reader = threading.Thread(target=self._read, daemon=True)
+        assert self.process.stdin
+        self._input = self.process.stdin
+        self._reader = threading.Thread(target=self._read, args=[self.process.stdout], daemon=True)
         self._reader.start()
 
-    def _read(self) -> None:
-        with self.process.stdout as output:
+    def _read(self, output: IO[bytes]) -> None:
+        with output:
             for line in output:
                 self._lines.append(json.loads(line))
 
@@ -39,7 +44,7 @@ class Probe:
         return f"probe {self.number} (exit {self.process.poll()}): {self._lines} {self.log.read_text()}"
 
     @property
-    def reports(self) -> list[dict]:
+    def reports(self) -> list[Report]:
         return [line for line in self._lines if isinstance(line, dict)]
 
     @property
@@ -72,12 +77,12 @@ class Probe:
         wait_until(lambda: words in self.log.read_text(), lambda: f"expected {words!r} from {self}")
 
     def leave(self) -> None:
-        self.process.stdin.write(b"\n")
-        self.process.stdin.flush()
+        self._input.write(b"\n")
+        self._input.flush()
         wait_until(lambda: "left" in self._lines, self.__repr__)
 
     def exit(self) -> None:
-        self.process.stdin.close()
+        self._input.close()
         assert self.process.wait(PATIENCE_SECONDS) == 0, self
         self._reader.join()
 
@@ -90,7 +95,7 @@ class Probe:
     def kill(self) -> None:
         self.process.kill()
         self.process.wait()
-        self.process.stdin.close()
+        self._input.close()
         self._reader.join()
 
     def count_descriptors(self) -> int:
@@ -100,7 +105,7 @@ class Probe:
         wait_until(lambda: self.count_descriptors() <= most, lambda: f"{self.count_descriptors()} > {most}")
 
 
-def stop(process: subprocess.Popen) -> None:
+def stop(process: subprocess.Popen[bytes]) -> None:
     process.send_signal(signal.SIGSTOP)
     os.waitid(os.P_PID, process.pid, os.WSTOPPED)
 

@@ -8,6 +8,8 @@ import pytest
 
 from probes import see_each_other, stop
 
+# The one probe that announces a loopback address.
+ON_LOOPBACK = 65535
 # Joins the default group with libcpg alone, and answers each change of members with the bytes in argv[1].
 STRANGER = """
 import ctypes as c, sys
@@ -174,6 +176,15 @@ def test_joining_as_another_user_says_what_to_allow(make_hosts, start):
     (host,) = make_hosts(1)
     as_nobody = ("setpriv", "--reuid=65534", "--regid=65534", "--clear-groups")
     assert "uid: 65534" in start(host, *as_nobody).refusal()
+
+
+def test_a_loopback_address_is_refused_across_hosts_whoever_comes_first(make_hosts, start, start_probe):
+    a, b = make_hosts(2)
+    member = start(a).joined()
+    assert "--myaddr" in start_probe("corosync", b.command(), number=ON_LOOPBACK).refusal()
+    neighbour = start_probe("corosync", a.command(), number=ON_LOOPBACK).joined()
+    assert "--myaddr" in start(b).refusal()
+    see_each_other(member, neighbour)
 
 
 def start_stranger(host, message):

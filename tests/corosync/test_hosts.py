@@ -4,9 +4,8 @@ import os
 import select
 import subprocess
 import sys
-from pathlib import Path
 
-from corosync_hosts import PATIENCE_SECONDS
+from harness import PATIENCE_SECONDS
 
 DOOMED_RUN = """
 import sys, pathlib, corosync_hosts
@@ -21,7 +20,7 @@ def test_nothing_outlives_a_run_that_is_killed(make_hosts, tmp_path):
     make_hosts(1)  # Skips where there can be none.
     with subprocess.Popen(
         [sys.executable, "-c", DOOMED_RUN, tmp_path / "doomed"],
-        cwd=Path(__file__).parent,
+        env={**os.environ, "PYTHONPATH": os.pathsep.join(sys.path)},
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
     ) as run:

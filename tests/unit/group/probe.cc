@@ -21,11 +21,13 @@ void say(std::string_view line) {
     std::fflush(stdout);
 }
 
-/// Every field follows from the id, so a receiver can tell that all of them arrived.
+/// Every field follows from the id, so a receiver can tell that all of them arrived. Nobody dials the
+/// address.
 Announcement announcement_of(std::uint64_t id) {
+    const char* host = id == UINT16_MAX ? "127.0.0.1" : "192.0.2.1";
     return {.node = NodeId({.high = id, .low = ~id}),
             .start = StartId(id),
-            .address = Address::loopback(static_cast<std::uint16_t>(id)),
+            .address = Address::resolve(host, static_cast<std::uint16_t>(id)).value(),
             .started = WallTime(std::chrono::seconds(id))};
 }
 
