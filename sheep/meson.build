@@ -6,12 +6,17 @@ core_sources = files('base/log.cc')
 host_sources = []
 host_dependencies = []
 
+subdir('admin')
 subdir('catalog')
 subdir('daemon')
+subdir('gateway')
 subdir('group')
 subdir('membership')
 subdir('nbd')
+subdir('net')
+subdir('node')
 subdir('proto')
+subdir('replica')
 subdir('store')
 
 core_dependencies = [common, admin_messages, peer_messages]
@@ -24,3 +29,5 @@ host = declare_dependency(
   link_with: static_library('host', host_sources, cpp_args: version_flag, dependencies: [core, host_dependencies]),
   dependencies: core,
 )
+
+executable('sheep', 'main.cc', dependencies: host, install: true)

@@ -9,4 +9,8 @@ std::string to_string(const Uuid& uuid) {
                        uuid.high & 0xffffU, uuid.low >> 48U, uuid.low & 0xffff'ffff'ffffULL);
 }
 
+std::string to_string(const ObjectId& object) {
+    return fmt::format("object {} of layer {}", object.index, object.layer.value);
+}
+
 }  // namespace sheepfold

@@ -26,9 +26,11 @@ struct Writer {
     }
 };
 
+// NOLINTBEGIN(readability-identifier-naming): they are called like functions.
 inline constexpr Writer<Level::debug> debug;
 inline constexpr Writer<Level::info> info;
 inline constexpr Writer<Level::warning> warning;
 inline constexpr Writer<Level::error> error;
+// NOLINTEND(readability-identifier-naming)
 
 }  // namespace sheepfold::log

@@ -2,36 +2,61 @@
 
 #include <cstdint>
 #include <map>
+#include <memory>
 #include <set>
 #include <string>
-#include <variant>
+#include <vector>
 
+#include "catalog/change.h"
 #include "sheepfold/base/error.h"
 #include "sheepfold/cluster/placement.h"
 #include "sheepfold/cluster/settings.h"
 
 namespace sheepfold::catalog {
 
-/// The run of a node whose gateway last took a VDI. It counts only while that run is a member.
-struct Owner {
-    NodeId node;
-    StartId start;
+/// Holds the blocks that were written while it was a VDI's newest. A read of any other falls through.
+struct Layer {
+    /// Background work that changes where blocks are, and never what a read returns. The numbers are stored.
+    enum class Work : std::uint8_t {
+        none = 0,
+        /// Its blocks move down into its parent, which nothing else reads, and which then takes its place.
+        sinking = 1,
+        /// It takes a copy of all that it inherits, and then loses its parent.
+        filling = 2,
+    };
 
-    static Owner of(const Member& member) { return {.node = member.id, .start = member.start}; }
-    bool operator==(const Owner&) const = default;
+    LayerId id;
+    LayerId parent;
+    /// Layers of one family with equal copies keep the same part of a disk in the same shard.
+    VdiId family;
+    std::uint8_t copies = 0;
+    Work work = Work::none;
+
+    [[nodiscard]] ObjectId object(std::uint32_t index, std::uint16_t buckets) const {
+        return {.shard = shard_of(family, index, copies, buckets), .layer = id, .index = index};
+    }
+    bool operator==(const Layer&) const = default;
 };
 
+using Attributes = std::map<std::string, std::string>;
+
+/// A writable disk or, with a tag, a snapshot of one.
 struct Vdi {
     VdiId id;
     std::string name;
+    std::string tag;
     std::uint64_t size = 0;
     std::uint8_t copies = 0;
-    /// The writable layer.
+    /// Its newest layer.
     LayerId layer;
     WallTime created;
     Owner owner;
     Tenure tenure;
+    /// Null for none. Shared, since each change copies the catalog.
+    std::shared_ptr<const Attributes> attributes;
 
+    [[nodiscard]] bool is_snapshot() const { return !tag.empty(); }
+    [[nodiscard]] std::string full_name() const { return is_snapshot() ? name + '@' + tag : name; }
     /// Null if ownership has lapsed.
     [[nodiscard]] const Member* owner_in(const EpochRecord& record) const {
         const Member* member = record.member(owner.node);
@@ -39,54 +64,20 @@ struct Vdi {
     }
 };
 
-struct CreateVdi {
-    std::string name;
-    std::uint64_t size = 0;
-    /// 0 for the cluster's default.
-    unsigned copies = 0;
-    WallTime time;
-};
+/// The data that peering no longer waits for.
+struct Losses {
+    /// The last lost incarnation of each node.
+    std::map<NodeId, Incarnation> runs;
 
-struct DeleteVdi {
-    std::string name;
-};
-
-/// Fails with Code::retry unless the VDI is still in tenure `from`.
-struct SetOwner {
-    VdiId vdi;
-    Tenure from;
-    Owner owner;
-};
-
-struct Set {
-    std::string key;
-    std::uint64_t value = 0;
-};
-
-struct DeclareLost {
-    NodeId node;
-};
-
-/// `format` on a formatted cluster.
-struct Erase {
-    unsigned copies = 0;
-    unsigned min_copies = 0;
-};
-
-using Action = std::variant<CreateVdi, DeleteVdi, SetOwner, Set, DeclareLost, Erase>;
-
-/// A node makes one request at a time, so its last one tells whether any has been applied.
-struct RequestNumber {
-    Incarnation incarnation;
-    std::uint64_t serial = 0;
-
-    auto operator<=>(const RequestNumber&) const = default;
-};
-
-struct Change {
-    NodeId origin;
-    RequestNumber number;
-    Action action;
+    [[nodiscard]] bool covers(const Member& run) const {
+        const auto found = runs.find(run.id);
+        return found != runs.end() && run.incarnation <= found->second;
+    }
+    /// Whether the node is lost for good.
+    [[nodiscard]] bool contains(NodeId node) const {
+        return covers({.id = node, .incarnation = kEveryIncarnation});
+    }
+    bool operator==(const Losses&) const = default;
 };
 
 /// The small state that every member holds.
@@ -98,18 +89,23 @@ struct Catalog {
     /// By number of copies: the classes of shards that exist.
     std::map<std::uint8_t, Redundancy> redundancies;
     std::map<VdiId, Vdi> vdis;
+    /// By full name.
     std::map<std::string, VdiId> names;
-    std::set<LayerId> layers;
+    std::map<LayerId, Layer> layers;
     std::map<std::string, std::uint64_t, std::less<>> settings;
-    /// Nodes that peering no longer waits for.
-    std::set<NodeId> lost;
+    Losses lost;
+    std::set<NodeId> drained;
     std::map<NodeId, RequestNumber> last_requests;
 
     /// The catalog of epoch 1.
     static Result<Catalog> format(unsigned copies, unsigned min_copies);
 
     [[nodiscard]] const Vdi* find(VdiId id) const;
-    [[nodiscard]] Result<const Vdi*> find(const std::string& name) const;
+    [[nodiscard]] Result<const Vdi*> find(const std::string& full_name) const;
+    /// The snapshots that go by a name, in the order of their tags.
+    [[nodiscard]] std::vector<const Vdi*> snapshots_of(const std::string& name) const;
+    /// From `top` down to the layer without a parent.
+    [[nodiscard]] std::vector<Layer> chain(LayerId top) const;
     /// False for a layer that is newer than this catalog.
     [[nodiscard]] bool is_deleted(LayerId layer) const {
         return layer.value < next_id && !layers.contains(layer);

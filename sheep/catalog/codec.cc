@@ -32,74 +32,128 @@ RequestNumber number_from(const pb::RequestId& id) {
 void put(const Vdi& vdi, pb::Vdi& out) {
     out.set_id(vdi.id.value);
     out.set_name(vdi.name);
+    out.set_tag(vdi.tag);
     out.set_size(vdi.size);
     out.set_copies(vdi.copies);
     out.set_layer(vdi.layer.value);
     out.set_created_microseconds(vdi.created.time_since_epoch().count());
     put(vdi.owner, *out.mutable_owner());
     out.set_tenure(vdi.tenure.value);
+    if (!vdi.attributes) return;
+    for (const auto& [key, value] : *vdi.attributes) {
+        pb::Attribute& attribute = *out.add_attributes();
+        attribute.set_key(key);
+        attribute.set_value(value);
+    }
 }
 
 Vdi vdi_from(const pb::Vdi& vdi) {
+    Attributes attributes;
+    for (const pb::Attribute& attribute : vdi.attributes()) attributes[attribute.key()] = attribute.value();
     return {.id = VdiId(vdi.id()),
             .name = vdi.name(),
+            .tag = vdi.tag(),
             .size = vdi.size(),
             .copies = static_cast<std::uint8_t>(vdi.copies()),
             .layer = LayerId(vdi.layer()),
             .created = WallTime(WallTime::duration(vdi.created_microseconds())),
             .owner = owner_from(vdi.owner()),
-            .tenure = Tenure(vdi.tenure())};
+            .tenure = Tenure(vdi.tenure()),
+            .attributes = attributes.empty() ? nullptr : std::make_shared<Attributes>(std::move(attributes))};
 }
 
-void put(const CreateVdi& create, pb::Change& out) {
-    put(Vdi{.name = create.name, .size = create.size, .created = create.time}, *out.mutable_create());
-    out.mutable_create()->set_copies(create.copies);
+void put(const Layer& layer, pb::Layer& out) {
+    out.set_id(layer.id.value);
+    out.set_parent(layer.parent.value);
+    out.set_family(layer.family.value);
+    out.set_copies(layer.copies);
+    out.set_work(static_cast<std::uint32_t>(layer.work));
 }
 
-void put(const DeleteVdi& remove, pb::Change& out) {
-    out.set_remove(remove.name);
-}
-
-void put(const SetOwner& change, pb::Change& out) {
-    out.mutable_set_owner()->set_vdi(change.vdi.value);
-    out.mutable_set_owner()->set_from_tenure(change.from.value);
-    put(change.owner, *out.mutable_set_owner()->mutable_owner());
-}
-
-void put(const Set& set, pb::Change& out) {
-    out.mutable_set()->set_key(set.key);
-    out.mutable_set()->set_value(set.value);
-}
-
-void put(const DeclareLost& declare, pb::Change& out) {
-    *out.mutable_declare_lost() = to_proto(declare.node);
-}
-
-void put(const Erase& erase, pb::Change& out) {
-    out.mutable_erase()->set_copies(erase.copies);
-    out.mutable_erase()->set_min_copies(erase.min_copies);
-}
-
-Result<Action> action_from(const pb::Change& change) {
-    switch (change.action_case()) {
-        case pb::Change::kCreate: {
-            const Vdi vdi = vdi_from(change.create());
-            return CreateVdi{
-                .name = vdi.name, .size = vdi.size, .copies = change.create().copies(), .time = vdi.created};
+/// False if a layer is malformed, or some chain never ends.
+bool load_layers(const pb::Catalog& in, Catalog& catalog) {
+    for (const pb::Layer& entry : in.layers()) {
+        const Layer layer{.id = LayerId(entry.id()),
+                          .parent = LayerId(entry.parent()),
+                          .family = VdiId(entry.family()),
+                          .copies = static_cast<std::uint8_t>(entry.copies()),
+                          .work = static_cast<Layer::Work>(entry.work())};
+        if (!layer.id || !catalog.redundancies.contains(layer.copies) || layer.work > Layer::Work::filling ||
+            (layer.work != Layer::Work::none && !layer.parent)) {
+            return false;
         }
-        case pb::Change::kRemove: return DeleteVdi{.name = change.remove()};
-        case pb::Change::kSetOwner:
-            return SetOwner{.vdi = VdiId(change.set_owner().vdi()),
-                            .from = Tenure(change.set_owner().from_tenure()),
-                            .owner = owner_from(change.set_owner().owner())};
-        case pb::Change::kSet: return Set{.key = change.set().key(), .value = change.set().value()};
-        case pb::Change::kDeclareLost: return DeclareLost{.node = NodeId(from_proto(change.declare_lost()))};
-        case pb::Change::kErase:
-            return Erase{.copies = change.erase().copies(), .min_copies = change.erase().min_copies()};
-        case pb::Change::ACTION_NOT_SET: break;
+        catalog.layers[layer.id] = layer;
     }
-    return fail(Code::corrupt, "unknown kind of catalog change");
+    std::set<LayerId> grounded{LayerId()};
+    for (const auto& [id, layer] : catalog.layers) {
+        std::set<LayerId> path;
+        for (LayerId at = id; !grounded.contains(at); at = catalog.layers.at(at).parent) {
+            if (!catalog.layers.contains(at) || !path.insert(at).second) return false;
+        }
+        grounded.merge(path);
+    }
+    return true;
 }
+
+/// Fields of one name travel alike in every kind of action.
+template <typename Fields>
+void put_action(const Fields& in, pb::Change& out) {
+    if constexpr (requires { in.name; }) out.set_name(in.name);
+    if constexpr (requires { in.tag; }) out.set_tag(in.tag);
+    if constexpr (requires { in.snapshot; }) out.set_snapshot(in.snapshot);
+    if constexpr (requires { in.size; }) out.set_size(in.size);
+    if constexpr (requires { in.copies; }) out.set_copies(in.copies);
+    if constexpr (requires { in.min_copies; }) out.set_min_copies(in.min_copies);
+    if constexpr (requires { in.time; }) out.set_microseconds(in.time.time_since_epoch().count());
+    if constexpr (requires { in.owner; }) put(in.owner, *out.mutable_owner());
+    if constexpr (requires { in.layer; }) out.set_layer(in.layer.value);
+    if constexpr (requires { in.node; }) *out.mutable_node() = to_proto(in.node);
+    if constexpr (requires { in.key; }) out.set_key(in.key);
+    if constexpr (requires { in.exclusive; }) out.set_exclusive(in.exclusive);
+    if constexpr (requires { in.sank; }) out.set_sank(in.sank);
+    if constexpr (requires { in.up_to; }) out.set_incarnation(in.up_to.value);
+    if constexpr (requires { in.cancel; }) out.set_cancel(in.cancel);
+    if constexpr (std::is_same_v<Fields, Set>) out.set_number_value(in.value);
+    if constexpr (std::is_same_v<Fields, SetAttribute>) {
+        if (in.value) out.set_text_value(*in.value);
+    }
+    if constexpr (requires { in.claim; }) *out.mutable_claim() = catalog::to_proto(in.claim);
+}
+
+template <typename Fields>
+Action action_from(const pb::Change& in) {
+    Fields out;
+    if constexpr (requires { out.name; }) out.name = in.name();
+    if constexpr (requires { out.tag; }) out.tag = in.tag();
+    if constexpr (requires { out.snapshot; }) out.snapshot = in.snapshot();
+    if constexpr (requires { out.size; }) out.size = in.size();
+    if constexpr (requires { out.copies; }) out.copies = in.copies();
+    if constexpr (requires { out.min_copies; }) out.min_copies = in.min_copies();
+    if constexpr (requires { out.time; }) out.time = WallTime(WallTime::duration(in.microseconds()));
+    if constexpr (requires { out.owner; }) out.owner = owner_from(in.owner());
+    if constexpr (requires { out.layer; }) out.layer = LayerId(in.layer());
+    if constexpr (requires { out.node; }) out.node = NodeId(from_proto(in.node()));
+    if constexpr (requires { out.key; }) out.key = in.key();
+    if constexpr (requires { out.exclusive; }) out.exclusive = in.exclusive();
+    if constexpr (requires { out.sank; }) out.sank = in.sank();
+    if constexpr (requires { out.up_to; }) out.up_to = Incarnation(in.incarnation());
+    if constexpr (requires { out.cancel; }) out.cancel = in.cancel();
+    if constexpr (std::is_same_v<Fields, Set>) out.value = in.number_value();
+    if constexpr (std::is_same_v<Fields, SetAttribute>) {
+        if (in.has_text_value()) out.value = in.text_value();
+    }
+    if constexpr (requires { out.claim; }) out.claim = catalog::from_proto(in.claim());
+    return out;
+}
+
+template <typename... Kinds>
+constexpr auto readers_for(std::type_identity<std::variant<Kinds...>> /*kinds*/) {
+    return std::array{action_from<Kinds>...};
+}
+
+/// A kind's number is its position in Action.
+constexpr auto kReaders = readers_for(std::type_identity<Action>());
+static_assert(kReaders.size() == pb::Change::Kind_ARRAYSIZE);
 
 }  // namespace
 
@@ -116,12 +170,18 @@ std::string encode(const Catalog& catalog) {
         entry.set_since(redundancy.since.value);
     }
     for (const auto& [id, vdi] : catalog.vdis) put(vdi, *out.add_vdis());
+    for (const auto& [id, layer] : catalog.layers) put(layer, *out.add_layers());
+    for (const NodeId node : catalog.drained) *out.add_drained() = to_proto(node);
     for (const auto& [key, value] : catalog.settings) {
         pb::Setting& entry = *out.add_settings();
         entry.set_key(key);
         entry.set_value(value);
     }
-    for (const NodeId node : catalog.lost) *out.add_lost() = to_proto(node);
+    for (const auto& [node, up_to] : catalog.lost.runs) {
+        pb::Loss& loss = *out.add_lost();
+        *loss.mutable_node() = to_proto(node);
+        loss.set_up_to(up_to.value);
+    }
     for (const auto& [node, number] : catalog.last_requests) put(node, number, *out.add_last_requests());
     return out.SerializeAsString();
 }
@@ -146,36 +206,52 @@ Result<Catalog> decode_catalog(const std::string& bytes) {
                                         .min_copies = static_cast<std::uint8_t>(entry.min_copies()),
                                         .since = Epoch(entry.since())};
     }
-    if (!catalog.redundancies.contains(catalog.default_copies)) return malformed();
+    if (!catalog.redundancies.contains(catalog.default_copies) || !load_layers(*in, catalog))
+        return malformed();
     for (const pb::Vdi& entry : in->vdis()) {
         Vdi vdi = vdi_from(entry);
         if (!catalog.redundancies.contains(vdi.copies) || vdi.size > kMaxVdiBytes ||
-            catalog.vdis.contains(vdi.id)) {
+            catalog.vdis.contains(vdi.id) || !catalog.layers.contains(vdi.layer)) {
             return malformed();
         }
         catalog.insert(std::move(vdi));
     }
     for (const pb::Setting& entry : in->settings()) catalog.settings[entry.key()] = entry.value();
-    for (const pb::Uuid& node : in->lost()) catalog.lost.emplace(from_proto(node));
+    for (const pb::Loss& loss : in->lost())
+        catalog.lost.runs[NodeId(from_proto(loss.node()))] = Incarnation(loss.up_to());
+    for (const pb::Uuid& node : in->drained()) catalog.drained.emplace(from_proto(node));
     for (const pb::RequestId& id : in->last_requests()) {
         catalog.last_requests[NodeId(from_proto(id.node()))] = number_from(id);
     }
     return catalog;
 }
 
+pb::Claim to_proto(const Claim& claim) {
+    pb::Claim out;
+    out.set_vdi(claim.vdi.value);
+    out.set_tenure(claim.tenure.value);
+    out.set_epoch(claim.epoch.value);
+    return out;
+}
+
+Claim from_proto(const pb::Claim& claim) {
+    return {.vdi = VdiId(claim.vdi()), .tenure = Tenure(claim.tenure()), .epoch = Epoch(claim.epoch())};
+}
+
 pb::Change to_proto(const Change& change) {
     pb::Change out;
     put(change.origin, change.number, *out.mutable_id());
-    std::visit([&out](const auto& action) { put(action, out); }, change.action);
+    out.set_kind(static_cast<pb::Change::Kind>(change.action.index()));
+    std::visit([&out](const auto& action) { put_action(action, out); }, change.action);
     return out;
 }
 
 Result<Change> from_proto(const pb::Change& change) {
-    auto action = action_from(change);
-    if (!action) return pass_on(action);
+    if (!pb::Change::Kind_IsValid(change.kind()))
+        return fail(Code::corrupt, "unknown kind of catalog change");
     return Change{.origin = NodeId(from_proto(change.id().node())),
                   .number = number_from(change.id()),
-                  .action = std::move(*action)};
+                  .action = kReaders.at(change.kind())(change)};
 }
 
 }  // namespace sheepfold::catalog

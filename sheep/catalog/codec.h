@@ -12,6 +12,9 @@ inline constexpr std::uint32_t kCatalogVersion = 1;
 std::string encode(const Catalog& catalog);
 Result<Catalog> decode_catalog(const std::string& bytes);
 
+pb::Claim to_proto(const Claim& claim);
+Claim from_proto(const pb::Claim& claim);
+
 pb::Change to_proto(const Change& change);
 Result<Change> from_proto(const pb::Change& change);
 

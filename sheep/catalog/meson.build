@@ -1,1 +1,8 @@
-core_sources += files('catalog.cc', 'codec.cc', 'replicator.cc')
+core_sources += files(
+  'catalog.cc',
+  'cluster_actions.cc',
+  'codec.cc',
+  'layers.cc',
+  'replicator.cc',
+  'vdi_actions.cc',
+)

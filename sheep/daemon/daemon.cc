@@ -120,6 +120,7 @@ private:
                           {.address = options_.advertised,
                            .zone = options_.zone,
                            .capacity = capacity,
+                           .memory_capacity = options_.disk_space.value_or(NodeConfig().memory_capacity),
                            .gateway = options_.gateway});
         return {};
     }

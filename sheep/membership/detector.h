@@ -7,15 +7,11 @@
 
 #include "group/group.h"
 #include "membership/report.h"
+#include "net/destination.h"
 
 namespace sheepfold::membership {
 
-struct Destination {
-    NodeId node;
-    Address address;
-
-    auto operator<=>(const Destination&) const = default;
-};
+using net::Destination;
 
 /// The failure detector. A peer is trusted while it echoes our beats, which shows that its data thread runs
 /// and that both directions work. A mistake here costs time, never safety. Does no I/O.

@@ -2,17 +2,33 @@
 
 namespace sheepfold::membership {
 
-Result<> EpochLog::append(RecordPointer record) {
-    const bool follows = record->number == epoch().next() && record->previous_hash == hash() &&
-                         (empty() ? record->serving : record->charter == latest().charter);
-    if (!follows) {
-        return fail(Code::corrupt, "epoch record {} does not follow record {}", record->number.value,
-                    epoch().value);
+Result<> EpochLog::check_successors(std::span<const RecordPointer> records) const {
+    const SealedRecord* previous = empty() ? nullptr : &latest();
+    for (const RecordPointer& record : records) {
+        const bool follows = previous == nullptr ? record->number == Epoch(1) && record->serving
+                                                 : record->number == previous->number.next() &&
+                                                       record->previous_hash == previous->hash &&
+                                                       record->charter == previous->charter;
+        if (!follows) {
+            return fail(Code::corrupt, "epoch record {} does not follow the one before it",
+                        record->number.value);
+        }
+        previous = record.get();
     }
+    return {};
+}
+
+Result<> EpochLog::append(RecordPointer record) {
+    if (auto follows = check_successors(std::span(&record, 1)); !follows) return follows;
     if (record->serving) electorate_ = Electorate(*record);
     for (const Member& member : record->members) last_runs_[member.id] = member;
     records_.push_back(std::move(record));
     return {};
+}
+
+bool EpochLog::has_run(const Member& run) const {
+    const auto found = last_runs_.find(run.id);
+    return found != last_runs_.end() && found->second.start == run.start;
 }
 
 }  // namespace sheepfold::membership

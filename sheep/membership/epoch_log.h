@@ -32,6 +32,9 @@ public:
     /// The latest run of each node that was ever a member.
     [[nodiscard]] const std::map<NodeId, Member>& last_runs() const { return last_runs_; }
 
+    [[nodiscard]] bool has_run(const Member& run) const;
+
+    [[nodiscard]] Result<> check_successors(std::span<const RecordPointer> records) const;
     /// Refuses a record that is not the successor of the latest.
     Result<> append(RecordPointer record);
 

@@ -164,6 +164,11 @@ Plan Situation::plan(bool everyone) const {
         --places;
         next.members.push_back(report->member);
     }
+    for (Member& member : next.members) {
+        const Report* report = detector.last_report(member.id);
+        if (report != nullptr && report->member.start == member.start) member.weight = report->member.weight;
+        if (catalog.drained.contains(member.id)) member.weight = 0;
+    }
     next.leave = leave_list(next.members);
     return next;
 }
@@ -175,7 +180,7 @@ std::vector<Member> Situation::leave_list(const std::vector<Member>& members) co
         const bool replaced = detector.trusted(node.id) == nullptr &&
                               std::ranges::find(members, node.address, &Member::address) != members.end();
         return find_member(members, node.id) != nullptr || replaced || catalog.lost.contains(node.id) ||
-               attendance.has_outstayed_grace(node.id, catalog);
+               catalog.drained.contains(node.id) || attendance.has_outstayed_grace(node.id, catalog);
     });
     return leave;
 }

@@ -36,6 +36,8 @@ struct NodeConfig {
     Zone zone;
     /// The most that the store may take, and its weight in placement.
     std::uint64_t capacity = 0;
+    /// The same, if the cluster turns out to be held in memory.
+    std::uint64_t memory_capacity = kGiB;
     /// Stores no objects.
     bool gateway = false;
     /// Hash buckets of a cluster that is formatted through this node.

@@ -1,4 +1,4 @@
-peer_protos = files('catalog.proto', 'common.proto', 'membership.proto')
+peer_protos = files('catalog.proto', 'common.proto', 'membership.proto', 'peering.proto')
 peer_sources = []
 peer_headers = []
 foreach proto : peer_protos

@@ -58,6 +58,20 @@ inline std::uint64_t block_checksum(const ObjectId& object, std::uint32_t block,
     return hash_bytes(as_text(contents)) ^ mix(mix(object.layer.value) + position);
 }
 
+/// A gateway's change to one object.
+struct Write {
+    ObjectId object;
+    BlockRange range;
+    Version follows;
+    /// Equal to `follows` when bad blocks are mended.
+    Version makes;
+    std::vector<std::uint64_t> checksums;
+    /// Empty for zero markers.
+    Buffer data;
+    /// Without data: makes the blocks absent, so that reads fall through again.
+    bool clears = false;
+};
+
 struct ObjectState {
     /// Of the blocks that are here.
     Version version;

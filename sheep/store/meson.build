@@ -3,6 +3,7 @@ core_sources += files(
   'checkpoint.cc',
   'index.cc',
   'journal.cc',
+  'memory.cc',
   'object_table.cc',
   'overlay.cc',
   'page.cc',

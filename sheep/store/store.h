@@ -17,18 +17,6 @@
 
 namespace sheepfold::store {
 
-/// A gateway's change to one object.
-struct Write {
-    ObjectId object;
-    BlockRange range;
-    Version follows;
-    /// Equal to `follows` when bad blocks are mended.
-    Version makes;
-    std::vector<std::uint64_t> checksums;
-    /// Empty for zero markers.
-    Buffer data;
-};
-
 /// One node's objects. Changes pass through the journal in the order of their calls, and become visible only
 /// once they are durable. The first failed write or sync ends the store for good.
 class Store {
@@ -66,6 +54,7 @@ public:
     Task<Result<std::vector<BlockInfo>>> describe(ObjectId object, BlockRange range);
 
     [[nodiscard]] const ObjectTable& table() const { return table_; }
+    [[nodiscard]] std::uint64_t capacity_bytes() const { return options_.capacity_bytes; }
     /// Overwritten and trimmed blocks count until the next checkpoint.
     [[nodiscard]] std::uint64_t used_bytes() const { return committed_blocks() * kBlockBytes; }
     /// Blocks that may still be written without touching the reserve.

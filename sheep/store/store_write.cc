@@ -39,11 +39,11 @@ Task<Result<>> Store::write(Write write) {
         }
         queued.ready = true;
     } else {
-        update.runs.push_back(
-            {.range = write.range,
-             .place = Place::at(data_blocks > 0 ? Place::Kind::journal : Place::Kind::zero, 0),
-             .checksums = std::move(write.checksums),
-             .data = std::move(write.data)});
+        const Place::Kind marker = write.clears ? Place::Kind::absent : Place::Kind::zero;
+        update.runs.push_back({.range = write.range,
+                               .place = Place::at(data_blocks > 0 ? Place::Kind::journal : marker, 0),
+                               .checksums = std::move(write.checksums),
+                               .data = std::move(write.data)});
         queued_inline_blocks_ += data_blocks;
     }
     auto outcome = co_await until_journalled(queued);

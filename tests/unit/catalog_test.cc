@@ -57,8 +57,8 @@ TEST(Catalog, GivesAVdiToOnlyOneOfTwoClaimants) {
     Catalog catalog = Catalog::format(1, 1).value();
     ASSERT_EQ(refusal(catalog, create("a")), kApplied);
     const Vdi vdi = *catalog.find("a").value();
-    EXPECT_EQ(refusal(catalog, SetOwner{vdi.id, vdi.tenure, {.start = StartId(1)}}), kApplied);
-    EXPECT_EQ(refusal(catalog, SetOwner{vdi.id, vdi.tenure, {.start = StartId(2)}}), Code::retry);
+    EXPECT_EQ(refusal(catalog, SetOwner{{vdi.id, vdi.tenure, Epoch(1)}, {.start = StartId(1)}}), kApplied);
+    EXPECT_EQ(refusal(catalog, SetOwner{{vdi.id, vdi.tenure, Epoch(1)}, {.start = StartId(2)}}), Code::retry);
     EXPECT_EQ(decode_catalog(encode(catalog))->find(vdi.id)->owner.start, StartId(1));
 }
 

@@ -100,7 +100,7 @@ private:
     void get_one(T& value) {
         const std::string_view bytes = raw(sizeof value);
         value = 0;
-        if (ok_) std::memcpy(&value, bytes.data(), sizeof value);
+        if (ok_) std::memcpy(&value, bytes.data(), bytes.size());
         if constexpr (std::endian::native == std::endian::little) value = std::byteswap(value);
     }
     template <typename Tag, typename T>

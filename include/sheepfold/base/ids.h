@@ -64,6 +64,9 @@ struct ObjectId {
     constexpr auto operator<=>(const ObjectId&) const = default;
 };
 
+/// For logs.
+std::string to_string(const ObjectId& object);
+
 /// A point in the history of an object or of the catalog. Equal versions mean equal contents.
 struct Version {
     Epoch epoch;

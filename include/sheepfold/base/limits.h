@@ -16,7 +16,12 @@ inline constexpr std::uint32_t kBlocksPerObject = 1024;
 inline constexpr std::uint64_t kObjectBytes = kBlockBytes * kBlocksPerObject;
 
 inline constexpr std::uint64_t kMaxVdiBytes = 4 * kPiB;
+/// Snapshots count too.
 inline constexpr std::size_t kMaxVdis = 100'000;
+/// Beneath one VDI.
+inline constexpr std::size_t kMaxSnapshots = 4096;
+inline constexpr std::uint64_t kMaxAttributeBytes = 64 * kKiB;
+inline constexpr std::uint64_t kMaxAllAttributesBytes = 16 * kMiB;
 inline constexpr std::size_t kMaxNameBytes = 255;
 inline constexpr unsigned kMaxCopies = 31;
 inline constexpr unsigned kMaxNodes = 128;

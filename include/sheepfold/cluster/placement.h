@@ -26,6 +26,8 @@ struct Holders {
     /// No node on the leave list has a place in this shard.
     bool complete = false;
 
+    /// Once these have a shard, older copies elsewhere may go.
+    [[nodiscard]] bool is_full_set() const { return complete && writable; }
     [[nodiscard]] bool contains(NodeId id) const {
         return std::ranges::find(nodes, id, &Member::id) != nodes.end();
     }

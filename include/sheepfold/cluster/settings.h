@@ -4,14 +4,19 @@
 #include <cstdint>
 #include <string_view>
 
+#include "sheepfold/base/limits.h"
+
 namespace sheepfold {
 
-/// A setting of the whole cluster, in seconds, as `collie cluster set` changes it.
+/// A setting of the whole cluster, as `collie cluster set` changes it.
 struct Setting {
+    enum class Unit : std::uint8_t { seconds, bytes_a_second, on_or_off };
+
     std::string_view key;
     std::uint64_t initial;
     std::uint64_t max;
     std::string_view meaning;
+    Unit unit = Unit::seconds;
 };
 
 inline constexpr std::uint64_t kSecondsPerYear = 365ULL * 24 * 3600;
@@ -23,7 +28,17 @@ inline constexpr Setting kLeaveGrace{"leave-grace", 600, kSecondsPerYear,
 inline constexpr Setting kUnstablePenalty{"unstable-penalty", 10, 3600,
                                           "the first hold-out of an unstable node; 0 turns it off"};
 
-inline constexpr std::array kSettings{kRecoveryGrace, kLeaveGrace, kUnstablePenalty};
+inline constexpr Setting kRecoveryRate{"recovery-rate", 0, kTiB,
+                                       "how fast each node copies; 0 yields to client I/O",
+                                       Setting::Unit::bytes_a_second};
+inline constexpr Setting kRecoveryEnabled{
+    "recovery", 1, 1, "whether missing copies are made in the background", Setting::Unit::on_or_off};
+inline constexpr Setting kScrubRate{"scrub-rate", 2 * kMiB, kTiB,
+                                    "how fast each node verifies its blocks; 0 turns it off",
+                                    Setting::Unit::bytes_a_second};
+
+inline constexpr std::array kSettings{kRecoveryGrace, kLeaveGrace,      kUnstablePenalty,
+                                      kRecoveryRate,  kRecoveryEnabled, kScrubRate};
 
 constexpr const Setting* find_setting(std::string_view key) {
     for (const Setting& setting : kSettings) {

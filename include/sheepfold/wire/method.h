@@ -24,6 +24,7 @@ enum class Method : std::uint16_t {
     purge = 0x0304,
     manifest = 0x0305,
     pull = 0x0306,
+    list_layers = 0x0307,
 
     // Between gateways.
     hand_over = 0x0400,

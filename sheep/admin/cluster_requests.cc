@@ -1,0 +1,121 @@
+#include "admin/requests.h"
+#include "admin/status.h"
+
+namespace sheepfold::admin {
+namespace {
+
+/// How long `cluster info` waits for a view change to end, so that it seldom shows one.
+constexpr Duration kViewChangePatience = 2s;
+constexpr Duration kFormatPatience = 10s;
+constexpr Duration kReplyTime = 20ms;
+
+Task<Result<>> erase_cluster(Context& context, const pb::Format& request) {
+    const std::optional<unsigned> max_bad = context.membership.log().latest().charter.max_bad;
+    if (max_bad != (request.has_max_bad() ? std::optional(request.max_bad()) : std::nullopt)) {
+        co_return fail(Code::failed,
+                       "a cluster keeps the --store and --max-bad of its first format; to change them, "
+                       "start its sheep on empty directories");
+    }
+    catalog::Action erase = catalog::Erase{.copies = request.copies(), .min_copies = request.min_copies()};
+    co_return co_await context.change(std::move(erase));
+}
+
+}  // namespace
+
+Task<> act_after_reply(Context& context, std::function<void(membership::Membership&)> event) {
+    co_await sleep_for(kReplyTime);
+    context.membership.act(event);
+}
+
+Task<wire::Reply> cluster_info(Context& context, const pb::Nothing& /*request*/) {
+    membership::Service& membership = context.membership;
+    const Instant deadline = now() + kViewChangePatience;
+    while (now() < deadline && is_in_passing(membership.state(), membership.has_lease())) {
+        co_await membership.stirred().wait_until(deadline);
+    }
+    co_return wire::to_message(describe_cluster(membership.state(), membership.has_lease()));
+}
+
+Task<wire::Reply> cluster_format(Context& context, const pb::Format& request) {
+    membership::Service& membership = context.membership;
+    const Instant deadline = now() + kFormatPatience;
+    if (membership.log().empty()) {
+        membership::FormatOrder order{
+            .charter = {.cluster = ClusterId(context.random.uuid()), .buckets = context.buckets},
+            .copies = request.copies(),
+            .min_copies = request.min_copies()};
+        if (request.has_max_bad()) order.charter.max_bad = request.max_bad();
+        if (auto done = co_await membership.format(order, deadline); !done) co_return pass_on(done);
+    } else if (!request.erase()) {
+        co_return fail(Code::exists, "the cluster is already formatted");
+    } else if (auto done = co_await erase_cluster(context, request); !done) {
+        co_return pass_on(done);
+    }
+
+    const auto has_begun = [&membership] {
+        const auto& classes = membership.view().catalog->redundancies;
+        return membership.has_lease() && classes.begin()->second.since <= membership.log().epoch();
+    };
+    while (!has_begun() && now() < deadline) co_await membership.stirred().wait_until(deadline);
+    const std::vector<Member>& members = membership.log().latest().members;
+    pb::Formatted formatted;
+    formatted.set_nodes(static_cast<std::uint32_t>(members.size()));
+    formatted.set_zones(static_cast<std::uint32_t>(count_zones(members)));
+    co_return wire::to_message(formatted);
+}
+
+Task<wire::Reply> cluster_shutdown(Context& context, const pb::Nothing& /*request*/) {
+    pb::Stopping stopping;
+    for (const membership::Report* report : context.membership.state().detector.all_trusted()) {
+        stopping.add_addresses(to_string(report->member.address));
+    }
+    spawn(act_after_reply(context, &membership::Membership::shut_down));
+    co_return wire::to_message(stopping);
+}
+
+Task<wire::Reply> cluster_settings(Context& context, const pb::Settings& request) {
+    for (const pb::Settings::Setting& setting : request.settings()) {
+        catalog::Action set = catalog::Set{.key = setting.key(), .value = setting.value()};
+        if (auto done = co_await context.change(std::move(set)); !done) co_return pass_on(done);
+    }
+    const auto catalog = co_await context.current_catalog();
+    if (!catalog) co_return pass_on(catalog);
+    pb::Settings settings;
+    for (const Setting& setting : kSettings) {
+        pb::Settings::Setting& entry = *settings.add_settings();
+        entry.set_key(std::string(setting.key));
+        entry.set_value((*catalog)->get(setting));
+    }
+    co_return wire::to_message(settings);
+}
+
+Task<wire::Reply> cluster_recover(Context& context, const pb::Recover& request) {
+    membership::Service& membership = context.membership;
+    if (membership.log().empty()) co_return fail(Code::unavailable, "the cluster is waiting for format");
+    const membership::Situation situation = membership.state().situation();
+    pb::Recovery recovery;
+    recovery.set_needed(!membership.has_lease() && situation.needs_crash_recovery());
+    if (!recovery.needed()) co_return wire::to_message(recovery);
+
+    recovery.set_forced(!situation.has_quorum());
+    for (const std::string& address : addresses_of(situation.absent_voters())) recovery.add_absent(address);
+    if (recovery.forced() && !request.force()) {
+        co_return fail(Code::unavailable,
+                       "there is no quorum: {}. Start those nodes, or give them up with --force",
+                       describe_status(membership.state(), false));
+    }
+    if (!situation.master()) co_return fail(Code::failed, "no node that is present has ever been a member");
+    if (request.dry_run()) co_return wire::to_message(recovery);
+
+    const Epoch before = membership.log().epoch();
+    membership.act([&](membership::Membership& protocols) { protocols.hurry(recovery.forced()); });
+    const Instant deadline = now() + kFormatPatience;
+    while (!membership.has_lease() && now() < deadline) co_await membership.stirred().wait_until(deadline);
+    if (membership.log().epoch() == before && !membership.has_lease()) {
+        co_return fail(Code::unavailable, "the recovery did not begin: {}",
+                       describe_status(membership.state(), false));
+    }
+    co_return wire::to_message(recovery);
+}
+
+}  // namespace sheepfold::admin

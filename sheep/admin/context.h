@@ -1,0 +1,32 @@
+#pragma once
+
+#include "admin.pb.h"
+#include "gateway/gateway.h"
+#include "membership/service.h"
+#include "replica/replica.h"
+#include "sheepfold/io/random.h"
+
+namespace sheepfold::admin {
+
+using CatalogPointer = std::shared_ptr<const catalog::Catalog>;
+
+/// The parts of a node that collie's requests reach.
+struct Context {
+    /// If the cluster does not serve, the error gives its status.
+    Task<Result<CatalogPointer>> current_catalog();
+    Task<Result<>> change(catalog::Action action);
+    /// Asks every member at once. The replies are in the order of `members`.
+    Task<std::vector<wire::Reply>> ask_each(std::vector<Member> members, wire::Method method,
+                                            wire::Message request);
+    /// Runs for as long as the node, and keeps a silent member from holding up `ask_each`.
+    Task<> watch_links();
+
+    membership::Service& membership;
+    gateway::Gateway& gateway;
+    replica::Replica& replica;
+    net::Peers& peers;
+    Random& random;
+    std::uint16_t buckets;
+};
+
+}  // namespace sheepfold::admin

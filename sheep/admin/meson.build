@@ -1,0 +1,8 @@
+core_sources += files(
+  'cluster_requests.cc',
+  'context.cc',
+  'node_requests.cc',
+  'session.cc',
+  'status.cc',
+  'vdi_requests.cc',
+)

@@ -1,0 +1,29 @@
+#pragma once
+
+#include "admin/context.h"
+
+/// One function for each request of collie; wire/method.h gives their replies.
+namespace sheepfold::admin {
+
+// cluster_requests.cc
+Task<wire::Reply> cluster_info(Context& context, const pb::Nothing& request);
+Task<wire::Reply> cluster_format(Context& context, const pb::Format& request);
+Task<wire::Reply> cluster_shutdown(Context& context, const pb::Nothing& request);
+Task<wire::Reply> cluster_settings(Context& context, const pb::Settings& request);
+Task<wire::Reply> cluster_recover(Context& context, const pb::Recover& request);
+/// Applies an event that may end this node, once the reply has had the time to leave.
+Task<> act_after_reply(Context& context, std::function<void(membership::Membership&)> event);
+
+// node_requests.cc
+Task<wire::Reply> node_usage(Context& context, const pb::UsageQuery& request);
+Task<wire::Reply> node_kill(Context& context, const pb::NodeRef& request);
+Task<wire::Reply> node_lost(Context& context, const pb::NodeRef& request);
+
+// vdi_requests.cc
+Task<wire::Reply> vdi_create(Context& context, const pb::CreateVdi& request);
+Task<wire::Reply> vdi_list(Context& context, const pb::VdiName& request);
+Task<wire::Reply> vdi_delete(Context& context, const pb::VdiName& request);
+/// The VdiInfo of a VDI or snapshot.
+wire::Reply describe_vdi(const Context& context, const std::string& name);
+
+}  // namespace sheepfold::admin

@@ -1,0 +1,14 @@
+#pragma once
+
+#include <memory>
+
+#include "net/handler.h"
+
+namespace sheepfold::admin {
+
+struct Context;
+
+/// Serves one connection from collie, which may have one VDI open.
+std::unique_ptr<net::Handler> make_session(Context& context);
+
+}  // namespace sheepfold::admin

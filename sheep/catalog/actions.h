@@ -1,0 +1,38 @@
+#pragma once
+
+#include "catalog/catalog.h"
+
+/// What each change does to the catalog. One that fails has changed nothing.
+namespace sheepfold::catalog {
+
+// vdi_actions.cc
+Result<> perform(Catalog& catalog, const CreateVdi& create);
+Result<> perform(Catalog& catalog, const DeleteVdi& remove);
+Result<> perform(Catalog& catalog, const SetOwner& change);
+Result<> perform(Catalog& catalog, const TakeSnapshot& snapshot);
+Result<> perform(Catalog& catalog, const Rollback& rollback);
+Result<> perform(Catalog& catalog, const Clone& clone);
+Result<> perform(Catalog& catalog, const Resize& resize);
+Result<> perform(Catalog& catalog, const AlterCopies& alter);
+Result<> perform(Catalog& catalog, const SetAttribute& change);
+Result<Vdi*> check_claim(Catalog& catalog, const Claim& claim);
+
+// layers.cc
+Result<> perform(Catalog& catalog, const Flatten& flatten);
+Result<> perform(Catalog& catalog, const BeginSinking& begin);
+Result<> perform(Catalog& catalog, const FinishWork& finish);
+/// A new, empty layer.
+LayerId add_layer(Catalog& catalog, LayerId parent, VdiId family, std::uint8_t copies);
+/// Drops the layers that no VDI reads.
+void prune_layers(Catalog& catalog);
+
+// cluster_actions.cc
+Result<> perform(Catalog& catalog, const Set& set);
+Result<> perform(Catalog& catalog, const DeclareLost& declare);
+Result<> perform(Catalog& catalog, const Drain& drain);
+Result<> perform(Catalog& catalog, const Erase& erase);
+Result<> check_copies(unsigned copies, unsigned min_copies);
+/// Makes sure that there are shards with that many copies.
+void add_redundancy(Catalog& catalog, unsigned copies, unsigned min_copies, Epoch since);
+
+}  // namespace sheepfold::catalog

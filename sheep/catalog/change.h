@@ -1,0 +1,148 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <variant>
+
+#include "sheepfold/cluster/epoch_record.h"
+
+/// The changes that can be made to the catalog. A snapshot goes by the name NAME@TAG.
+namespace sheepfold::catalog {
+
+/// The run of a node whose gateway last took a VDI. It counts only while that run is a member.
+struct Owner {
+    NodeId node;
+    StartId start;
+
+    static Owner of(const Member& member) { return {.node = member.id, .start = member.start}; }
+    bool operator==(const Owner&) const = default;
+};
+
+/// Goes with a change that needs a VDI to be at rest, and ends the tenure. The change fails with Code::retry
+/// in another tenure, and in another epoch, where an owner that had lapsed may be back.
+struct Claim {
+    VdiId vdi;
+    Tenure tenure;
+    Epoch epoch;
+
+    bool operator==(const Claim&) const = default;
+};
+
+struct CreateVdi {
+    std::string name;
+    std::uint64_t size = 0;
+    /// 0 for the cluster's default.
+    unsigned copies = 0;
+    WallTime time;
+};
+
+/// A VDI's snapshots outlive it.
+struct DeleteVdi {
+    std::string name;
+};
+
+struct SetOwner {
+    Claim claim;
+    Owner owner;
+};
+
+struct TakeSnapshot {
+    Claim claim;
+    std::string tag;
+    WallTime time;
+};
+
+struct Rollback {
+    Claim claim;
+    std::string tag;
+};
+
+struct Clone {
+    std::string snapshot;
+    std::string name;
+    WallTime time;
+};
+
+struct Resize {
+    std::string name;
+    std::uint64_t size = 0;
+};
+
+/// Has a clone's inherited data copied into a layer of its own, in the background.
+struct Flatten {
+    std::string name;
+};
+
+/// For a VDI and its snapshots. The data moves in the background.
+struct AlterCopies {
+    std::string name;
+    unsigned copies = 0;
+};
+
+struct SetAttribute {
+    std::string name;
+    std::string key;
+    /// None deletes it.
+    std::optional<std::string> value;
+    /// Fails with Code::exists if the key is there.
+    bool exclusive = false;
+};
+
+/// Lets a layer sink into the one below. The claim counts only if the layer is writable.
+struct BeginSinking {
+    LayerId layer;
+    Claim claim;
+};
+
+/// All of a sinking or filling layer's blocks have been copied.
+struct FinishWork {
+    LayerId layer;
+    bool sank = false;
+};
+
+struct Set {
+    std::string key;
+    std::uint64_t value = 0;
+};
+
+inline constexpr Incarnation kEveryIncarnation{UINT64_MAX};
+
+struct DeclareLost {
+    NodeId node;
+    /// A node in memory loses its data with each run, and lives on.
+    Incarnation up_to = kEveryIncarnation;
+};
+
+/// A drained node stays a member, and has no weight from the next epoch on.
+struct Drain {
+    NodeId node;
+    bool cancel = false;
+};
+
+/// `format` on a formatted cluster.
+struct Erase {
+    unsigned copies = 0;
+    unsigned min_copies = 0;
+};
+
+/// The order is stored, so new kinds go at the end.
+using Action =
+    std::variant<CreateVdi, DeleteVdi, SetOwner, TakeSnapshot, Rollback, Clone, Resize, Flatten, AlterCopies,
+                 SetAttribute, BeginSinking, FinishWork, Set, DeclareLost, Drain, Erase>;
+
+/// A node makes one request at a time, so its last one tells whether any has been applied.
+struct RequestNumber {
+    Incarnation incarnation;
+    std::uint64_t serial = 0;
+
+    auto operator<=>(const RequestNumber&) const = default;
+};
+
+struct Change {
+    NodeId origin;
+    RequestNumber number;
+    Action action;
+};
+
+}  // namespace sheepfold::catalog

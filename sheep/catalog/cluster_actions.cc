@@ -1,0 +1,60 @@
+#include "catalog/actions.h"
+#include "sheepfold/base/units.h"
+
+namespace sheepfold::catalog {
+
+Result<> check_copies(unsigned copies, unsigned min_copies) {
+    if (copies < 1 || copies > kMaxCopies)
+        return fail(Code::invalid, "copies must be from 1 to {}", kMaxCopies);
+    if (min_copies < 1 || min_copies > copies) {
+        return fail(Code::invalid, "min-copies must be from 1 to {}, the number of copies", copies);
+    }
+    return {};
+}
+
+void add_redundancy(Catalog& catalog, unsigned copies, unsigned min_copies, Epoch since) {
+    const Redundancy redundancy{.copies = static_cast<std::uint8_t>(copies),
+                                .min_copies = static_cast<std::uint8_t>(min_copies),
+                                .since = since};
+    catalog.redundancies.try_emplace(redundancy.copies, redundancy);
+}
+
+Result<> perform(Catalog& catalog, const Set& set) {
+    const Setting* setting = find_setting(set.key);
+    if (setting == nullptr) return fail(Code::invalid, "there is no setting {}", quoted_text(set.key));
+    if (set.value > setting->max)
+        return fail(Code::invalid, "{} must be from 0 to {}", set.key, setting->max);
+    catalog.settings[set.key] = set.value;
+    return {};
+}
+
+Result<> perform(Catalog& catalog, const DeclareLost& declare) {
+    Incarnation& lost = catalog.lost.runs[declare.node];
+    lost = std::max(lost, declare.up_to);
+    return {};
+}
+
+Result<> perform(Catalog& catalog, const Drain& drain) {
+    if (drain.cancel) {
+        catalog.drained.erase(drain.node);
+    } else {
+        catalog.drained.insert(drain.node);
+    }
+    return {};
+}
+
+Result<> perform(Catalog& catalog, const Erase& erase) {
+    if (auto checked = check_copies(erase.copies, erase.min_copies); !checked) return checked;
+    catalog.vdis.clear();
+    catalog.names.clear();
+    catalog.layers.clear();
+    catalog.settings.clear();
+    catalog.drained.clear();
+    catalog.redundancies.clear();
+    catalog.default_copies = static_cast<std::uint8_t>(erase.copies);
+    // A shard's holders must not change within an epoch, so the new class begins with the next.
+    add_redundancy(catalog, erase.copies, erase.min_copies, catalog.position.epoch.next());
+    return {};
+}
+
+}  // namespace sheepfold::catalog

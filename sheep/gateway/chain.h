@@ -1,0 +1,36 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <vector>
+
+#include "gateway/reader.h"
+
+namespace sheepfold::gateway {
+
+/// The layers of one VDI. It remembers which frozen layer has each block, so that the cost of a read does not
+/// grow with the number of snapshots.
+class Chain {
+public:
+    Chain(std::vector<catalog::Layer> layers, bool writable);
+
+    [[nodiscard]] const std::vector<catalog::Layer>& layers() const { return layers_; }
+    /// While the newest layer sinks, writes already go to the one that will take its place.
+    [[nodiscard]] bool is_sinking() const { return layers_.front().work == catalog::Layer::Work::sinking; }
+    [[nodiscard]] const catalog::Layer& write_target() const { return layers_[is_sinking() ? 1 : 0]; }
+
+    Task<Result<replica::Findings>> look_up(const RoutePointer& route, Lookup lookup);
+
+private:
+    /// For each block of an object, its position in `layers_`; past the end if no layer has it.
+    using Depths = std::shared_ptr<const std::vector<std::uint16_t>>;
+
+    Task<Result<replica::Findings>> look_up_by_depth(RoutePointer route, Lookup lookup);
+    Task<Result<Depths>> depths_of(const RoutePointer& route, std::uint32_t index);
+
+    std::vector<catalog::Layer> layers_;
+    std::size_t first_frozen_;
+    std::map<std::uint32_t, Depths> depths_;
+};
+
+}  // namespace sheepfold::gateway

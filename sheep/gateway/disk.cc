@@ -1,0 +1,167 @@
+#include "gateway/disk.h"
+
+namespace sheepfold::gateway {
+namespace {
+
+constexpr Duration kRetryPause = 50ms;
+
+bool is_aligned_in_memory(const Buffer& data) {
+    return reinterpret_cast<std::uintptr_t>(data.data()) % kBlockBytes == 0;
+}
+
+}  // namespace
+
+struct Disk::Change {
+    const Client& client;
+    Piece piece;
+    Buffer data;
+    RangeLock& lock;
+    /// Some holder may have it. From then on no other gateway may have the VDI until the write has ended.
+    bool sent = false;
+
+    [[nodiscard]] bool has_data() const { return !data.empty() || !piece.is_aligned(); }
+};
+
+Task<> Disk::pause(const Access& after) {
+    if (ownership_->current().get() == &after) co_await context_.changed.wait_for(kRetryPause);
+}
+
+Result<> Disk::check_still_valid(const Client& client, const Access& access) {
+    if (!client.closed && context_.cluster.has_lease() && ownership_->current().get() == &access) return {};
+    return fail(Code::retry, "the VDI has changed meanwhile");
+}
+
+Task<Result<replica::Findings>> Disk::look_up(const Client& client, Lookup lookup) {
+    RangeLock lock(locks_, RangeLock::Kind::read, lookup.index, lookup.range);
+    while (true) {
+        const auto admitted = co_await ownership_->admit(client, false);
+        if (!admitted) co_return pass_on(admitted);
+        const Access& access = **admitted;
+        {
+            const Gate::Pass pass(ownership_->passes());
+            co_await lock.run();
+            auto findings = co_await access.chain->look_up(access.route, lookup);
+            lock.rest();
+            // A layer that has left the chain meanwhile may already be taking another VDI's blocks.
+            if (ownership_->current().get() == &access && (findings || !is_passing(findings.error())))
+                co_return findings;
+        }
+        co_await pause(access);
+    }
+}
+
+Task<Result<>> Disk::write(const Client& client, Piece piece, Buffer data) {
+    RangeLock lock(locks_, RangeLock::Kind::write, piece.index, piece.blocks());
+    Change change{.client = client, .piece = piece, .data = std::move(data), .lock = lock};
+    co_await lock.await_turn();
+    std::optional<Gate::Pass> pass;
+    while (true) {
+        const auto admitted = co_await ownership_->admit(client, change.sent);
+        if (!admitted) co_return pass_on(admitted);
+        if (!pass) pass.emplace(ownership_->passes());
+        auto outcome = co_await try_write(**admitted, change);
+        if (outcome || !is_passing(outcome.error())) co_return outcome;
+        lock.rest();
+        if (!change.sent) pass.reset();
+        co_await pause(**admitted);
+    }
+}
+
+Task<Result<>> Disk::try_write(const Access& access, Change& change) {
+    if (change.piece.end_in_vdi() > access.size)
+        co_return fail(Code::invalid, "a rollback has made the VDI smaller");
+    Writer& writer = *access.writer;
+    const store::BlockRange range = change.piece.blocks();
+    const std::uint16_t buckets = access.route->buckets();
+    const auto ticket =
+        co_await writer.prepare(access.chain->write_target().object(change.piece.index, buckets),
+                                change.has_data() ? range.count : 0);
+    if (!ticket) co_return pass_on(ticket);
+    std::optional<Writer::Ticket> above;
+    if (access.chain->is_sinking()) {
+        auto prepared =
+            co_await writer.prepare(access.chain->layers().front().object(change.piece.index, buckets), 0);
+        if (!prepared) co_return pass_on(prepared);
+        above.emplace(std::move(*prepared));
+    }
+
+    co_await change.lock.run();
+    Buffer blocks = change.data;
+    if (change.data.empty()) {
+        const auto needless = co_await changes_nothing(access, change, *ticket);
+        if (!needless) co_return pass_on(needless);
+        if (*needless) co_return check_still_valid(change.client, access);
+    }
+    if (!change.piece.is_aligned() || !is_aligned_in_memory(blocks)) {
+        auto filled = co_await fill_edges(access, change);
+        if (!filled) co_return pass_on(filled);
+        blocks = std::move(*filled);
+    }
+    if (auto valid = check_still_valid(change.client, access); !valid) co_return valid;
+
+    change.sent = true;
+    auto outcome = co_await writer.send(*ticket, range, std::move(blocks), false);
+    if (outcome && above && above->object_exists())
+        outcome = co_await writer.send(*above, range, Buffer(), true);
+    co_return outcome;
+}
+
+/// Zeroing what was never written must be cheap: image tools do it to whole disks.
+Task<Result<bool>> Disk::changes_nothing(const Access& access, const Change& change,
+                                         const Writer::Ticket& ticket) {
+    if (ticket.object_exists() && change.piece.is_aligned()) co_return false;
+    if (!ticket.object_exists() && access.chain->layers().size() == 1) co_return true;
+    const Lookup lookup{.index = change.piece.index, .range = change.piece.blocks(), .with_data = false};
+    const auto map = co_await access.chain->look_up(access.route, lookup);
+    if (!map) co_return pass_on(map);
+    co_return !map->has_data();
+}
+
+/// The piece's whole blocks, with what they hold now around the new bytes.
+Task<Result<Buffer>> Disk::fill_edges(const Access& access, const Change& change) {
+    const Piece& piece = change.piece;
+    const store::BlockRange range = piece.blocks();
+    Buffer blocks(range.count * kBlockBytes);
+    const bool ragged_start = piece.offset % kBlockBytes != 0;
+    const bool ragged_end = (piece.offset + piece.length) % kBlockBytes != 0;
+    std::vector<std::uint32_t> edges;
+    if (ragged_start) edges.push_back(0);
+    if (ragged_end && (!ragged_start || range.count > 1)) edges.push_back(range.count - 1);
+    for (const std::uint32_t edge : edges) {
+        const Lookup lookup{.index = piece.index, .range = {.first = range.first + edge, .count = 1}};
+        const auto old = co_await access.chain->look_up(access.route, lookup);
+        if (!old) co_return pass_on(old);
+        fill_zeros(store::block_at(blocks, edge));
+        copy_bytes(old->data.bytes(), store::block_at(blocks, edge));
+    }
+    const MutableBytes middle = blocks.bytes().subspan(piece.offset % kBlockBytes, piece.length);
+    if (change.data.empty()) fill_zeros(middle);
+    copy_bytes(change.data.bytes(), middle);
+    co_return blocks;
+}
+
+Task<Result<>> Disk::rearrange(const Client& client, std::uint32_t index, const Attempt& attempt) {
+    RangeLock lock(locks_, RangeLock::Kind::write, index, store::kWholeObject);
+    co_await lock.await_turn();
+    const auto admitted = co_await ownership_->admit(client, false);
+    if (!admitted) co_return pass_on(admitted);
+    const Gate::Pass pass(ownership_->passes());
+    // Blocks only move down, ahead of any read, so reads need not wait.
+    co_return co_await attempt(**admitted);
+}
+
+void Disk::close(Client& client) {
+    client.closed = true;
+    context_.changed.notify_all();
+}
+
+void Disk::revoke() {
+    while (!attachments_.empty()) {
+        Attachment& attachment = attachments_.front();
+        attachment.unlink();
+        close(attachment.client);
+        if (attachment.hang_up) attachment.hang_up();
+    }
+}
+
+}  // namespace sheepfold::gateway

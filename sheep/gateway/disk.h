@@ -1,0 +1,74 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+
+#include "gateway/ownership.h"
+#include "gateway/range_lock.h"
+
+namespace sheepfold::gateway {
+
+/// Bytes within one object.
+struct Piece {
+    std::uint32_t index = 0;
+    std::uint32_t offset = 0;
+    std::uint32_t length = 0;
+
+    [[nodiscard]] store::BlockRange blocks() const {
+        const auto first = static_cast<std::uint32_t>(offset / kBlockBytes);
+        return {.first = first,
+                .count = static_cast<std::uint32_t>(divide_up(offset + length, kBlockBytes)) - first};
+    }
+    [[nodiscard]] bool is_aligned() const { return offset % kBlockBytes == 0 && length % kBlockBytes == 0; }
+    [[nodiscard]] std::uint64_t end_in_vdi() const { return index * kObjectBytes + offset + length; }
+};
+
+/// One VDI on this gateway, shared by all who have it open. Its requests are repeated until they succeed,
+/// fail for a lasting reason, or their client is closed.
+class Disk {
+public:
+    /// One try at a change, with the range to itself.
+    using Attempt = std::function<Task<Result<>>(const Access&)>;
+
+    /// A client that is cut off if the gateway must drop its requests.
+    struct Attachment : ListLink {
+        Client client;
+        std::function<void()> hang_up;
+    };
+
+    Disk(Context& context, VdiId vdi)
+        : context_(context), ownership_(std::make_shared<Ownership>(context, vdi)) {}
+
+    Task<Result<replica::Findings>> look_up(const Client& client, Lookup lookup);
+    /// Without data it zeroes the piece, which must then be aligned or lie within one block.
+    Task<Result<>> write(const Client& client, Piece piece, Buffer data);
+    /// For background work on a whole object of the writable layer.
+    Task<Result<>> rearrange(const Client& client, std::uint32_t index, const Attempt& attempt);
+
+    Ownership& ownership() { return *ownership_; }
+    void attach(Attachment& attachment) { attachments_.push_back(attachment); }
+    void close(Client& client);
+    /// Closes every attached client.
+    void revoke();
+
+private:
+    struct Change;
+
+    Task<Result<>> try_write(const Access& access, Change& change);
+    Task<Result<Buffer>> fill_edges(const Access& access, const Change& change);
+    Task<Result<bool>> changes_nothing(const Access& access, const Change& change,
+                                       const Writer::Ticket& ticket);
+    [[nodiscard]] Result<> check_still_valid(const Client& client, const Access& access);
+    /// Whether to go round again.
+    static bool is_passing(const Error& error) {
+        return error.code == Code::retry || error.code == Code::missing;
+    }
+    Task<> pause(const Access& after);
+
+    Context& context_;
+    std::shared_ptr<Ownership> ownership_;
+    RangeLock::Table locks_;
+    IntrusiveList<Attachment> attachments_;
+};
+
+}  // namespace sheepfold::gateway

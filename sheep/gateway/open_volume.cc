@@ -1,0 +1,149 @@
+#include "gateway/open_volume.h"
+
+namespace sheepfold::gateway {
+namespace {
+
+/// For zeroing and block status, whose ranges have no limit.
+constexpr std::size_t kPiecesAtOnce = 64;
+
+Piece first_piece(std::uint64_t offset, std::uint64_t end) {
+    const std::uint64_t within = offset % kObjectBytes;
+    return {.index = static_cast<std::uint32_t>(offset / kObjectBytes),
+            .offset = static_cast<std::uint32_t>(within),
+            .length = static_cast<std::uint32_t>(std::min(end - offset, kObjectBytes - within))};
+}
+
+/// Whole blocks, or else part of one.
+Piece first_piece_to_zero(std::uint64_t offset, std::uint64_t end) {
+    Piece piece = first_piece(offset, end);
+    if (piece.offset % kBlockBytes != 0) {
+        piece.length = std::min<std::uint32_t>(piece.length, kBlockBytes - piece.offset % kBlockBytes);
+    } else if (piece.length > kBlockBytes) {
+        piece.length -= static_cast<std::uint32_t>(piece.length % kBlockBytes);
+    }
+    return piece;
+}
+
+class OpenVolume final : public Volume {
+public:
+    OpenVolume(std::shared_ptr<Disk> disk, const catalog::Vdi& vdi)
+        : disk_(std::move(disk)), size_(vdi.size), read_only_(vdi.is_snapshot()) {
+        if (!read_only_) disk_->attach(attachment_);
+    }
+
+    [[nodiscard]] std::uint64_t size() const override { return size_; }
+    [[nodiscard]] bool read_only() const override { return read_only_; }
+    void close() override { disk_->close(attachment_.client); }
+    void on_revoked(std::function<void()> hang_up) override { attachment_.hang_up = std::move(hang_up); }
+
+    Task<Result<Buffer>> read(std::uint64_t offset, std::uint64_t length) override {
+        if (auto valid = check(offset, length, kMaxRequestBytes, false); !valid) co_return pass_on(valid);
+        const std::uint64_t end = offset + length;
+        if (length > 0 && first_piece(offset, end).length == length)
+            co_return co_await read_piece(first_piece(offset, end));
+
+        std::vector<Task<Result<Buffer>>> reads;
+        for (; offset < end; offset += first_piece(offset, end).length)
+            reads.push_back(read_piece(first_piece(offset, end)));
+        const auto parts = co_await when_all(std::move(reads));
+        Buffer whole(length);
+        MutableBytes rest = whole.bytes();
+        for (const Result<Buffer>& part : parts) {
+            if (!part) co_return part;
+            copy_bytes(part->bytes(), rest);
+            rest = rest.subspan(part->size());
+        }
+        co_return whole;
+    }
+
+    Task<Result<>> write(std::uint64_t offset, Buffer data) override {
+        if (auto valid = check(offset, data.size(), kMaxRequestBytes, true); !valid) co_return valid;
+        std::vector<Task<Result<>>> writes;
+        for (std::uint64_t done = 0; done < data.size();) {
+            const Piece piece = first_piece(offset + done, offset + data.size());
+            if (piece.length == data.size())
+                co_return co_await disk_->write(attachment_.client, piece, std::move(data));
+            writes.push_back(disk_->write(attachment_.client, piece, data.slice(done, piece.length)));
+            done += piece.length;
+        }
+        co_return co_await all_succeed(std::move(writes));
+    }
+
+    Task<Result<>> zero(std::uint64_t offset, std::uint64_t length) override {
+        if (auto valid = check(offset, length, kMaxVdiBytes, true); !valid) co_return valid;
+        const std::uint64_t end = offset + length;
+        while (offset < end) {
+            std::vector<Task<Result<>>> writes;
+            while (offset < end && writes.size() < kPiecesAtOnce) {
+                const Piece piece = first_piece_to_zero(offset, end);
+                writes.push_back(disk_->write(attachment_.client, piece, Buffer()));
+                offset += piece.length;
+            }
+            if (auto done = co_await all_succeed(std::move(writes)); !done) co_return done;
+            co_await breathe();
+        }
+        co_return {};
+    }
+
+    Task<Result<std::vector<Extent>>> extents(std::uint64_t offset, std::uint64_t length) override {
+        if (auto valid = check(offset, length, kMaxVdiBytes, false); !valid) co_return pass_on(valid);
+        std::vector<Piece> pieces;
+        std::vector<Task<Result<replica::Findings>>> lookups;
+        for (const std::uint64_t end = offset + length; offset < end && pieces.size() < kPiecesAtOnce;) {
+            const Piece& piece = pieces.emplace_back(first_piece(offset, end));
+            lookups.push_back(disk_->look_up(
+                attachment_.client, {.index = piece.index, .range = piece.blocks(), .with_data = false}));
+            offset += piece.length;
+        }
+        const auto maps = co_await when_all(std::move(lookups));
+
+        std::vector<Extent> extents;
+        for (std::size_t i = 0; i < pieces.size(); ++i) {
+            if (!maps[i]) co_return pass_on(maps[i]);
+            std::uint64_t at = pieces[i].offset;
+            for (const replica::Finding& block : maps[i]->blocks) {
+                const std::uint64_t next = std::min<std::uint64_t>(at - at % kBlockBytes + kBlockBytes,
+                                                                   pieces[i].offset + pieces[i].length);
+                const bool hole = block.info.state != store::BlockState::data;
+                if (extents.empty() || extents.back().hole != hole) extents.push_back({.hole = hole});
+                extents.back().length += next - std::exchange(at, next);
+            }
+        }
+        co_return extents;
+    }
+
+private:
+    /// On one node, work on holes never waits for anything, and would keep heartbeats from being sent.
+    static Waiter breathe() { return sleep_for(Duration(1)); }
+
+    [[nodiscard]] Result<> check(std::uint64_t offset, std::uint64_t length, std::uint64_t limit,
+                                 bool changes) const {
+        if (changes && read_only_) return fail(Code::invalid, "a snapshot is read-only");
+        if (offset > size_ || length > size_ - offset) {
+            return fail(Code::invalid, "offset {} + length {} is past the end, at {}", offset, length, size_);
+        }
+        if (length > limit) return fail(Code::invalid, "a request may carry at most {} bytes", limit);
+        return {};
+    }
+
+    Task<Result<Buffer>> read_piece(Piece piece) {
+        const Lookup lookup{.index = piece.index, .range = piece.blocks()};
+        const auto findings = co_await disk_->look_up(attachment_.client, lookup);
+        if (!findings) co_return pass_on(findings);
+        if (findings->data.empty()) co_return Buffer::zeroed(piece.length);
+        co_return findings->data.slice(piece.offset % kBlockBytes, piece.length);
+    }
+
+    std::shared_ptr<Disk> disk_;
+    std::uint64_t size_;
+    bool read_only_;
+    Disk::Attachment attachment_;
+};
+
+}  // namespace
+
+std::unique_ptr<Volume> open_volume(std::shared_ptr<Disk> disk, const catalog::Vdi& vdi) {
+    return std::make_unique<OpenVolume>(std::move(disk), vdi);
+}
+
+}  // namespace sheepfold::gateway

@@ -1,0 +1,132 @@
+#include "gateway/ownership.h"
+
+#include "catalog/codec.h"
+#include "peering.pb.h"
+#include "proto/convert.h"
+
+namespace sheepfold::gateway {
+namespace {
+
+/// Two gateways that both have clients thus spend their time on I/O rather than on handovers.
+constexpr Duration kMinTenure = 20ms;
+constexpr Duration kDrainTime = 3s;
+constexpr Duration kRetryPause = 10ms;
+
+}  // namespace
+
+const AccessPointer& Ownership::current() {
+    if (route_ != context_.route || catalog_.lock() != context_.cluster.view().catalog) refresh();
+    return access_;
+}
+
+void Ownership::refresh() {
+    const std::shared_ptr<const catalog::Catalog>& catalog = context_.cluster.view().catalog;
+    route_ = context_.route;
+    catalog_ = catalog;
+    const AccessPointer old = std::exchange(access_, nullptr);
+    const catalog::Vdi* vdi = catalog->find(vdi_);
+    if (!route_ || vdi == nullptr) return;
+    if (!vdi->is_snapshot() && vdi->owner != catalog::Owner::of(context_.cluster.self())) return;
+
+    Access access{.route = route_,
+                  .claim = {.vdi = vdi_, .tenure = vdi->tenure, .epoch = route_->epoch()},
+                  .size = vdi->size};
+    std::vector<catalog::Layer> layers = catalog->chain(vdi->layer);
+    const bool same_tenure = old && old->claim == access.claim;
+    const bool same_layers = old && old->chain->layers() == layers;
+    if (same_tenure && same_layers && old->size == access.size) {
+        access_ = old;
+        return;
+    }
+    access.chain = same_layers ? old->chain : std::make_shared<Chain>(std::move(layers), !vdi->is_snapshot());
+    if (!vdi->is_snapshot()) access.writer = same_tenure ? old->writer : std::make_shared<Writer>(route_);
+    access_ = std::make_shared<Access>(std::move(access));
+}
+
+Task<Result<AccessPointer>> Ownership::admit(const Client& client, bool under_way) {
+    const membership::Cluster& cluster = context_.cluster;
+    for (bool waited_for_it = false;; co_await context_.changed.wait_until(client.deadline)) {
+        if (client.closed) co_return fail(Code::closed, "the volume has been closed");
+        if (cluster.has_lease() && (under_way || !cluster.view().draining)) {
+            if (current()) {
+                if (std::exchange(waited_for_it, false)) keep_until_ = now() + kMinTenure;
+                if (under_way || !paused_) co_return access_;
+            } else if (const catalog::Vdi* vdi = cluster.view().catalog->find(vdi_); vdi == nullptr) {
+                co_return fail(Code::missing, "the VDI has been deleted");
+            } else if (under_way || (!client.takes_over && vdi->owner_in(route_->map.record()) != nullptr)) {
+                co_return fail(Code::closed, "another gateway has the VDI");
+            } else {
+                waited_for_it = true;
+                if (!acquiring_) spawn(acquire(shared_from_this()));
+            }
+        }
+        if (now() >= client.deadline)
+            co_return fail(Code::unavailable, "the VDI cannot be reached at the moment");
+    }
+}
+
+Task<> Ownership::acquire(std::shared_ptr<Ownership> self) {
+    membership::Cluster& cluster = self->context_.cluster;
+    const RoutePointer route = self->route_;
+    const catalog::Vdi& vdi = *cluster.view().catalog->find(self->vdi_);
+    const catalog::Claim claim{.vdi = vdi.id, .tenure = vdi.tenure, .epoch = route->epoch()};
+    const Member* owner = vdi.owner_in(route->map.record());
+    self->acquiring_ = true;
+    // The caller must be waiting by the time that this ends.
+    co_await yield();
+    if (owner != nullptr) {
+        pb::HandOver request;
+        *request.mutable_claim() = catalog::to_proto(claim);
+        *request.mutable_to() = to_proto(cluster.self().id);
+        const wire::Message message = wire::to_message(request);
+        (void)co_await route->peers.call(*owner, wire::Method::hand_over, message);
+    } else {
+        catalog::Action take = catalog::SetOwner{.claim = claim, .owner = catalog::Owner::of(cluster.self())};
+        (void)co_await cluster.change(std::move(take), Instant::max());
+    }
+    // Success shows in the catalog, which wakes those who wait.
+    if (!self->current()) co_await sleep_for(kRetryPause);
+    self->acquiring_ = false;
+    self->context_.changed.notify_all();
+}
+
+/// I/O stays paused until the outcome is known, which the claim ensures by the next epoch at the latest.
+Task<Result<>> Ownership::drain_and_change(catalog::Claim claim, catalog::Action action) {
+    const auto holds_claim = [&] { return current() && access_->claim == claim; };
+    if (paused_ || !holds_claim()) co_return fail(Code::retry, "the VDI is changing hands");
+    paused_ = true;
+    Result<> outcome = fail(Code::retry, "the VDI has writes that cannot end yet");
+    const bool drained = co_await passes_.drained_by(now() + kDrainTime);
+    if (drained && holds_claim())
+        outcome = co_await context_.cluster.change(std::move(action), Instant::max());
+    paused_ = false;
+    context_.changed.notify_all();
+    co_return outcome;
+}
+
+Task<Result<>> Ownership::change_at_rest(const Client& client, const ActionMaker& make_action) {
+    while (true) {
+        const bool had_it = current() != nullptr;
+        const auto access = co_await admit(client, false);
+        if (!access) co_return pass_on(access);
+        // A guest on another node gets its disk back at once.
+        if (!had_it) keep_until_ = Instant::min();
+        const catalog::Claim claim = (*access)->claim;
+        auto outcome = co_await drain_and_change(claim, make_action(claim));
+        if (outcome || outcome.error().code != Code::retry) co_return outcome;
+        if (now() >= client.deadline) co_return fail(Code::unavailable, "{}", outcome.error().message);
+        co_await sleep_for(kRetryPause);
+    }
+}
+
+Task<Result<>> Ownership::hand_over(catalog::Claim claim, catalog::Owner to) {
+    if (now() < keep_until_) co_await sleep_for(keep_until_ - now());
+    const Instant deadline = now() + kDrainTime;
+    while (paused_ && now() < deadline) co_await context_.changed.wait_until(deadline);
+    // Requests that waited out the pause go first, or a series of pauses would starve them.
+    co_await yield();
+    catalog::Action give = catalog::SetOwner{.claim = claim, .owner = to};
+    co_return co_await drain_and_change(claim, std::move(give));
+}
+
+}  // namespace sheepfold::gateway

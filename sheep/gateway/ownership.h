@@ -1,0 +1,69 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+
+#include "gateway/chain.h"
+#include "gateway/writer.h"
+
+namespace sheepfold::gateway {
+
+/// Who is asking, and how long it is willing to wait.
+struct Client {
+    bool closed = false;
+    /// Background work does not take a VDI away from its owner.
+    bool takes_over = true;
+    Instant deadline = Instant::max();
+};
+
+/// All that I/O on a VDI needs, for as long as the epoch, the tenure and the layers stay the same.
+struct Access {
+    RoutePointer route;
+    catalog::Claim claim;
+    std::uint64_t size = 0;
+    std::shared_ptr<Chain> chain;
+    /// Null for a snapshot.
+    std::shared_ptr<Writer> writer;
+};
+
+using AccessPointer = std::shared_ptr<const Access>;
+
+/// Decides when this gateway may do I/O on one VDI: takes it over when needed, and hands it on once drained.
+/// A snapshot needs no owner.
+class Ownership : public std::enable_shared_from_this<Ownership> {
+public:
+    using ActionMaker = std::function<catalog::Action(const catalog::Claim&)>;
+
+    Ownership(Context& context, VdiId vdi) : context_(context), vdi_(vdi) {}
+
+    /// Waits for a serving epoch, a lease and ownership. A request that is `under_way` holds a pass, and is
+    /// let through a pause so that it can end.
+    Task<Result<AccessPointer>> admit(const Client& client, bool under_way);
+    /// Null unless this gateway has the VDI in a serving epoch.
+    const AccessPointer& current();
+    /// A pause waits for all who hold one.
+    Gate& passes() { return passes_; }
+
+    /// Makes a change to the catalog while no I/O is under way anywhere.
+    Task<Result<>> change_at_rest(const Client& client, const ActionMaker& make_action);
+    Task<Result<>> hand_over(catalog::Claim claim, catalog::Owner to);
+
+private:
+    void refresh();
+    Task<Result<>> drain_and_change(catalog::Claim claim, catalog::Action action);
+    static Task<> acquire(std::shared_ptr<Ownership> self);
+
+    Context& context_;
+    VdiId vdi_;
+    /// What `access_` was worked out from.
+    RoutePointer route_;
+    std::weak_ptr<const catalog::Catalog> catalog_;
+    AccessPointer access_;
+
+    Gate passes_;
+    bool paused_ = false;
+    bool acquiring_ = false;
+    Instant keep_until_ = Instant::min();
+};
+
+}  // namespace sheepfold::gateway

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <map>
+#include <memory>
+
+#include "membership/cluster.h"
+#include "net/peers.h"
+#include "replica/shard_map.h"
+
+namespace sheepfold::gateway {
+
+/// How a gateway reaches the holders in one serving epoch. When it ends, every call under way fails.
+struct Route {
+    /// What is known of a holder's free space, in blocks.
+    struct Room {
+        std::uint64_t advertised = 0;
+        Instant advertised_at = Instant::min();
+        /// Set aside for this gateway's writes under way.
+        std::uint64_t reserved = 0;
+    };
+
+    Route(membership::Cluster& owner, Network& network, net::Handler& local)
+        : cluster(owner), map(owner.view().serving), peers(network, owner.self().id, local) {}
+
+    [[nodiscard]] Epoch epoch() const { return map.record().number; }
+    [[nodiscard]] std::uint16_t buckets() const { return map.record().charter.buckets; }
+
+    membership::Cluster& cluster;
+    replica::ShardMap map;
+    net::Peers peers;
+    bool ended = false;
+    std::map<NodeId, Room> rooms;
+    Condition room_changed;
+    /// Requests to mend that nobody waits for.
+    std::size_t mends_under_way = 0;
+};
+
+using RoutePointer = std::shared_ptr<Route>;
+
+/// What all parts of one gateway share.
+struct Context {
+    membership::Cluster& cluster;
+    /// Null while this node does not serve.
+    RoutePointer route;
+    /// Wakes whatever waits for the view, a lease, ownership, or the end of a pause.
+    Condition changed;
+};
+
+}  // namespace sheepfold::gateway

@@ -1,0 +1,177 @@
+#include "gateway/writer.h"
+
+#include "base/log.h"
+
+namespace sheepfold::gateway {
+namespace {
+
+/// Covers 64 GiB. Past that, a write to a forgotten object costs one more round trip.
+constexpr std::size_t kMaxSlots = 16384;
+/// Other gateways fill the stores too.
+constexpr Duration kRoomLifetime = 500ms;
+
+/// Only a full store and a deleted layer are the caller's business.
+std::unexpected<Error> for_caller(const Error& error) {
+    const bool lasting = error.code == Code::full || error.code == Code::missing;
+    return std::unexpected(Error{lasting ? error.code : Code::retry, error.message});
+}
+
+}  // namespace
+
+Writer::Ticket::Ticket(Writer& writer, const ObjectId& object, const Holders& holders)
+    : writer_(&writer), object_(object), holders_(&holders), slot_(&writer.slots_[object]) {
+    ++slot_->tickets;
+}
+
+Writer::Ticket::Ticket(Ticket&& other) noexcept
+    : writer_(std::exchange(other.writer_, nullptr)),
+      object_(other.object_),
+      holders_(other.holders_),
+      slot_(other.slot_),
+      reserved_(other.reserved_) {}
+
+Writer::Ticket::~Ticket() {
+    if (writer_ == nullptr) return;
+    --slot_->tickets;
+    if (reserved_ == 0) return;
+    for (const Member* holder : holders_->nodes) writer_->route_->rooms[holder->id].reserved -= reserved_;
+    writer_->route_->room_changed.notify_all();
+}
+
+bool Writer::Ticket::object_exists() const {
+    return static_cast<bool>(slot_->version);
+}
+
+Task<Result<Writer::Ticket>> Writer::prepare(ObjectId object, std::uint32_t data_blocks) {
+    const Holders* holders = route_->map.holders(object.shard);
+    if (holders == nullptr || !holders->writable) co_return fail(Code::retry, "too few zones are present");
+    if (slots_.size() > kMaxSlots)
+        std::erase_if(slots_, [](const auto& entry) { return entry.second.tickets == 0; });
+
+    Ticket ticket(*this, object, *holders);
+    if (!ticket.slot_->known) {
+        if (auto known = co_await learn_version(ticket, data_blocks == 0); !known)
+            co_return for_caller(known.error());
+    }
+    if (data_blocks > 0) {
+        if (auto fits = co_await reserve(ticket, data_blocks); !fits) co_return for_caller(fits.error());
+    }
+    co_return ticket;
+}
+
+void Writer::note_room(const Member& holder, std::uint64_t room) {
+    Route::Room& known = route_->rooms[holder.id];
+    known.advertised = room;
+    known.advertised_at = now();
+}
+
+Task<Result<replica::Receipt>> Writer::ask(const Member& holder, replica::Prepare request) {
+    const wire::Message message = replica::encode(request);
+    auto receipt =
+        replica::decode_receipt(co_await route_->peers.call(holder, wire::Method::prepare, message));
+    if (receipt) note_room(holder, receipt->room);
+    if (receipt || receipt.error().code != Code::full) co_return receipt;
+    co_return fail(Code::full, "the store at {} is full", to_string(holder.address));
+}
+
+Task<Result<>> Writer::learn_version(Ticket& ticket, bool frees) {
+    Slot& slot = *ticket.slot_;
+    while (slot.asking) co_await slot.answered.wait();
+    if (slot.known) co_return {};
+
+    slot.asking = true;
+    std::vector<Task<Result<replica::Receipt>>> calls;
+    for (const Member* holder : ticket.holders_->nodes) {
+        calls.push_back(ask(*holder, {.epoch = route_->epoch(), .object = ticket.object_, .frees = frees}));
+    }
+    const auto receipts = co_await when_all(std::move(calls));
+    slot.asking = false;
+    slot.answered.notify_all();
+    for (const auto& receipt : receipts) {
+        if (!receipt) co_return pass_on(receipt);
+        if (receipt->version == receipts.front()->version) continue;
+        log::error("the holders of {} disagree on its version", to_string(ticket.object_));
+        route_->cluster.end_epoch(route_->epoch());
+        co_return fail(Code::retry, "the holders disagree");
+    }
+    slot.version = receipts.front()->version;
+    slot.known = true;
+    co_return {};
+}
+
+Task<Result<>> Writer::reserve(Ticket& ticket, std::uint32_t blocks) {
+    const std::vector<const Member*>& holders = ticket.holders_->nodes;
+    for (auto holder = holders.begin(); holder != holders.end();) {
+        const Route::Room& room = route_->rooms[(*holder)->id];
+        const bool fresh = room.advertised_at > now() - kRoomLifetime;
+        if (fresh && room.advertised >= room.reserved + blocks) {
+            ++holder;
+            continue;
+        }
+        if (fresh && room.reserved > 0) {
+            co_await route_->room_changed.wait();
+        } else {
+            const std::uint64_t before = room.advertised;
+            const replica::Prepare request{
+                .epoch = route_->epoch(), .object = ticket.object_, .reclaim = before < blocks};
+            const auto receipt = co_await ask(**holder, request);
+            if (!receipt) co_return pass_on(receipt);
+            // Room that has grown may grow further, once the writes that others sent meanwhile are tidied up.
+            if (request.reclaim && receipt->room < blocks && receipt->room <= before && room.reserved == 0) {
+                co_return fail(Code::full, "the store at {} is full", to_string((*holder)->address));
+            }
+        }
+        holder = holders.begin();
+    }
+    for (const Member* holder : holders) route_->rooms[holder->id].reserved += blocks;
+    ticket.reserved_ = blocks;
+    co_return {};
+}
+
+Task<Result<>> Writer::send(const Ticket& ticket, store::BlockRange range, Buffer data, bool clears) {
+    if (route_->ended) co_return fail(Code::retry, "the epoch has ended");
+    const Epoch epoch = route_->epoch();
+    const Version follows = ticket.slot_->version;
+    ticket.slot_->version = {.epoch = epoch, .sequence = follows.epoch == epoch ? follows.sequence + 1 : 1};
+    replica::WriteOrder order{.epoch = epoch};
+    store::Write& write = order.write;
+    write = {.object = ticket.object_,
+             .range = range,
+             .follows = follows,
+             .makes = ticket.slot_->version,
+             .data = std::move(data),
+             .clears = clears};
+    write.checksums.resize(write.data.size() / kBlockBytes);
+    for (std::uint32_t i = 0; i < write.checksums.size(); ++i) {
+        write.checksums[i] =
+            store::block_checksum(write.object, range.first + i, store::block_at(write.data, i));
+    }
+
+    const wire::Message message = replica::encode(order);
+    const std::vector<const Member*>& holders = ticket.holders_->nodes;
+    std::vector<Task<wire::Reply>> calls;
+    calls.reserve(holders.size());
+    for (const Member* holder : holders) {
+        calls.push_back(route_->peers.call(*holder, wire::Method::write, message));
+        calls.back().start();
+    }
+    Result<> outcome;
+    for (std::size_t i = 0; i < holders.size(); ++i) {
+        const auto receipt = replica::decode_receipt(co_await calls[i]);
+        if (receipt) {
+            note_room(*holders[i], receipt->room);
+        } else if (receipt.error().code == Code::missing) {
+            outcome = pass_on(receipt);
+        } else {
+            if (!route_->ended) {
+                log::info("epoch {} ends, since a write to {} failed: {}", epoch.value,
+                          to_string(holders[i]->address), receipt.error().message);
+                route_->cluster.end_epoch(epoch);
+            }
+            outcome = fail(Code::retry, "{}", receipt.error().message);
+        }
+    }
+    co_return outcome;
+}
+
+}  // namespace sheepfold::gateway

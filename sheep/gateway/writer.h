@@ -1,0 +1,64 @@
+#pragma once
+
+#include <map>
+#include <vector>
+
+#include "gateway/route.h"
+#include "replica/data_messages.h"
+
+namespace sheepfold::gateway {
+
+/// Versions and replicates writes to objects that nobody else writes to while it is in use. Code::retry means
+/// that the write should be made again once the cluster allows, and perhaps through another Writer.
+class Writer {
+    struct Slot;
+
+public:
+    /// The right to make one write: every holder has the object, and room for the blocks.
+    class Ticket {
+    public:
+        Ticket(Ticket&& other) noexcept;
+        Ticket& operator=(Ticket&&) = delete;
+        ~Ticket();
+
+        [[nodiscard]] bool object_exists() const;
+
+    private:
+        friend class Writer;
+        Ticket(Writer& writer, const ObjectId& object, const Holders& holders);
+
+        Writer* writer_;
+        ObjectId object_;
+        const Holders* holders_;
+        Slot* slot_;
+        std::uint64_t reserved_ = 0;
+    };
+
+    explicit Writer(RoutePointer route) : route_(std::move(route)) {}
+
+    /// Code::full, with no copy changed, if a holder has no room for that many blocks of data.
+    Task<Result<Ticket>> prepare(ObjectId object, std::uint32_t data_blocks);
+    /// Ends when every holder has the write durably. If one fails, the epoch ends, so that peering makes the
+    /// copies agree before anything reads them. `data` is aligned, or empty for markers.
+    Task<Result<>> send(const Ticket& ticket, store::BlockRange range, Buffer data, bool clears);
+
+private:
+    struct Slot {
+        /// Of the last write that was sent.
+        Version version;
+        bool known = false;
+        bool asking = false;
+        std::size_t tickets = 0;
+        Condition answered;
+    };
+
+    Task<Result<replica::Receipt>> ask(const Member& holder, replica::Prepare request);
+    Task<Result<>> learn_version(Ticket& ticket, bool frees);
+    Task<Result<>> reserve(Ticket& ticket, std::uint32_t blocks);
+    void note_room(const Member& holder, std::uint64_t room);
+
+    RoutePointer route_;
+    std::map<ObjectId, Slot> slots_;
+};
+
+}  // namespace sheepfold::gateway

@@ -1,0 +1,107 @@
+#pragma once
+
+#include <map>
+#include <optional>
+
+#include "membership/departure.h"
+#include "membership/formatting.h"
+#include "membership/state.h"
+#include "membership/view_change.h"
+
+namespace sheepfold::membership {
+
+struct Moment {
+    Instant now;
+    WallTime wall_time;
+};
+
+/// All of one node's membership and catalog protocols: events in, effects out. Does no I/O.
+class Membership {
+public:
+    Membership(const Member& self, Moment start, Stored stored);
+
+    /// Call it before each event.
+    void set_time(Moment moment);
+    /// Every kTick. A node whose disk hangs falls silent, so that the others go on without it.
+    void tick(bool disk_hangs);
+    void set_presence(const group::Presence& presence);
+    void receive(const pb::Control& control);
+
+    void format(const FormatOrder& order);
+    void request(catalog::Action action);
+    /// Gives up the format or the catalog change, whose fate is then unknown.
+    void withdraw();
+    /// Stops serving, which leads to another epoch.
+    void end_epoch();
+    void set_awaited(NodeSet nodes);
+    void hurry(bool force);
+    void evict(const Member& run);
+    void leave();
+    void shut_down();
+    void drained();
+
+    /// Lets the protocols act on the events so far.
+    Effects take_effects();
+    [[nodiscard]] const State& state() const { return state_; }
+    /// Those present have had their chance to refuse this node.
+    [[nodiscard]] bool is_introduced() const;
+
+private:
+    // membership.cc
+    void dispatch(NodeId from, const pb::Control& control);
+    void on_flush(NodeId from, const pb::Control::Flush& flush);
+    void on_vote(NodeId from, const pb::Vote& vote);
+    void on_resume(NodeId from);
+    void acknowledge_view();
+    void resend();
+    [[nodiscard]] Outlook outlook() const;
+    void step();
+    void collect_consensus();
+    void collect_catalog();
+    void stop(std::string_view reason);
+
+    // heartbeats.cc
+    [[nodiscard]] bool is_mute() const;
+    void send_beat(const Destination& to);
+    void send_beat(NodeId to);
+    void send_beats();
+    void publish_report();
+    void on_beat(const pb::Control& control);
+    void on_refusal(const pb::Control::Refusal& refusal);
+    void watch_for_twin();
+
+    // history.cc
+    void fetch(NodeId from);
+    void on_fetch(NodeId from, Epoch after);
+    void on_history(NodeId from, const pb::History& history);
+    void on_view(NodeId from, const pb::Control& control);
+    void install(const pb::History& history);
+    Result<> append(const pb::History& history);
+
+    State state_;
+    ViewChange view_change_{state_};
+    Formatting formatting_{state_};
+    Departure departure_{state_};
+    /// About the record after the latest. It begins with the first vote that arrives.
+    std::optional<Consensus> consensus_;
+    Consensus::Ballot stored_ballot_;
+    NodeId proposer_;
+
+    /// Whether anything has happened that the protocols may want to act on.
+    bool stirred_ = true;
+    bool stopped_ = false;
+    bool disk_hangs_ = false;
+    Report published_;
+    Instant last_tick_;
+    Instant next_beat_;
+    Instant next_resend_;
+    std::optional<Instant> twin_since_;
+
+    Instant next_fetch_ = Instant::min();
+    /// The first parts of a long history.
+    std::vector<RecordPointer> fetched_;
+    /// The last message of each peer that is at a later record, until this node has caught up.
+    std::map<NodeId, pb::Control> early_;
+};
+
+}  // namespace sheepfold::membership

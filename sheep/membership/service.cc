@@ -1,0 +1,193 @@
+#include "membership/service.h"
+
+#include "base/log.h"
+#include "membership/timing.h"
+
+namespace sheepfold::membership {
+namespace {
+
+constexpr Duration kMaxIntroductionTime = 3s;
+/// How long the last messages have to leave a node that stops.
+constexpr Duration kLastWordsTime = 200ms;
+
+std::string addresses_of(const std::vector<Member>& nodes) {
+    std::string text;
+    for (const Member& node : nodes) text += (text.empty() ? "" : ", ") + to_string(node.address);
+    return text;
+}
+
+}  // namespace
+
+Service::Service(const Member& self, Stored stored, Ports ports)
+    : ports_(std::move(ports)),
+      membership_(self, {.now = now(), .wall_time = wall_time()}, std::move(stored)),
+      view_{.catalog = state().catalog.committed()},
+      logged_epoch_(state().log.epoch()) {}
+
+Task<Result<>> Service::start() {
+    const group::Announcement announcement{
+        .node = self().id, .start = self().start, .address = self().address, .started = state().self.started};
+    group::Group::Observer observer = [this](const group::Presence& presence) {
+        act([&](Membership& membership) { membership.set_presence(presence); });
+    };
+    if (auto joined = co_await ports_.group.join(announcement, std::move(observer)); !joined)
+        co_return joined;
+    joined_ = true;
+    spawn(run_ticks());
+
+    const Instant deadline = now() + kMaxIntroductionTime;
+    while (!stop_ && !membership_.is_introduced() && now() < deadline) co_await stirred_.wait();
+    if (stop_ && !*stop_) co_return co_await stopped();
+    co_return {};
+}
+
+Task<Result<>> Service::stopped() {
+    while (!stop_) co_await stirred_.wait();
+    co_await outbox_work_.drained_by(now() + kFarewellTime);
+    const Instant deadline = now() + kLastWordsTime;
+    while (ports_.peers.has_unsent() && now() < deadline) co_await sleep_for(1ms);
+    ports_.group.leave();
+    co_return *stop_;
+}
+
+void Service::abort(const Error& cause) {
+    if (stop_) return;
+    act([](Membership& membership) { membership.leave(); });
+    stop_ = std::unexpected(cause);
+}
+
+Result<> Service::receive(const std::string& bytes) {
+    const auto control = wire::parse<pb::Control>(bytes);
+    if (!control) return pass_on(control);
+    // Until the group has said who is present, this node cannot know whether it is a copy.
+    if (joined_) act([&](Membership& membership) { membership.receive(*control); });
+    return {};
+}
+
+void Service::act(const std::function<void(Membership&)>& event) {
+    if (stop_) return;
+    membership_.set_time({.now = now(), .wall_time = wall_time()});
+    event(membership_);
+    Effects effects = membership_.take_effects();
+    log_new_records();
+    publish_view();
+
+    for (const Envelope& envelope : effects.send_now) deliver(envelope);
+    std::ranges::move(effects.persist, std::back_inserter(unwritten_));
+    std::ranges::move(effects.send, std::back_inserter(unsent_));
+    if ((!unwritten_.empty() || !unsent_.empty()) && outbox_work_.empty()) spawn(run_outbox());
+    if (effects.outcome) {
+        outcome_ = std::move(effects.outcome);
+        request_ended_.notify_all();
+    }
+    stop_ = std::move(effects.stop);
+    stirred_.notify_all();
+}
+
+void Service::log_new_records() {
+    if (std::exchange(logged_epoch_, log().epoch()) == log().epoch()) return;
+    const EpochRecord& record = log().latest();
+    log::info("epoch {} has members [{}] and leave list [{}]{}", record.number.value,
+              addresses_of(record.members), addresses_of(record.leave),
+              record.serving ? "" : "; more nodes are joining");
+}
+
+void Service::publish_view() {
+    const State& current = state();
+    const View view{
+        .serving = current.serves() ? log().at(log().epoch()) : nullptr,
+        .catalog = current.catalog.committed(),
+        .catalog_is_current = &current.catalog.held() == current.catalog.committed().get(),
+        .draining = current.self.intent == Intent::draining || current.self.intent == Intent::drained};
+    const bool had_lease = has_lease();
+    const bool changed = view != view_;
+    if (view.serving && !view_.serving) log::info("serving epoch {}", log().epoch().value);
+    view_ = view;
+    // Working it out takes a sort, so a lease is renewed only when a good part of it has passed.
+    if (view.serving && (changed || lease_end_ < now() + kLease - kBeatInterval)) {
+        lease_end_ = current.detector.lease_end(log().electorate());
+    }
+    if (!changed && (had_lease || !has_lease())) return;
+    for (const auto& observer : observers_) observer();
+}
+
+Task<> Service::run_ticks() {
+    const auto hangs = [](std::optional<Instant> since) { return since && now() - *since > kDiskHungAfter; };
+    bool hung = false;
+    while (!stop_) {
+        const bool was_hung = std::exchange(hung, hangs(writing_since_) || hangs(ports_.store_busy_since()));
+        if (hung && !was_hung) log::error("the disk does not finish a write; falling silent until it does");
+        act([hung](Membership& membership) { membership.tick(hung); });
+        close_stale_links();
+        co_await sleep_for(kTick);
+    }
+}
+
+/// TCP may take minutes to notice that a network has healed, and a new connection takes none.
+void Service::close_stale_links() {
+    const auto stale = [this](const Destination& to, const net::Link& link) {
+        const Report* report = state().detector.trusted(to.node);
+        return (report == nullptr || report->member.address != to.address) &&
+               now() - link.opened_at() > kSuspectAfter;
+    };
+    ports_.peers.close_if(stale, "it is silent");
+}
+
+Task<> Service::run_outbox() {
+    const Gate::Pass pass(outbox_work_);
+    co_await yield();
+    while (!unwritten_.empty() || !unsent_.empty()) {
+        const std::vector<Envelope> envelopes = std::exchange(unsent_, {});
+        if (!unwritten_.empty()) {
+            writing_since_ = now();
+            const auto written = co_await ports_.table.write(std::exchange(unwritten_, {}));
+            writing_since_.reset();
+            if (!written) {
+                abort(written.error());
+                co_return;
+            }
+        }
+        for (const Envelope& envelope : envelopes) deliver(envelope);
+    }
+}
+
+void Service::deliver(const Envelope& envelope) {
+    if (envelope.to.node == self().id) {
+        act([&](Membership& membership) { membership.receive(envelope.message); });
+    } else {
+        ports_.peers.tell(envelope.to, wire::Method::control, wire::to_message(envelope.message));
+    }
+}
+
+Task<Result<>> Service::await_outcome(std::function<void(Membership&)> event, Instant deadline) {
+    while (requesting_ && now() < deadline) co_await request_ended_.wait_until(deadline);
+    if (requesting_) co_return fail(Code::unavailable, "the cluster takes no changes at the moment");
+    requesting_ = true;
+    outcome_.reset();
+    act(event);
+    while (!outcome_ && now() < deadline) co_await request_ended_.wait_until(deadline);
+    requesting_ = false;
+    request_ended_.notify_all();
+    if (outcome_) co_return *outcome_;
+    act([](Membership& membership) { membership.withdraw(); });
+    co_return fail(Code::unavailable,
+                   "the cluster did not confirm the change in time; it may still take effect");
+}
+
+Task<Result<>> Service::change(catalog::Action action, Instant deadline) {
+    return await_outcome([action = std::move(action)](Membership& m) { m.request(action); }, deadline);
+}
+
+Task<Result<>> Service::format(FormatOrder order, Instant deadline) {
+    return await_outcome([order](Membership& membership) { membership.format(order); }, deadline);
+}
+
+void Service::end_epoch(Epoch epoch) {
+    if (epoch == log().epoch()) act([](Membership& membership) { membership.end_epoch(); });
+}
+
+void Service::set_awaited(NodeSet nodes) {
+    if (nodes != state().self.awaited) act([&](Membership& membership) { membership.set_awaited(nodes); });
+}
+
+}  // namespace sheepfold::membership

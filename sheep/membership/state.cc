@@ -1,0 +1,74 @@
+#include "membership/state.h"
+
+#include "catalog/codec.h"
+#include "proto/convert.h"
+
+namespace sheepfold::membership {
+
+State::State(const Member& member, WallTime started, Instant start_time, Stored& stored)
+    : self{.member = member, .started = started, .base_epoch = stored.log.epoch()},
+      log(std::move(stored.log)),
+      detector(self, start_time),
+      catalog(member, std::move(stored.catalog)),
+      now(start_time),
+      wall_time(started),
+      installed_at(start_time) {
+    if (!log.empty()) describe_latest_record();
+}
+
+Situation State::situation() const {
+    return {.self = self,
+            .log = log,
+            .detector = detector,
+            .attendance = attendance,
+            .catalog = catalog.held(),
+            .now = now};
+}
+
+bool State::knows_of_later_record() const {
+    return std::ranges::any_of(detector.all_trusted(),
+                               [this](const Report* peer) { return peer->is_ahead_of(self); });
+}
+
+pb::History State::latest_history() const {
+    pb::History history;
+    history.add_records(log.latest().bytes);
+    history.set_catalog(catalog::encode(catalog.held()));
+    return history;
+}
+
+void State::flush() {
+    self.flushed = true;
+    catalog.flush();
+}
+
+void State::describe_latest_record() {
+    const SealedRecord& latest = log.latest();
+    self.cluster = latest.charter.cluster;
+    self.generation = latest.generation;
+    self.epoch = latest.number;
+    self.epoch_hash = latest.hash;
+
+    std::vector<Member> expected = log.electorate().voters();
+    expected.insert(expected.end(), latest.members.begin(), latest.members.end());
+    detector.set_expected(expected);
+}
+
+pb::Control State::message() const {
+    pb::Control control;
+    *control.mutable_from() = to_proto(id());
+    control.set_from_start(self.member.start.value);
+    control.set_epoch(self.epoch.value);
+    control.set_epoch_hash(self.epoch_hash);
+    return control;
+}
+
+void State::send(NodeId to, const pb::Control& control) {
+    if (const auto address = detector.address_of(to)) effects.send.push_back({{to, *address}, control});
+}
+
+void State::persist(RowChange row) {
+    if (!log.latest().charter.in_memory()) effects.persist.push_back(std::move(row));
+}
+
+}  // namespace sheepfold::membership

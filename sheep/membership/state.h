@@ -1,0 +1,66 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "catalog/replicator.h"
+#include "membership.pb.h"
+#include "membership/situation.h"
+#include "membership/storage.h"
+
+namespace sheepfold::membership {
+
+struct Envelope {
+    Destination to;
+    pb::Control message;
+};
+
+/// What the protocols ask their driver to do.
+struct Effects {
+    Batch persist;
+    /// Held until `persist`, and all that was to be persisted before, is durable. Some are to this node.
+    std::vector<Envelope> send;
+    /// Heartbeats, which promise nothing about the disk.
+    std::vector<Envelope> send_now;
+    /// Of this node's format or catalog change.
+    std::optional<Result<>> outcome;
+    /// The node must end, once the rest is done.
+    std::optional<Result<>> stop;
+};
+
+/// What the protocols of one node share.
+struct State {
+    State(const Member& member, WallTime started, Instant start_time, Stored& stored);
+    State(const State&) = delete;
+    State& operator=(const State&) = delete;
+
+    [[nodiscard]] NodeId id() const { return self.member.id; }
+    [[nodiscard]] Situation situation() const;
+    /// RESUME has come, and FLUSH has not.
+    [[nodiscard]] bool serves() const { return !self.flushed && self.resumed_epoch == self.epoch; }
+    [[nodiscard]] bool knows_of_later_record() const;
+    /// The latest record with the catalog as it stands.
+    [[nodiscard]] pb::History latest_history() const;
+
+    /// Stops serving the latest epoch, for good.
+    void flush();
+    void describe_latest_record();
+    /// An empty message, stamped with this run and its latest record.
+    [[nodiscard]] pb::Control message() const;
+    void send(NodeId to, const pb::Control& control);
+    /// The cluster's own rows. One that lives in memory keeps none.
+    void persist(RowChange row);
+
+    Report self;
+    EpochLog log;
+    Detector detector;
+    Attendance attendance;
+    catalog::Replicator catalog;
+    Instant now;
+    WallTime wall_time;
+    /// When this node learned the latest record. Every lease of an earlier epoch began before.
+    Instant installed_at;
+    Effects effects;
+};
+
+}  // namespace sheepfold::membership

@@ -1,0 +1,27 @@
+#pragma once
+
+#include "catalog/catalog.h"
+#include "membership/consensus.h"
+#include "membership/epoch_log.h"
+#include "sheepfold/io/key_value.h"
+
+/// The rows that membership keeps; see docs/formats.md.
+namespace sheepfold::membership {
+
+struct Stored {
+    /// None in a new store.
+    NodeId node;
+    Incarnation incarnation;
+    EpochLog log;
+    /// About the record after the latest.
+    Consensus::Ballot ballot;
+    catalog::Catalog catalog;
+};
+
+Task<Result<Stored>> load(KeyValue& table);
+
+RowChange identity_row(NodeId node, Incarnation incarnation);
+RowChange record_row(const SealedRecord& record);
+RowChange ballot_row(Epoch about, const Consensus::Ballot& ballot);
+
+}  // namespace sheepfold::membership

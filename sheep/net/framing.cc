@@ -1,0 +1,44 @@
+#include "net/framing.h"
+
+#include <array>
+
+#include "sheepfold/base/codec.h"
+
+namespace sheepfold::net {
+
+Task<Result<NodeId>> read_hello(Channel& channel) {
+    std::array<std::byte, wire::kHelloBytes> bytes{};
+    if (auto read = co_await channel.read(bytes); !read) co_return pass_on(read);
+    co_return wire::decode_hello(as_text(bytes));
+}
+
+Task<Result<wire::Header>> read_header(Channel& channel) {
+    std::array<std::byte, wire::kHeaderBytes> bytes{};
+    if (auto read = co_await channel.read(bytes); !read) co_return pass_on(read);
+    co_return wire::decode_header(as_text(bytes));
+}
+
+Task<Result<wire::Message>> read_body(Channel& channel, wire::Header header) {
+    wire::Message message;
+    // The head grows as it arrives, so that a header alone cannot claim much memory.
+    while (message.head.size() < header.head_bytes) {
+        const std::size_t have = message.head.size();
+        message.head.resize(std::min<std::size_t>(header.head_bytes, have + kMiB));
+        auto read = co_await channel.read(as_writable_bytes(message.head).subspan(have));
+        if (!read) co_return pass_on(read);
+    }
+    if (auto intact = wire::verify_head(header, message.head); !intact) co_return pass_on(intact);
+    if (header.data_bytes > 0) {
+        message.data = Buffer(header.data_bytes);
+        if (auto read = co_await channel.read(message.data.bytes()); !read) co_return pass_on(read);
+    }
+    co_return message;
+}
+
+void send_frame(Channel& channel, wire::Method method, std::uint8_t status, std::uint64_t call,
+                const wire::Message& message) {
+    channel.send(wire::encode_frame(method, status, call, message));
+    channel.send(message.data);
+}
+
+}  // namespace sheepfold::net

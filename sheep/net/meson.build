@@ -1,0 +1,6 @@
+core_sources += files(
+  'framing.cc',
+  'link.cc',
+  'peers.cc',
+  'server.cc',
+)

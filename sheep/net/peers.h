@@ -1,0 +1,49 @@
+#pragma once
+
+#include <map>
+#include <memory>
+
+#include "net/handler.h"
+#include "net/link.h"
+#include "sheepfold/cluster/epoch_record.h"
+
+namespace sheepfold::net {
+
+/// A set of links, one for each peer, made on demand. Traffic that must not queue behind other traffic has a
+/// set of its own.
+class Peers {
+public:
+    /// Calls to this node itself go straight to `local`.
+    Peers(Network& network, NodeId self, Handler& local) : network_(network), self_(self), local_(local) {}
+
+    /// The request is on its way as soon as the task is started. Its arguments must outlive it.
+    Task<wire::Reply> call(const Member& to, wire::Method method, const wire::Message& request);
+    void tell(const Destination& to, wire::Method method, const wire::Message& message);
+
+    /// `doomed` takes a Destination and its Link. The next message to that peer makes a new link.
+    template <typename Predicate>
+    void close_if(Predicate doomed, std::string_view reason) {
+        std::erase_if(links_, [&](const auto& entry) {
+            if (doomed(entry.first, *entry.second)) entry.second->close(reason);
+            return entry.second->closed();
+        });
+    }
+    /// Fails the calls under way and all later ones.
+    void shut_down(std::string_view reason);
+    /// Runs until `shut_down`, and closes links whose peer has answered nothing for very long.
+    Task<> watch_for_stalls();
+    [[nodiscard]] bool has_unsent() const;
+
+private:
+    const std::shared_ptr<Link>& link_to(const Destination& to);
+    Task<wire::Reply> call_peer(Destination to, wire::Method method, const wire::Message& request);
+
+    Network& network_;
+    NodeId self_;
+    Handler& local_;
+    std::map<Destination, std::shared_ptr<Link>> links_;
+    bool shut_down_ = false;
+    Condition stopping_;
+};
+
+}  // namespace sheepfold::net

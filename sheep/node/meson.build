@@ -1,0 +1,4 @@
+core_sources += files(
+  'node.cc',
+  'router.cc',
+)

@@ -1,0 +1,47 @@
+#include "node/router.h"
+
+#include "admin/session.h"
+
+namespace sheepfold {
+namespace {
+
+using wire::Method;
+using wire::Service;
+
+class Router final : public net::Handler {
+public:
+    explicit Router(admin::Context& parts) : parts_(parts), admin_(admin::make_session(parts)) {}
+
+    Task<wire::Reply> handle(Method method, wire::Message request) override {
+        if (method == Method::control) return control(std::move(request));
+        if (method == Method::hand_over) return parts_.gateway.serve_hand_over(std::move(request));
+        return handler_of(method).handle(method, std::move(request));
+    }
+
+    [[nodiscard]] std::uint64_t reply_bytes(Method method, const wire::Message& request) const override {
+        return handler_of(method).reply_bytes(method, request);
+    }
+
+    void hang_up() override { admin_->hang_up(); }
+
+private:
+    [[nodiscard]] net::Handler& handler_of(Method method) const {
+        return wire::service_of(method) == Service::admin ? *admin_ : parts_.replica;
+    }
+
+    Task<wire::Reply> control(wire::Message request) {
+        if (auto taken = parts_.membership.receive(request.head); !taken) co_return pass_on(taken);
+        co_return wire::Message();
+    }
+
+    admin::Context& parts_;
+    std::unique_ptr<net::Handler> admin_;
+};
+
+}  // namespace
+
+std::unique_ptr<net::Handler> make_router(admin::Context& parts) {
+    return std::make_unique<Router>(parts);
+}
+
+}  // namespace sheepfold

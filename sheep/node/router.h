@@ -1,0 +1,12 @@
+#pragma once
+
+#include <memory>
+
+#include "admin/context.h"
+
+namespace sheepfold {
+
+/// Hands each request of one connection to the part of the node that serves it.
+std::unique_ptr<net::Handler> make_router(admin::Context& parts);
+
+}  // namespace sheepfold

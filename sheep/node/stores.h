@@ -1,0 +1,55 @@
+#pragma once
+
+#include <optional>
+
+#include "node/node.h"
+#include "sheepfold/base/invariant.h"
+#include "sheepfold/cluster/epoch_record.h"
+#include "store/memory.h"
+#include "store/store.h"
+
+namespace sheepfold {
+
+/// The stores that a node may have: one on its disk, or one in memory if the cluster is formatted so.
+class Stores {
+public:
+    Stores(const Platform& platform, const NodeConfig& config, store::Store::Options options)
+        : memory_capacity_(config.memory_capacity), options_(std::move(options)) {
+        if (!config.gateway) on_disk_.emplace(platform.index, platform.journal, platform.data, options_);
+    }
+
+    Task<Result<>> open() {
+        if (!on_disk_) co_return {};
+        co_return co_await on_disk_->open();
+    }
+
+    Task<store::Store*> store_for(Charter charter) {
+        if (!on_disk_) co_return nullptr;
+        if (!charter.in_memory()) co_return &*on_disk_;
+        const auto turn = co_await opening_.acquire();
+        if (!in_memory_) {
+            options_.capacity_bytes = memory_capacity_;
+            options_.may_create = true;
+            in_memory_.emplace(memory_index_, memory_journal_, memory_data_, options_);
+            const auto opened = co_await in_memory_->open();
+            INVARIANT(opened.has_value());
+        }
+        co_return &*in_memory_;
+    }
+
+    [[nodiscard]] std::optional<Instant> busy_since() const {
+        return on_disk_ ? on_disk_->busy_since() : std::nullopt;
+    }
+
+private:
+    std::uint64_t memory_capacity_;
+    store::Store::Options options_;
+    std::optional<store::Store> on_disk_;
+    store::MemoryTable memory_index_;
+    store::MemoryFile memory_journal_;
+    store::MemoryFile memory_data_;
+    Semaphore opening_{1};
+    std::optional<store::Store> in_memory_;
+};
+
+}  // namespace sheepfold

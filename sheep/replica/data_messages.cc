@@ -1,0 +1,119 @@
+#include "replica/data_messages.h"
+
+namespace sheepfold::replica {
+namespace {
+
+std::unexpected<Error> malformed(std::string_view what) {
+    return fail(Code::corrupt, "malformed {}", what);
+}
+
+}  // namespace
+
+wire::Message encode(const Prepare& prepare) {
+    return {.head = encode_fields(prepare.epoch, prepare.object, std::uint8_t{prepare.reclaim},
+                                  std::uint8_t{prepare.frees})};
+}
+
+Result<Prepare> decode_prepare(const wire::Message& message) {
+    Prepare prepare;
+    Decoder in(message.head);
+    in.into(prepare.epoch, prepare.object);
+    prepare.reclaim = in.get<std::uint8_t>() != 0;
+    prepare.frees = in.get<std::uint8_t>() != 0;
+    if (!in.complete()) return malformed("prepare request");
+    return prepare;
+}
+
+wire::Message encode(const Receipt& receipt) {
+    return {.head = encode_fields(receipt.version, receipt.room)};
+}
+
+Result<Receipt> decode_receipt(const wire::Reply& reply) {
+    if (!reply) return pass_on(reply);
+    Receipt receipt;
+    if (!Decoder(reply->head).into(receipt.version, receipt.room).complete()) return malformed("receipt");
+    return receipt;
+}
+
+wire::Message encode(const WriteOrder& order) {
+    const store::Write& write = order.write;
+    Encoder out;
+    out.reserve(sizeof order + write.checksums.size() * sizeof(std::uint64_t));
+    out.put(order.epoch, write.object, write.range.first, write.range.count, write.follows, write.makes,
+            std::uint8_t{write.clears});
+    for (const std::uint64_t checksum : write.checksums) out.put(checksum);
+    return {.head = out.take(), .data = write.data};
+}
+
+Result<WriteOrder> decode_write(wire::Message message) {
+    WriteOrder order;
+    store::Write& write = order.write;
+    Decoder in(message.head);
+    in.into(order.epoch, write.object, write.range.first, write.range.count, write.follows, write.makes);
+    write.clears = in.get<std::uint8_t>() != 0;
+    write.data = std::move(message.data);
+    const std::size_t blocks = write.data.empty() ? 0 : write.range.count;
+    if (!in.ok() || !write.range.valid() || write.data.size() != blocks * kBlockBytes ||
+        in.remaining() != blocks * sizeof(std::uint64_t) || write.makes.epoch != order.epoch ||
+        write.makes <= write.follows) {
+        return malformed("write request");
+    }
+    write.checksums.resize(blocks);
+    for (std::uint32_t i = 0; i < blocks; ++i) {
+        in.into(write.checksums[i]);
+        if (write.checksums[i] !=
+            store::block_checksum(write.object, write.range.first + i, store::block_at(write.data, i))) {
+            return fail(Code::corrupt, "a block was damaged on its way to a holder");
+        }
+    }
+    return order;
+}
+
+wire::Message encode(const Query& query) {
+    Encoder out;
+    out.reserve(sizeof query + query.layers.size() * sizeof(LayerId));
+    out.put(query.epoch, query.shard, query.index, query.range.first, query.range.count,
+            std::uint8_t{query.may_wait});
+    for (const LayerId layer : query.layers) out.put(layer);
+    return {.head = out.take()};
+}
+
+Result<Query> decode_query(const wire::Message& message) {
+    Query query;
+    Decoder in(message.head);
+    in.into(query.epoch, query.shard, query.index, query.range.first, query.range.count);
+    query.may_wait = in.get<std::uint8_t>() != 0;
+    while (in.remaining() > 0) query.layers.push_back(in.get<LayerId>());
+    if (!in.complete() || !query.range.valid() || query.layers.empty()) return malformed("read request");
+    return query;
+}
+
+wire::Message encode(Findings findings) {
+    Encoder out;
+    out.reserve(findings.blocks.size() * sizeof(Finding));
+    for (const Finding& block : findings.blocks) {
+        out.put(static_cast<std::uint8_t>(block.info.state));
+        if (block.info.state != store::BlockState::absent) out.put(block.layer);
+        if (block.info.state == store::BlockState::data) out.put(block.info.checksum);
+    }
+    return {.head = out.take(), .data = std::move(findings.data)};
+}
+
+Result<Findings> decode_findings(wire::Reply reply, std::uint32_t count, bool with_data) {
+    if (!reply) return pass_on(reply);
+    Findings findings{.blocks = std::vector<Finding>(count), .data = std::move(reply->data)};
+    Decoder in(reply->head);
+    for (Finding& block : findings.blocks) {
+        block.info.state = static_cast<store::BlockState>(in.get<std::uint8_t>());
+        if (block.info.state > store::BlockState::data) return malformed("read reply");
+        if (block.info.state != store::BlockState::absent) in.into(block.layer);
+        if (block.info.state == store::BlockState::data) in.into(block.info.checksum);
+    }
+    if (!in.complete() ||
+        findings.data.size() != (with_data && findings.has_data() ? count * kBlockBytes : 0)) {
+        return malformed("read reply");
+    }
+    return findings;
+}
+
+}  // namespace sheepfold::replica

@@ -1,0 +1,63 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "replica/findings.h"
+#include "sheepfold/wire/frame.h"
+#include "store/blocks.h"
+
+/// What a gateway and a holder say to each other. The heads have fixed fields; see docs/formats.md.
+namespace sheepfold::replica {
+
+/// Comes before a gateway's first write to an object in an epoch. The holder answers once it has the object.
+struct Prepare {
+    Epoch epoch;
+    ObjectId object;
+    /// The holder should first free what it can.
+    bool reclaim = false;
+    /// The write takes no space, so the holder may fetch the object into its reserve.
+    bool frees = false;
+};
+
+/// The answer to a Prepare or a write.
+struct Receipt {
+    Version version;
+    /// Blocks that the holder can still take.
+    std::uint64_t room = 0;
+};
+
+struct WriteOrder {
+    Epoch epoch;
+    store::Write write;
+};
+
+/// Asks for each block from the first of the layers that has it.
+struct Query {
+    Epoch epoch;
+    ShardId shard;
+    std::uint32_t index = 0;
+    store::BlockRange range;
+    /// A holder that lacks one of the objects fetches it, rather than sending the gateway elsewhere.
+    bool may_wait = false;
+    std::vector<LayerId> layers;
+
+    [[nodiscard]] ObjectId object(LayerId layer) const {
+        return {.shard = shard, .layer = layer, .index = index};
+    }
+};
+
+wire::Message encode(const Prepare& prepare);
+wire::Message encode(const Receipt& receipt);
+wire::Message encode(const WriteOrder& order);
+wire::Message encode(const Query& query);
+wire::Message encode(Findings findings);
+
+Result<Prepare> decode_prepare(const wire::Message& message);
+Result<Receipt> decode_receipt(const wire::Reply& reply);
+/// Also verifies the blocks.
+Result<WriteOrder> decode_write(wire::Message message);
+Result<Query> decode_query(const wire::Message& message);
+Result<Findings> decode_findings(wire::Reply reply, std::uint32_t count, bool with_data);
+
+}  // namespace sheepfold::replica

@@ -1,0 +1,107 @@
+#include "replica/data_service.h"
+
+#include "replica/mender.h"
+
+namespace sheepfold::replica {
+namespace {
+
+Task<Result<>> until_open(Term& term, ShardId shard, Instant deadline) {
+    while (!term.open.contains(shard)) {
+        if (term.ended || now() >= deadline) co_return fail(Code::retry, "the shard has not been peered yet");
+        co_await term.changed.wait_until(deadline);
+    }
+    co_return term.check_current();
+}
+
+/// What was found holds only if this is still so afterwards.
+Result<> check_readable(const Term& term, std::span<const LayerId> layers) {
+    if (std::ranges::any_of(layers, [&](LayerId layer) { return term.is_deleted(layer); })) {
+        return fail(Code::missing, "the VDI has been deleted");
+    }
+    return term.check_current();
+}
+
+Findings findings_in(LayerId layer, store::Blocks found) {
+    Findings findings{.data = std::move(found.data)};
+    findings.blocks.reserve(found.infos.size());
+    for (const store::BlockInfo& info : found.infos) {
+        findings.blocks.push_back(
+            {.info = info, .layer = info.state == store::BlockState::absent ? LayerId() : layer});
+    }
+    return findings;
+}
+
+Task<Result<store::Blocks>> describe(store::Store& store, ObjectId object, store::BlockRange range) {
+    auto infos = co_await store.describe(object, range);
+    if (!infos) co_return pass_on(infos);
+    co_return store::Blocks{.infos = std::move(*infos)};
+}
+
+}  // namespace
+
+Task<wire::Reply> serve_prepare(Term& term, Recovery& recovery, Prepare request) {
+    const Instant deadline = now() + kPatience;
+    if (auto open = co_await until_open(term, request.object.shard, deadline); !open) co_return pass_on(open);
+    auto here =
+        co_await recovery.demand(request.object, request.frees ? Reserve::may_use : Reserve::keep, deadline);
+    if (!here) co_return pass_on(here);
+    if (request.reclaim) co_await term.store->make_room();
+    if (auto valid = check_readable(term, std::span(&request.object.layer, 1)); !valid)
+        co_return pass_on(valid);
+    co_return encode(
+        Receipt{.version = term.store->table().find(request.object).version, .room = term.store->room()});
+}
+
+Task<wire::Reply> serve_write(Term& term, store::Write write) {
+    // The turn is passed on at once: the next write runs only after this one has entered the store.
+    co_await term.write_order.acquire();
+    if (auto valid = check_readable(term, std::span(&write.object.layer, 1)); !valid)
+        co_return pass_on(valid);
+    if (!term.open.contains(write.object.shard)) co_return fail(Code::failed, "the shard is not open here");
+    ++term.counters.writes;
+    term.counters.bytes_written += write.data.size();
+    const Version version = write.makes;
+    if (auto written = co_await term.store->write(std::move(write)); !written) co_return pass_on(written);
+    co_return encode(Receipt{.version = version, .room = term.store->room()});
+}
+
+Task<wire::Reply> serve_query(Term& term, Recovery& recovery, Query query, bool with_data) {
+    if (!term.open.contains(query.shard)) {
+        if (auto open = co_await until_open(term, query.shard, now() + kPatience); !open)
+            co_return pass_on(open);
+    }
+    ++term.counters.reads;
+    Findings findings{.blocks = std::vector<Finding>(query.range.count)};
+    for (const LayerId layer : query.layers) {
+        const store::BlockRange gap = findings.gap();
+        if (gap.count == 0) break;
+        const ObjectId object = query.object(layer);
+        const store::ObjectState state = term.store->table().find(object);
+        if (state.lacking()) {
+            if (!query.may_wait) co_return fail(Code::retry, "the object has not arrived yet");
+            if (auto here = co_await recovery.demand(object, Reserve::keep, now() + kPatience); !here) {
+                co_return fail(Code::retry, "{}", here.error().message);
+            }
+        } else if (!state.version) {
+            continue;
+        }
+        const store::BlockRange range{.first = query.range.first + gap.first, .count = gap.count};
+        auto lookup = with_data ? term.store->read(object, range) : describe(*term.store, object, range);
+        auto found = co_await lookup;
+        if (!found) co_return pass_on(found);
+        findings.lay_under(gap.first, findings_in(layer, std::move(*found)));
+    }
+    if (auto valid = check_readable(term, query.layers); !valid) co_return pass_on(valid);
+    term.counters.bytes_read += findings.data.size();
+    co_return encode(std::move(findings));
+}
+
+Task<wire::Reply> serve_mend(Term& term, Query query) {
+    for (const LayerId layer : query.layers) {
+        const auto inspection = co_await inspect(term, query.object(layer), query.range, Repair::mend);
+        if (!inspection) co_return pass_on(inspection);
+    }
+    co_return wire::Message();
+}
+
+}  // namespace sheepfold::replica

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <vector>
+
+#include "store/blocks.h"
+
+namespace sheepfold::replica {
+
+struct Finding {
+    store::BlockInfo info;
+    /// None for an absent block.
+    LayerId layer;
+
+    bool operator==(const Finding&) const = default;
+};
+
+/// Consecutive blocks, each from the highest layer that has it so far.
+struct Findings {
+    std::vector<Finding> blocks;
+    /// As in store::Blocks. Empty if only the map was asked for.
+    Buffer data;
+
+    /// From the first absent block to the last, as positions in `blocks`.
+    [[nodiscard]] store::BlockRange gap() const;
+    /// Fills in absent blocks from `lower`, which begins at position `offset`.
+    void lay_under(std::uint32_t offset, Findings lower);
+    [[nodiscard]] bool has_data() const;
+};
+
+}  // namespace sheepfold::replica

@@ -1,0 +1,232 @@
+#include "replica/leader.h"
+
+#include "base/log.h"
+#include "replica/peering.h"
+
+namespace sheepfold::replica {
+namespace {
+
+using wire::Method;
+
+/// Bounds a message, a transaction, and how long one disturbed shard delays another.
+constexpr std::uint64_t kObjectsPerBatch = 2048;
+constexpr Duration kLongestPurgePoll = 2s;
+
+using Answers = std::map<std::uint16_t, std::vector<Answer>>;
+template <typename Proto>
+using ByNode = std::map<NodeId, Proto>;
+
+class Leader {
+public:
+    Leader(Term& term, const Redundancy& redundancy) : term_(term), redundancy_(redundancy) {
+        for (std::uint16_t bucket = 0; bucket < term.map.record().charter.buckets; ++bucket) {
+            const std::vector<const Member*>& nodes = holders(bucket).nodes;
+            if (!nodes.empty() && nodes.front()->id == term.self()) closed_.insert(bucket);
+        }
+    }
+
+    Task<> open_all() {
+        while (!closed_.empty() && !term_.ended) {
+            const catalog::Losses lost = term_.catalog().lost;
+            if (const auto done = co_await peer(); !done) {
+                log::debug("peering will be tried again: {}", done.error().message);
+                co_await term_.pause(kRetryPause);
+                continue;
+            }
+            // What is still closed waits for absent nodes, and only another epoch brings those back.
+            while (!closed_.empty() && !term_.ended && term_.catalog().lost == lost)
+                co_await term_.changed.wait();
+        }
+    }
+
+    Task<> purge_strays() {
+        for (Duration poll = kRetryPause / 4; !strays_.empty() && !term_.ended;) {
+            (void)co_await purge_once();
+            if (!strays_.empty()) co_await term_.pause(poll);
+            poll = std::min(poll * 2, kLongestPurgePoll);
+        }
+    }
+
+private:
+    const Holders& holders(std::uint16_t bucket) {
+        return *term_.map.holders({.copies = redundancy_.copies, .bucket = bucket});
+    }
+
+    void add_bucket(pb::Shards& shards, std::uint16_t bucket) const {
+        shards.set_epoch(term_.epoch().value);
+        shards.set_copies(redundancy_.copies);
+        shards.add_buckets(bucket);
+    }
+
+    /// Sends each node its request at once, and fails if any of them does.
+    template <typename Proto>
+    Task<Result<ByNode<std::string>>> ask_each(Method method, const ByNode<Proto>& requests) {
+        std::vector<wire::Message> messages;
+        messages.reserve(requests.size());
+        std::vector<Task<wire::Reply>> calls;
+        for (const auto& [node, request] : requests) {
+            messages.push_back(wire::to_message(request));
+            calls.push_back(term_.peers.call(*term_.map.record().member(node), method, messages.back()));
+        }
+        auto replies = co_await when_all(std::move(calls));
+        ByNode<std::string> heads;
+        auto reply = replies.begin();
+        for (const auto& [node, request] : requests) {
+            if (!*reply) co_return pass_on(*reply);
+            heads[node] = std::move((*reply++)->head);
+        }
+        co_return heads;
+    }
+
+    Task<Result<Answers>> survey(const ByNode<pb::Shards>& requests) {
+        const auto heads = co_await ask_each(Method::survey, requests);
+        if (!heads) co_return pass_on(heads);
+        Answers answers;
+        for (const auto& [node, head] : *heads) {
+            const auto parsed = wire::parse<pb::Survey>(head);
+            if (!parsed) co_return pass_on(parsed);
+            const Member* member = term_.map.record().member(node);
+            for (const pb::Survey::Shard& shard : parsed->shards()) {
+                const store::ShardState state{.activated = Epoch(shard.activated()),
+                                              .digest = shard.digest(),
+                                              .objects = shard.objects(),
+                                              .lacking = shard.lacking()};
+                answers[static_cast<std::uint16_t>(shard.bucket())].push_back(
+                    {.node = member, .state = state});
+            }
+        }
+        co_return answers;
+    }
+
+    Task<Result<>> peer() {
+        pb::Shards shards;
+        for (const std::uint16_t bucket : closed_) add_bucket(shards, bucket);
+        ByNode<pb::Shards> requests;
+        for (const Member& member : term_.map.record().members) requests[member.id] = shards;
+        auto answers = co_await survey(requests);
+        if (!answers) co_return pass_on(answers);
+
+        Peering peering(term_.cluster.log(), term_.epoch(), redundancy_, term_.catalog().lost);
+        NodeSet awaited;
+        std::vector<ShardPlan> undisturbed;
+        std::vector<ShardPlan> disturbed;
+        for (const std::uint16_t bucket : closed_) {
+            ShardPlan plan = peering.plan(bucket, holders(bucket), (*answers)[bucket]);
+            awaited.insert(plan.awaited.begin(), plan.awaited.end());
+            if (plan.awaited.empty())
+                (plan.doubtful.empty() ? undisturbed : disturbed).push_back(std::move(plan));
+        }
+        term_.set_awaited(redundancy_.copies, std::move(awaited));
+
+        std::vector<Task<Result<>>> waves;
+        waves.push_back(activate_and_open(undisturbed));
+        waves.push_back(settle_in_batches(disturbed));
+        co_return co_await all_succeed(std::move(waves));
+    }
+
+    Task<Result<>> settle_in_batches(std::span<const ShardPlan> plans) {
+        Result<> outcome;
+        while (!plans.empty() && !term_.ended) {
+            std::size_t count = 0;
+            for (std::uint64_t objects = 0; count < plans.size() && objects < kObjectsPerBatch; ++count) {
+                objects += plans[count].objects;
+            }
+            if (auto done = co_await activate_and_open(plans.first(count)); !done) outcome = std::move(done);
+            plans = plans.subspan(count);
+        }
+        co_return outcome;
+    }
+
+    /// The lists of the sources, by bucket.
+    Task<Result<std::map<std::uint32_t, std::vector<pb::Listing>>>> list(std::span<const ShardPlan> plans) {
+        ByNode<pb::Shards> requests;
+        for (const ShardPlan& plan : plans) {
+            if (plan.doubtful.empty()) continue;
+            for (const Member* source : plan.sources) add_bucket(requests[source->id], plan.bucket);
+        }
+        const auto heads = co_await ask_each(Method::list_objects, requests);
+        if (!heads) co_return pass_on(heads);
+        std::map<std::uint32_t, std::vector<pb::Listing>> listings;
+        for (const auto& [node, head] : *heads) {
+            auto parsed = wire::parse<pb::Listings>(head);
+            if (!parsed) co_return pass_on(parsed);
+            if (!std::ranges::equal(parsed->shards(), requests[node].buckets(), {}, &pb::Listing::bucket)) {
+                co_return fail(Code::corrupt, "a node listed other shards than it was asked for");
+            }
+            for (pb::Listing& listing : *parsed->mutable_shards()) {
+                listings[listing.bucket()].push_back(std::move(listing));
+            }
+        }
+        co_return listings;
+    }
+
+    Task<Result<>> activate_and_open(std::span<const ShardPlan> plans) {
+        auto listings = co_await list(plans);
+        if (!listings) co_return pass_on(listings);
+        ByNode<pb::Activate> activations;
+        ByNode<pb::Shards> openings;
+        for (const ShardPlan& plan : plans) {
+            for (const Member* node : plan.inactive)
+                add_bucket(*activations[node->id].mutable_shards(), plan.bucket);
+            for (const Member* node : holders(plan.bucket).nodes) {
+                add_bucket(openings[node->id], plan.bucket);
+                openings[node->id].add_whole_copies(plan.whole_copies);
+            }
+            if (plan.doubtful.empty()) continue;
+            const pb::Listing truth = choose_winners(plan.bucket, (*listings)[plan.bucket]);
+            for (const Member* node : plan.doubtful) *activations[node->id].add_listings() = truth;
+        }
+        if (const auto done = co_await ask_each(Method::activate, activations); !done)
+            co_return pass_on(done);
+        if (const auto done = co_await ask_each(Method::open_shards, openings); !done)
+            co_return pass_on(done);
+
+        for (const ShardPlan& plan : plans) {
+            closed_.erase(plan.bucket);
+            if (!plan.strays.empty() && holders(plan.bucket).is_full_set())
+                strays_[plan.bucket] = plan.strays;
+        }
+        co_return {};
+    }
+
+    /// An old copy goes only once every holder has its own.
+    Task<Result<>> purge_once() {
+        ByNode<pb::Shards> requests;
+        for (const auto& [bucket, nodes] : strays_) {
+            for (const Member* holder : holders(bucket).nodes) add_bucket(requests[holder->id], bucket);
+        }
+        auto answers = co_await survey(requests);
+        if (!answers) co_return pass_on(answers);
+
+        ByNode<pb::Shards> purges;
+        std::vector<std::uint16_t> buckets;
+        for (const auto& [bucket, nodes] : strays_) {
+            const auto is_whole = [](const Answer& answer) { return answer.state.lacking == 0; };
+            const std::vector<Answer>& some = (*answers)[bucket];
+            if (std::cmp_less(std::ranges::count_if(some, is_whole), holders(bucket).nodes.size())) continue;
+            buckets.push_back(bucket);
+            for (const Member* stray : nodes) add_bucket(purges[stray->id], bucket);
+        }
+        if (const auto done = co_await ask_each(Method::purge, purges); !done) co_return pass_on(done);
+        for (const std::uint16_t bucket : buckets) strays_.erase(bucket);
+        co_return {};
+    }
+
+    Term& term_;
+    Redundancy redundancy_;
+    std::set<std::uint16_t> closed_;
+    std::map<std::uint16_t, std::vector<const Member*>> strays_;
+};
+
+}  // namespace
+
+Task<> lead_shards(TermPointer term, Redundancy redundancy) {
+    while (!term->ready && !term->ended) co_await term->changed.wait();
+    if (term->ended) co_return;
+    Leader leader(*term, redundancy);
+    // A shard that waits for an absent node keeps the old copies of the others too, which does no harm.
+    co_await leader.open_all();
+    co_await leader.purge_strays();
+}
+
+}  // namespace sheepfold::replica

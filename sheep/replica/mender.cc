@@ -1,0 +1,102 @@
+#include "replica/mender.h"
+
+#include "base/log.h"
+#include "replica/transfer.h"
+
+namespace sheepfold::replica {
+namespace {
+
+/// The first round begins only after this, so that a restart is not followed by extra load.
+constexpr Duration kScrubDelay = 60s;
+constexpr Duration kShortestScrubPause = 10ms;
+
+/// Puts good bytes in place of one block, unless a client has replaced it meanwhile.
+Task<Result<>> replace(Term& term, ObjectId object, std::uint32_t block, std::uint64_t checksum,
+                       Buffer data) {
+    const store::BlockInfo expected{.state = store::BlockState::data, .checksum = checksum};
+    const store::BlockRange range{.first = block, .count = 1};
+    // Writes that come from now on wait, and keep their order.
+    const auto turn = co_await term.write_order.acquire();
+    if (auto synced = co_await term.store->sync(); !synced) co_return synced;
+    const auto infos = co_await term.store->describe(object, range);
+    if (!infos) co_return pass_on(infos);
+    if (term.ended || infos->front() != expected || term.is_deleted(object.layer))
+        co_return term.check_current();
+
+    const Version version = term.store->table().find(object).version;
+    store::Write write{
+        .object = object, .range = range, .follows = version, .makes = version, .data = std::move(data)};
+    write.checksums.push_back(checksum);
+    co_return co_await term.store->write(std::move(write));
+}
+
+}  // namespace
+
+Task<Result<Inspection>> inspect(Term& term, ObjectId object, store::BlockRange range, Repair repair) {
+    Inspection inspection;
+    if (!term.open.contains(object.shard) || term.store->table().find(object).lacking()) co_return inspection;
+    std::vector<std::uint32_t> blocks;
+    std::vector<std::uint64_t> checksums;
+    {
+        const auto own = co_await term.store->read(object, range);
+        if (!own) co_return pass_on(own);
+        for (std::uint32_t i = 0; i < range.count; ++i) {
+            const store::BlockInfo& info = own->infos[i];
+            if (info.state != store::BlockState::data) continue;
+            inspection.bytes_read += kBlockBytes;
+            if (store::block_checksum(object, range.first + i, store::block_at(own->data, i)) ==
+                info.checksum)
+                continue;
+            blocks.push_back(range.first + i);
+            checksums.push_back(info.checksum);
+        }
+    }
+    if (blocks.empty()) co_return inspection;
+
+    term.counters.bad_blocks += blocks.size();
+    const auto pulled = co_await pull_blocks(term, object, blocks, checksums, nullptr);
+    if (!pulled) co_return pass_on(pulled);
+    for (std::size_t i = 0; i < blocks.size(); ++i) {
+        if (std::ranges::binary_search(pulled->bad, i)) {
+            inspection.lost.push_back(blocks[i]);
+        } else if (repair == Repair::only_report) {
+            inspection.mendable.push_back(blocks[i]);
+        } else {
+            const auto done = co_await replace(term, object, blocks[i], checksums[i],
+                                               pulled->data.slice(i * kBlockBytes, kBlockBytes));
+            if (!done && done.error().code != Code::full) co_return pass_on(done);
+            (done ? inspection.mended : inspection.mendable).push_back(blocks[i]);
+        }
+    }
+    term.counters.mended_blocks += inspection.mended.size();
+    log::warning("{} has {} bad blocks here: {} mended, {} without a good copy", to_string(object),
+                 blocks.size(), inspection.mended.size(), inspection.lost.size());
+    co_return inspection;
+}
+
+Task<> scrub(TermPointer term, ObjectId& cursor) {
+    std::uint64_t rate = term->catalog().get(kScrubRate);
+    Instant due = now() + kScrubDelay;
+    while (!term->ended) {
+        // An operator who sets the rate wants to see it at work.
+        if (std::exchange(rate, term->catalog().get(kScrubRate)) != rate) due = now();
+        if (rate == 0 || now() < due) {
+            co_await term->changed.wait_until(rate == 0 ? now() + kScrubDelay : due);
+            continue;
+        }
+        const store::ObjectTable::Objects& objects = term->store->table().objects();
+        const auto next = objects.upper_bound(cursor);
+        if (next == objects.end()) {
+            due = now() + (cursor == ObjectId() ? kScrubDelay : kShortestScrubPause);
+            cursor = {};
+            continue;
+        }
+        cursor = next->first;
+        const auto inspection = co_await inspect(*term, cursor, store::kWholeObject, Repair::mend);
+        const std::chrono::duration<double> earned(
+            static_cast<double>(inspection ? inspection->bytes_read : 0) / static_cast<double>(rate));
+        due = now() + std::max(std::chrono::duration_cast<Duration>(earned), kShortestScrubPause);
+    }
+}
+
+}  // namespace sheepfold::replica

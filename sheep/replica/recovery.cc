@@ -1,0 +1,171 @@
+#include "replica/recovery.h"
+
+#include <numeric>
+
+#include "base/log.h"
+#include "replica/peering.h"
+
+namespace sheepfold::replica {
+namespace {
+
+constexpr unsigned kWorkers = 2;
+/// While clients are active, recovery rests this many times as long as it works.
+constexpr unsigned kRestFactor = 7;
+constexpr Duration kLongestRest = 1s;
+
+}  // namespace
+
+bool Recovery::is_lacking(const ObjectId& object) const {
+    return term_->store->table().find(object).lacking() && !term_->is_deleted(object.layer);
+}
+
+/// The most urgent comes last.
+std::vector<ShardId> Recovery::shards_by_urgency() const {
+    std::vector<ShardId> shards;
+    if (term_->store->table().lacking() == 0) return shards;
+    for (const auto& [shard, state] : term_->store->table().shards()) {
+        if (state.lacking > 0 && term_->open.contains(shard)) shards.push_back(shard);
+    }
+    std::ranges::stable_sort(shards, std::greater(), [this](ShardId shard) { return term_->open.at(shard); });
+    return shards;
+}
+
+Task<> Recovery::run(std::shared_ptr<Recovery> self) {
+    Term& term = *self->term_;
+    while (!term.ended) {
+        if (self->lost_ != term.catalog().lost) {
+            self->lost_ = term.catalog().lost;
+            self->unfound_.clear();
+            self->awaited_.clear();
+            term.set_awaited(0, {});
+        }
+        std::vector<ShardId> shards;
+        if (term.catalog().get(kRecoveryEnabled) != 0) shards = self->shards_by_urgency();
+        const std::uint64_t recovered = term.counters.objects_recovered;
+        const std::size_t open = term.open.size();
+        std::vector<Task<>> workers;
+        for (unsigned i = 0; i < kWorkers && !shards.empty(); ++i)
+            workers.push_back(self->work_through(shards));
+        for (Task<>& worker : workers) worker.start();
+        for (Task<>& worker : workers) co_await worker;
+
+        if (term.store->table().lacking() == 0) self->out_of_space_ = false;
+        if (term.ended || term.counters.objects_recovered != recovered || term.open.size() != open) continue;
+        co_await term.changed.wait_for(kPatience);
+    }
+}
+
+Task<> Recovery::work_through(std::vector<ShardId>& shards) {
+    const std::size_t open = term_->open.size();
+    // A shard that opens meanwhile may be more urgent than those that are left.
+    while (!shards.empty() && term_->open.size() == open) {
+        std::vector<ObjectId> objects;
+        for (const auto& [id, state] : term_->store->table().objects_of(shards.back())) {
+            if (state.lacking() && !unfound_.contains(id)) objects.push_back(id);
+        }
+        shards.pop_back();
+        for (const ObjectId& object : objects) {
+            while (!term_->ended && now() < next_start_) co_await term_->pause(next_start_ - now());
+            if (term_->ended || term_->catalog().get(kRecoveryEnabled) == 0) co_return;
+            if (!is_lacking(object)) continue;
+            const Instant began = now();
+            const std::shared_ptr<Fetch> fetch = begin_fetch(object, Reserve::keep);
+            while (!fetch->outcome) co_await fetch->ended.wait();
+
+            const bool full = !*fetch->outcome && fetch->outcome->error().code == Code::full;
+            if (full && !out_of_space_) log::warning("recovery has stopped, since the store is full");
+            out_of_space_ = full;
+            if (full) co_return;
+            pace(began);
+        }
+    }
+}
+
+void Recovery::pace(Instant began) {
+    const Counters& counters = term_->counters;
+    const std::uint64_t bytes =
+        counters.recovery_bytes_received - std::exchange(bytes_seen_, counters.recovery_bytes_received);
+    const std::uint64_t requests = counters.reads + counters.writes;
+    const bool clients_active = std::exchange(client_requests_seen_, requests) != requests;
+    if (const std::uint64_t rate = term_->catalog().get(kRecoveryRate); rate > 0) {
+        const std::chrono::duration<double> due(static_cast<double>(bytes) / static_cast<double>(rate));
+        next_start_ = std::max(next_start_, began) + std::chrono::duration_cast<Duration>(due);
+    } else if (clients_active) {
+        next_start_ = now() + std::min((now() - began) * kRestFactor, kLongestRest);
+    }
+}
+
+Task<Result<>> Recovery::demand(ObjectId object, Reserve reserve, Instant deadline) {
+    if (!is_lacking(object)) co_return {};
+    if (!unfound_.contains(object)) {
+        const std::shared_ptr<Fetch> fetch = begin_fetch(object, reserve);
+        while (!fetch->outcome && now() < deadline) co_await fetch->ended.wait_until(deadline);
+        const bool refused = fetch->outcome && !*fetch->outcome && fetch->outcome->error().code == Code::full;
+        if (!is_lacking(object) || (refused && fetch->reserve == reserve))
+            co_return fetch->outcome.value_or(Result<>());
+    }
+    co_return fail(Code::retry, "the object has not arrived yet");
+}
+
+std::shared_ptr<Recovery::Fetch> Recovery::begin_fetch(const ObjectId& object, Reserve reserve) {
+    if (const auto found = fetches_.find(object); found != fetches_.end()) return found->second;
+    auto fetch = fetches_[object] = std::make_shared<Fetch>();
+    fetch->reserve = reserve;
+    spawn(run_fetch(shared_from_this(), object, fetch));
+    return fetch;
+}
+
+Task<> Recovery::run_fetch(std::shared_ptr<Recovery> self, ObjectId object, std::shared_ptr<Fetch> fetch) {
+    const auto turn = co_await self->transfers_.acquire();
+    fetch->outcome = co_await self->fetch_object(object, fetch->reserve);
+    self->fetches_.erase(object);
+    fetch->ended.notify_all();
+}
+
+Task<Result<>> Recovery::fetch_object(ObjectId object, Reserve reserve) {
+    if (term_->ended || !is_lacking(object)) co_return term_->check_current();
+    const Version wanted = term_->store->table().find(object).wanted;
+    auto update = co_await stage_copy(*term_, object, wanted, reserve);
+    if (!update && update.error().code == Code::missing) update = co_await give_up_or_wait(object, wanted);
+    if (!update) co_return pass_on(update);
+
+    store::Transaction transaction;
+    transaction.updates.push_back(std::move(*update));
+    auto done = co_await term_->commit(std::move(transaction));
+    if (done) ++term_->counters.objects_recovered;
+    co_return done;
+}
+
+/// With nobody left to wait for, the object is filled with blocks that fail their checksums: reading them is
+/// an error, and writing them mends them.
+Task<Result<store::Update>> Recovery::give_up_or_wait(ObjectId object, Version wanted) {
+    const auto redundancy = term_->catalog().redundancies.find(object.shard.copies);
+    if (term_->ended || !is_lacking(object) || redundancy == term_->catalog().redundancies.end()) {
+        co_return fail(Code::retry, "the object is no longer wanted");
+    }
+    membership::NodeSet absent =
+        Peering(term_->cluster.log(), term_->epoch(), redundancy->second, term_->catalog().lost)
+            .absent_holders(object.shard.bucket, wanted.epoch);
+    if (!absent.empty()) {
+        unfound_.insert(object);
+        awaited_.merge(absent);
+        term_->set_awaited(0, awaited_);
+        co_return fail(Code::retry, "only absent nodes have the object");
+    }
+
+    log::error("every copy of {} is lost", to_string(object));
+    std::vector<std::uint32_t> blocks(kBlocksPerObject);
+    std::iota(blocks.begin(), blocks.end(), 0);
+    const Buffer zeros = Buffer::zeroed(kObjectBytes);
+    std::vector<std::uint64_t> checksums;
+    checksums.reserve(blocks.size());
+    for (const std::uint32_t block : blocks) {
+        checksums.push_back(~store::block_checksum(object, block, store::block_at(zeros, block)));
+    }
+    store::Update update{.object = object, .state = {.version = wanted}};
+    if (auto staged = co_await term_->store->stage(update, blocks, checksums, zeros); !staged)
+        co_return pass_on(staged);
+    co_return update;
+}
+
+}  // namespace sheepfold::replica

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <map>
+#include <memory>
+
+#include "replica/term.h"
+#include "replica/transfer.h"
+
+namespace sheepfold::replica {
+
+/// Fetches the objects that this node lacks in one term: in the background, least-protected first, or at once
+/// when a request needs one. What is lacking is in the store, so progress outlives the term.
+class Recovery : public std::enable_shared_from_this<Recovery> {
+public:
+    explicit Recovery(TermPointer term) : term_(std::move(term)) {}
+
+    /// Runs until the term ends.
+    static Task<> run(std::shared_ptr<Recovery> self);
+    /// Code::retry if the object is not here by the deadline, and Code::full if it does not fit.
+    Task<Result<>> demand(ObjectId object, Reserve reserve, Instant deadline);
+    /// The background work has stopped at the store's reserve.
+    [[nodiscard]] bool is_out_of_space() const { return out_of_space_; }
+
+private:
+    struct Fetch {
+        Reserve reserve = Reserve::keep;
+        std::optional<Result<>> outcome;
+        Condition ended;
+    };
+
+    [[nodiscard]] bool is_lacking(const ObjectId& object) const;
+    [[nodiscard]] std::vector<ShardId> shards_by_urgency() const;
+    Task<> work_through(std::vector<ShardId>& shards);
+    void pace(Instant began);
+    std::shared_ptr<Fetch> begin_fetch(const ObjectId& object, Reserve reserve);
+    static Task<> run_fetch(std::shared_ptr<Recovery> self, ObjectId object, std::shared_ptr<Fetch> fetch);
+    Task<Result<>> fetch_object(ObjectId object, Reserve reserve);
+    Task<Result<store::Update>> give_up_or_wait(ObjectId object, Version wanted);
+
+    TermPointer term_;
+    std::map<ObjectId, std::shared_ptr<Fetch>> fetches_;
+    /// Each may hold a whole object in memory.
+    Semaphore transfers_{6};
+    /// Objects that only absent nodes can have. They are not looked for again until one is declared lost.
+    std::set<ObjectId> unfound_;
+    membership::NodeSet awaited_;
+    catalog::Losses lost_;
+    bool out_of_space_ = false;
+    std::uint64_t client_requests_seen_ = term_->counters.reads + term_->counters.writes;
+    std::uint64_t bytes_seen_ = term_->counters.recovery_bytes_received;
+    Instant next_start_ = Instant::min();
+};
+
+}  // namespace sheepfold::replica

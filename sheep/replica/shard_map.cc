@@ -1,0 +1,30 @@
+#include "replica/shard_map.h"
+
+namespace sheepfold::replica {
+
+std::vector<Redundancy> ShardMap::learn(const catalog::Catalog& catalog) {
+    std::vector<Redundancy> added;
+    for (const auto& [copies, redundancy] : catalog.redundancies) {
+        if (redundancy.since > record_->number || classes_.contains(copies)) continue;
+        Class entry{.placement = Placement(*record_, redundancy)};
+        entry.buckets.resize(record_->charter.buckets);
+        classes_.emplace(copies, std::move(entry));
+        added.push_back(redundancy);
+    }
+    return added;
+}
+
+const Holders* ShardMap::holders(ShardId shard) {
+    const auto found = classes_.find(shard.copies);
+    if (found == classes_.end() || shard.bucket >= found->second.buckets.size()) return nullptr;
+    std::optional<Holders>& holders = found->second.buckets[shard.bucket];
+    if (!holders) holders = found->second.placement.holders(shard.bucket);
+    return &*holders;
+}
+
+bool ShardMap::holds(NodeId node, ShardId shard) {
+    const Holders* found = holders(shard);
+    return found != nullptr && found->contains(node);
+}
+
+}  // namespace sheepfold::replica

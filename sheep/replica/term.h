@@ -1,0 +1,74 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <set>
+
+#include "membership/cluster.h"
+#include "net/peers.h"
+#include "replica/shard_map.h"
+#include "store/store.h"
+
+namespace sheepfold::replica {
+
+/// How long a request waits before it is answered with Code::retry. It keeps the links visibly alive.
+inline constexpr Duration kPatience = 1s;
+inline constexpr Duration kRetryPause = 100ms;
+
+/// Counted since the sheep started.
+struct Counters {
+    std::uint64_t recovery_bytes_received = 0;
+    std::uint64_t objects_recovered = 0;
+    std::uint64_t bad_blocks = 0;
+    std::uint64_t mended_blocks = 0;
+    std::uint64_t reads = 0;
+    std::uint64_t writes = 0;
+    std::uint64_t bytes_read = 0;
+    std::uint64_t bytes_written = 0;
+};
+
+/// A replica's state for one serving epoch. Work holds on to its term, and changes the store only if the term
+/// has not ended. The next term begins with a sync of the store, so nothing straddles two epochs.
+struct Term {
+    Term(membership::Cluster& owner, Network& network, net::Handler& local, Counters& totals);
+
+    [[nodiscard]] Epoch epoch() const { return map.record().number; }
+    [[nodiscard]] NodeId self() const { return cluster.self().id; }
+    [[nodiscard]] const catalog::Catalog& catalog() const { return *cluster.view().catalog; }
+    [[nodiscard]] bool is_deleted(LayerId layer) const { return catalog().is_deleted(layer); }
+    [[nodiscard]] Result<> check_current() const;
+    /// Like store::Store::commit, unless the term has ended.
+    Task<Result<>> commit(store::Transaction transaction);
+    void discard(const store::Transaction& transaction) const;
+    /// Returns early if the term ends.
+    Task<> pause(Duration time);
+    void end();
+
+    /// Tells the master and the operator whom this node waits for. No shard has 0 copies, so that class
+    /// stands for the objects that cannot be found.
+    void set_awaited(std::uint8_t copies, membership::NodeSet nodes);
+
+    membership::Cluster& cluster;
+    Counters& counters;
+    ShardMap map;
+    net::Peers peers;
+    /// Null until the store is synced, and on a node that has none.
+    store::Store* store = nullptr;
+    bool ready = false;
+    bool ended = false;
+    /// Wakes when the term becomes ready or ends, a shard opens, or the catalog changes.
+    Condition changed;
+
+    /// Taken by a mend, which no write may overtake between its look and its change.
+    Semaphore write_order{1};
+    std::set<ShardId> activating;
+    /// With the number of holders that had all of the shard's objects then.
+    std::map<ShardId, unsigned> open;
+
+private:
+    std::map<std::uint8_t, membership::NodeSet> awaited_;
+};
+
+using TermPointer = std::shared_ptr<Term>;
+
+}  // namespace sheepfold::replica

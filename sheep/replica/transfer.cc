@@ -1,0 +1,210 @@
+#include "replica/transfer.h"
+
+#include <numeric>
+
+#include "base/log.h"
+#include "proto/convert.h"
+
+namespace sheepfold::replica {
+namespace {
+
+using store::BlockInfo;
+using store::BlockState;
+
+pb::ObjectRequest request_for(const Term& term, const ObjectId& object) {
+    pb::ObjectRequest request;
+    request.set_epoch(term.epoch().value);
+    request.set_shard(object.shard.packed());
+    request.set_layer(object.layer.value);
+    request.set_index(object.index);
+    return request;
+}
+
+ObjectId object_of(const pb::ObjectRequest& request) {
+    return {.shard = ShardId::unpack(request.shard()),
+            .layer = LayerId(request.layer()),
+            .index = request.index()};
+}
+
+/// The other members: the shard's holders come first, in an order that spreads the load.
+std::vector<const Member*> other_members(Term& term, const ObjectId& object) {
+    std::vector<const Member*> nodes;
+    if (const Holders* holders = term.map.holders(object.shard)) nodes = holders->nodes;
+    std::erase_if(nodes, [&](const Member* node) { return node->id == term.self(); });
+    if (!nodes.empty()) std::ranges::rotate(nodes, nodes.begin() + object.index % nodes.size());
+    for (const Member& member : term.map.record().members) {
+        if (member.id != term.self() && !term.map.holds(member.id, object.shard)) nodes.push_back(&member);
+    }
+    return nodes;
+}
+
+Result<std::vector<BlockInfo>> decode_manifest(const pb::Manifest& manifest) {
+    const std::string& states = manifest.states();
+    const auto is_unknown = [](char state) { return static_cast<BlockState>(state) > BlockState::data; };
+    if (states.size() != kBlocksPerObject || std::ranges::any_of(states, is_unknown) ||
+        std::ranges::count(states, static_cast<char>(BlockState::data)) != manifest.checksums_size()) {
+        return fail(Code::corrupt, "malformed manifest");
+    }
+    std::vector<BlockInfo> infos;
+    infos.reserve(states.size());
+    auto checksum = manifest.checksums().begin();
+    for (const char byte : states) {
+        const auto state = static_cast<BlockState>(byte);
+        infos.push_back({.state = state, .checksum = state == BlockState::data ? *checksum++ : 0});
+    }
+    return infos;
+}
+
+struct Original {
+    const Member* node = nullptr;
+    std::vector<BlockInfo> infos;
+};
+
+Task<Result<Original>> find_original(Term& term, ObjectId object, Version version) {
+    pb::ObjectRequest request = request_for(term, object);
+    *request.mutable_version() = to_proto(version);
+    const wire::Message message = wire::to_message(request);
+    Result<Original> outcome = fail(Code::missing, "no member has the object");
+    for (const Member* node : other_members(term, object)) {
+        const wire::Reply reply = co_await term.peers.call(*node, wire::Method::manifest, message);
+        const auto manifest = wire::parse_reply<pb::Manifest>(reply);
+        if (!manifest) {
+            outcome = fail(Code::retry, "{}", manifest.error().message);
+        } else if (!manifest->states().empty()) {
+            term.counters.recovery_bytes_received += reply->head.size();
+            auto infos = decode_manifest(*manifest);
+            if (!infos) co_return pass_on(infos);
+            co_return Original{.node = node, .infos = std::move(*infos)};
+        }
+    }
+    co_return outcome;
+}
+
+void add_marker(store::Update& update, std::uint32_t block, BlockState state) {
+    using Kind = store::Place::Kind;
+    const store::Place place = store::Place::at(state == BlockState::zero ? Kind::zero : Kind::absent, 0);
+    if (update.runs.empty() || update.runs.back().place != place || update.runs.back().range.end() != block) {
+        update.runs.push_back({.range = {.first = block}, .place = place});
+    }
+    ++update.runs.back().range.count;
+}
+
+}  // namespace
+
+Task<Result<Pulled>> pull_blocks(Term& term, ObjectId object, std::span<const std::uint32_t> blocks,
+                                 std::span<const std::uint64_t> checksums, const Member* first) {
+    std::vector<const Member*> nodes = other_members(term, object);
+    std::ranges::stable_partition(nodes, [first](const Member* node) { return node == first; });
+    Pulled pulled{.bad = std::vector<std::size_t>(blocks.size())};
+    std::iota(pulled.bad.begin(), pulled.bad.end(), 0);
+    Result<> reached_all;
+    for (auto node = nodes.begin(); node != nodes.end() && !pulled.bad.empty(); ++node) {
+        pb::ObjectRequest request = request_for(term, object);
+        for (const std::size_t position : pulled.bad) request.add_blocks(blocks[position]);
+        const wire::Message message = wire::to_message(request);
+        const wire::Reply reply = co_await term.peers.call(**node, wire::Method::pull, message);
+        if (!reply) reached_all = fail(Code::retry, "{}", reply.error().message);
+        if (!reply || reply->data.size() != pulled.bad.size() * kBlockBytes) continue;
+        term.counters.recovery_bytes_received += reply->data.size();
+
+        const bool adopted = pulled.data.empty();
+        if (adopted) pulled.data = reply->data;
+        std::vector<std::size_t> still_bad;
+        for (std::size_t i = 0; i < pulled.bad.size(); ++i) {
+            const std::size_t position = pulled.bad[i];
+            const Bytes contents = store::block_at(reply->data, i);
+            if (store::block_checksum(object, blocks[position], contents) != checksums[position]) {
+                still_bad.push_back(position);
+            } else if (!adopted) {
+                copy_bytes(contents, store::block_at(pulled.data, position));
+            }
+        }
+        pulled.bad = std::move(still_bad);
+    }
+    if (!pulled.bad.empty() && !reached_all) co_return pass_on(reached_all);
+    if (pulled.data.empty()) pulled.data = Buffer::zeroed(blocks.size() * kBlockBytes);
+    co_return pulled;
+}
+
+Task<Result<store::Update>> stage_copy(Term& term, ObjectId object, Version version, Reserve reserve) {
+    const auto original = co_await find_original(term, object, version);
+    if (!original) co_return pass_on(original);
+    const auto own = co_await term.store->describe(object, store::kWholeObject);
+    if (!own) co_return pass_on(own);
+
+    store::Update update{.object = object, .state = {.version = version}};
+    std::vector<std::uint32_t> blocks;
+    std::vector<std::uint64_t> checksums;
+    for (std::uint32_t block = 0; block < kBlocksPerObject; ++block) {
+        const BlockInfo& info = original->infos[block];
+        if (info == (*own)[block]) continue;
+        if (info.state != BlockState::data) {
+            add_marker(update, block, info.state);
+            continue;
+        }
+        blocks.push_back(block);
+        checksums.push_back(info.checksum);
+    }
+    if (blocks.empty()) co_return update;
+
+    const auto fits = [&] { return reserve == Reserve::may_use || term.store->room() >= blocks.size(); };
+    if (!fits()) co_await term.store->make_room();
+    if (!fits()) co_return fail(Code::full, "the store is too full to take a copy");
+    const auto pulled = co_await pull_blocks(term, object, blocks, checksums, original->node);
+    if (!pulled) co_return pass_on(pulled);
+    if (!fits()) co_return fail(Code::full, "the store is too full to take a copy");
+    // They keep the checksums that they fail, so they stay known as bad.
+    if (!pulled->bad.empty())
+        log::error("{} blocks of {} have no good copy", pulled->bad.size(), to_string(object));
+    if (auto staged = co_await term.store->stage(update, blocks, checksums, pulled->data); !staged) {
+        co_return pass_on(staged);
+    }
+    co_return update;
+}
+
+Task<wire::Reply> serve_manifest(Term& term, const pb::ObjectRequest& request) {
+    const ObjectId object = object_of(request);
+    const auto has_it = [&] {
+        return term.store != nullptr &&
+               term.store->table().find(object).version == from_proto(request.version());
+    };
+    pb::Manifest manifest;
+    if (!has_it()) co_return wire::to_message(manifest);
+    const auto infos = co_await term.store->describe(object, store::kWholeObject);
+    if (!infos) co_return pass_on(infos);
+    if (!has_it()) co_return wire::to_message(manifest);
+    for (const BlockInfo& info : *infos) {
+        manifest.mutable_states()->push_back(static_cast<char>(info.state));
+        if (info.state == BlockState::data) manifest.add_checksums(info.checksum);
+    }
+    co_return wire::to_message(manifest);
+}
+
+Task<wire::Reply> serve_pull(Term& term, const pb::ObjectRequest& request) {
+    const auto& blocks = request.blocks();
+    if (blocks.empty() || std::ranges::adjacent_find(blocks, std::greater_equal()) != blocks.end() ||
+        *blocks.rbegin() >= kBlocksPerObject) {
+        co_return fail(Code::corrupt, "malformed pull request");
+    }
+    const ObjectId object = object_of(request);
+    if (term.store == nullptr || !term.store->table().find(object).version) co_return wire::Message();
+
+    std::vector<Task<Result<store::Blocks>>> reads;
+    for (int first = 0, end = 0; first < blocks.size(); first = end) {
+        while (end < blocks.size() && blocks[end] == blocks[first] + (end - first)) ++end;
+        reads.push_back(term.store->read(
+            object, {.first = blocks[first], .count = static_cast<std::uint32_t>(end - first)}));
+    }
+    const auto runs = co_await when_all(std::move(reads));
+    if (runs.size() == 1 && runs.front()) co_return wire::Message{.data = runs.front()->data};
+    wire::Message reply{.data = Buffer::zeroed(blocks.size() * kBlockBytes)};
+    MutableBytes rest = reply.data.bytes();
+    for (const auto& run : runs) {
+        if (!run) co_return pass_on(run);
+        copy_bytes(run->data.bytes(), rest);
+        rest = rest.subspan(run->infos.size() * kBlockBytes);
+    }
+    co_return reply;
+}
+
+}  // namespace sheepfold::replica

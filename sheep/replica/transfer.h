@@ -1,0 +1,31 @@
+#pragma once
+
+#include <span>
+
+#include "peering.pb.h"
+#include "replica/term.h"
+
+/// Copying between nodes. Only blocks that differ travel, and each is verified when it arrives.
+namespace sheepfold::replica {
+
+enum class Reserve : std::uint8_t { keep, may_use };
+
+/// Stages what this node needs to have `version` of an object. The caller commits or discards the update.
+/// Code::missing if no member has that version.
+Task<Result<store::Update>> stage_copy(Term& term, ObjectId object, Version version, Reserve reserve);
+
+struct Pulled {
+    /// A block for each that was asked for.
+    Buffer data;
+    /// Positions in the request of which no node has a good copy.
+    std::vector<std::size_t> bad;
+};
+
+/// Gets blocks with these checksums from whichever members have them, trying `first` before the others.
+Task<Result<Pulled>> pull_blocks(Term& term, ObjectId object, std::span<const std::uint32_t> blocks,
+                                 std::span<const std::uint64_t> checksums, const Member* first);
+
+Task<wire::Reply> serve_manifest(Term& term, const pb::ObjectRequest& request);
+Task<wire::Reply> serve_pull(Term& term, const pb::ObjectRequest& request);
+
+}  // namespace sheepfold::replica
