@@ -8,16 +8,21 @@ import statistics
 import sys
 import tempfile
 import time
+from collections.abc import Callable
 from pathlib import Path
 
 import nbd
 
-sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "cluster"))
-from harness import Cluster  # noqa: E402
+sys.path[:0] = [str(Path(__file__).resolve().parents[1] / folder) for folder in ("cluster", "corosync")]
+from corosync_hosts import Hosts  # noqa: E402
+from harness import Cluster, Node  # noqa: E402
+from hosted_cluster import HostedCluster  # noqa: E402
+from namespaces import Unavailable  # noqa: E402
 
 BLOCK = bytes(range(256)) * 16
 IMAGE_BYTES = 16 << 20
 STEADY_SECONDS = 0.5
+VICTIMS = {"a member": False, "the master": True}
 Order = tuple[int, ...]
 
 
@@ -58,19 +63,32 @@ def longest_write(client: nbd.NBD, seconds: float) -> float:
     return longest
 
 
-def longest_pause(folder: Path, blow: signal.Signals, on_master: bool) -> float:
+def longest_pause(cluster: Cluster, strike: Callable[[Node], None], on_master: bool) -> float:
+    """The time that striking takes counts as part of the pause."""
+    new_image(cluster)
+    masters = {node["address"]: node["master"] for node in cluster.json("node", "list")["nodes"]}
+    victim = next(node for node in cluster.nodes if masters[node.address] == on_master)
+    gateway = next(node for node in cluster.nodes if node is not victim)
+    client = nbd.NBD()
+    client.connect_uri(gateway.uri("image"))
+    longest_write(client, STEADY_SECONDS)
+    start = time.monotonic()
+    strike(victim)
+    pause = time.monotonic() - start + longest_write(client, STEADY_SECONDS)
+    client.shutdown()
+    return pause
+
+
+def pause_at_signal(folder: Path, blow: signal.Signals, on_master: bool) -> float:
     with Cluster(folder) as cluster:
-        new_image(cluster)
-        masters = {node["address"]: node["master"] for node in cluster.json("node", "list")["nodes"]}
-        victim = next(node for node in cluster.nodes if masters[node.address] == on_master)
-        gateway = next(node for node in cluster.nodes if node is not victim)
-        client = nbd.NBD()
-        client.connect_uri(gateway.uri("image"))
-        longest_write(client, STEADY_SECONDS)
-        victim.send_signal(blow)
-        pause = longest_write(client, STEADY_SECONDS)
-        client.shutdown()
-        return pause
+        return longest_pause(cluster, lambda victim: victim.send_signal(blow), on_master)
+
+
+def pause_at_cut(folder: Path, on_master: bool) -> float:
+    with Hosts(3, folder.with_name("hosts")) as hosts, HostedCluster(hosts, folder) as cluster:
+        def cut_off(victim: Node) -> None:
+            hosts.cut_host(hosts[cluster.nodes.index(victim)])
+        return longest_pause(cluster, cut_off, on_master)
 
 
 def report(what: str, seconds: list[float]) -> None:
@@ -89,9 +107,15 @@ def main() -> None:
         folder = Path(scratch) / "cluster"
         orders = itertools.product(itertools.permutations(range(3)), repeat=2)
         report("Last start to serving, in every order", [seconds_to_serve(folder, *pair) for pair in orders])
-        for blow, on_master in itertools.product((signal.SIGKILL, signal.SIGSTOP), (False, True)):
-            report(f"Client's pause at {blow.name} of {'the master' if on_master else 'a member'}",
-                   [longest_pause(folder, blow, on_master) for _ in range(rounds)])
+        for blow, (victim, on_master) in itertools.product((signal.SIGKILL, signal.SIGSTOP), VICTIMS.items()):
+            report(f"Client's pause at {blow.name} of {victim}",
+                   [pause_at_signal(folder, blow, on_master) for _ in range(rounds)])
+        try:
+            for victim, on_master in VICTIMS.items():
+                report(f"Client's pause at cutting off {victim}",
+                       [pause_at_cut(folder, on_master) for _ in range(rounds)])
+        except Unavailable as cause:
+            print(f"NOT MEASURED: cutting off a host needs root, network namespaces and nftables ({cause})")
 
 
 if __name__ == "__main__":
