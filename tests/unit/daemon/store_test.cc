@@ -182,6 +182,7 @@ protected:
 
 TEST_F(RocksTable, KeepsChangesInOrderAndTellsAnEmptyValueFromNone) {
     std::vector<Task<Result<>>> writes;
+    writes.reserve(51);
     for (int i = 0; i < 50; ++i) writes.push_back(table->write({{"last", std::to_string(i)}, {"gone", "x"}}));
     writes.push_back(table->write({{"gone", std::nullopt}, {"empty", ""}, {"\0\xff"s, "a\0b"s}}));
     ASSERT_TRUE(finish(all_succeed(std::move(writes))));
