@@ -30,13 +30,13 @@ public:
     }
 
 private:
-    Duration draw_delay() { return service_.options_.delay.draw(host_.world().dice()); }
+    Duration draw_delay() { return service_.delay.draw(host_.world().dice()); }
 
     void depart() {
         if (!std::exchange(joined_, false)) return;
         service_.members_.erase(self_.start);
         for (const auto& [start, member] : service_.members_) {
-            if (service_.options_.proves_death && service_.sees(member->host_, host_)) {
+            if (service_.proves_death && service_.sees(member->host_, host_)) {
                 member->dead_.push_back(self_.start);
             }
         }

@@ -13,13 +13,7 @@ namespace sheepfold::sim {
 /// Group messaging for all hosts. A member is reported to those that it can exchange packets with.
 class GroupService {
 public:
-    struct Options {
-        /// As the local driver does. Corosync never proves a death.
-        bool proves_death = true;
-        Latency delay{.least = 100us, .most = 5ms};
-    };
-
-    GroupService(Fabric& fabric, Options options) : fabric_(fabric), options_(options) {}
+    explicit GroupService(Fabric& fabric) : fabric_(fabric) {}
 
     /// The driver of one process. Destroying it is that process's end.
     std::unique_ptr<group::Group> driver(Host& host);
@@ -28,13 +22,17 @@ public:
     /// Call it when links are cut or healed.
     void review();
 
+    /// As the local driver does. Corosync never proves a death.
+    bool proves_death = true;
+    /// Of each report.
+    Latency delay{.least = 100us, .most = 5ms};
+
 private:
     class Driver;
 
     [[nodiscard]] bool sees(const Host& observer, const Host& other) const;
 
     Fabric& fabric_;
-    Options options_;
     std::map<StartId, Driver*> members_;
     std::set<const Host*> hidden_;
 };

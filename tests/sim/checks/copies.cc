@@ -1,0 +1,71 @@
+#include "sim/checks/copies.h"
+
+namespace sheepfold::sim {
+namespace {
+
+std::string name_of(const ObjectId& object) {
+    return fmt::format("object {} of layer {}", object.index, object.layer.value);
+}
+
+std::string name_of(const Inventory& member) {
+    return to_string(member.latest->member(member.node)->address);
+}
+
+Holders holders_of(const ObjectId& object, const Inventory& member) {
+    return Placement(*member.latest, member.catalog.redundancies.at(object.shard.copies))
+        .holders(object.shard.bucket);
+}
+
+}  // namespace
+
+Result<> check_copies(std::span<const Inventory> members, std::size_t rotted) {
+    std::size_t damaged = 0;
+    for (const Inventory& member : members) {
+        for (const auto& [object, copy] : member.copies) {
+            if (member.catalog.is_deleted(object.layer)) continue;
+            const Holders holders = holders_of(object, member);
+            if (!holders.contains(member.node)) continue;
+            damaged += copy.damaged;
+            for (const Inventory& other : members) {
+                if (!holders.contains(other.node)) continue;
+                const auto twin = other.copies.find(object);
+                if (twin == other.copies.end() || twin->second.state.lacking()) {
+                    return fail(Code::corrupt, "{} lacks {}", name_of(other), name_of(object));
+                }
+                if (twin->second.state != copy.state || twin->second.blocks != copy.blocks) {
+                    return fail(Code::corrupt, "{} and {} differ in {}", name_of(member), name_of(other),
+                                name_of(object));
+                }
+            }
+        }
+    }
+    if (damaged > rotted)
+        return fail(Code::corrupt, "{} blocks are damaged, and {} have rotted", damaged, rotted);
+    return {};
+}
+
+Result<> check_space(std::span<const Inventory> members) {
+    for (const Inventory& member : members) {
+        std::uint64_t bytes = 0;
+        for (const auto& [object, copy] : member.copies) {
+            if (member.catalog.is_deleted(object.layer)) {
+                return fail(Code::corrupt, "{} keeps {}, which is deleted", name_of(member), name_of(object));
+            }
+            const Holders holders = holders_of(object, member);
+            if (holders.complete && holders.nodes.size() == object.shard.copies &&
+                !holders.contains(member.node)) {
+                return fail(Code::corrupt, "{} keeps {} without being a holder", name_of(member),
+                            name_of(object));
+            }
+            bytes += kBlockBytes *
+                     std::ranges::count(copy.blocks, store::BlockState::data, &store::BlockInfo::state);
+        }
+        if (bytes != member.used_bytes) {
+            return fail(Code::corrupt, "{} uses {} bytes for {} bytes of data", name_of(member),
+                        member.used_bytes, bytes);
+        }
+    }
+    return {};
+}
+
+}  // namespace sheepfold::sim

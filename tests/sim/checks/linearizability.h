@@ -1,0 +1,35 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "sheepfold/base/error.h"
+#include "sim/stamp.h"
+
+namespace sheepfold::sim {
+
+/// What one client call did to one piece of a VDI, or found there.
+struct Access {
+    enum class Outcome : std::uint8_t {
+        done,
+        /// It returned an error, so a write may or may not have taken effect.
+        failed,
+        /// Its client hung up at `end`. It may still take effect, but not after a later write.
+        abandoned,
+        /// Its gateway ended at `end`. Whatever comes later finds it either done or undone for good.
+        orphaned,
+    };
+
+    bool write = false;
+    Stamp stamp = 0;
+    /// Positions in the order of all calls and returns.
+    std::uint64_t begin = 0;
+    std::uint64_t end = 0;
+    Outcome outcome = Outcome::done;
+};
+
+/// P3, P4 and P5: the accesses could have happened one at a time, each between its call and its return, to a
+/// register that began as zeros.
+Result<> check_linearizable(std::vector<Access> history);
+
+}  // namespace sheepfold::sim

@@ -1,0 +1,96 @@
+#include "sim/cluster/machine.h"
+
+#include "sheepfold/base/invariant.h"
+
+namespace sheepfold::sim {
+
+struct Machine::Process {
+    std::unique_ptr<Listener> listener;
+    std::unique_ptr<group::Group> group;
+    std::unique_ptr<Node> node;
+    std::vector<std::shared_ptr<void>> kept;
+    bool started = false;
+};
+
+Machine::Machine(World& world, Fabric& fabric, GroupService& groups, std::string name, NodeConfig node_config)
+    : config(node_config),
+      host(world, std::move(name)),
+      fabric_(fabric),
+      groups_(groups),
+      network_(fabric, host),
+      disk_(std::make_unique<Disk>(world)) {}
+
+Machine::~Machine() {
+    host.end_tasks([this] { process_.reset(); });
+}
+
+void Machine::start() {
+    INVARIANT(!running());
+    host.world().trace("{} starts", host.name());
+    fabric_.power_on(host);
+    exit_.reset();
+    process_ = std::make_unique<Process>();
+    host.start(live());
+}
+
+Task<> Machine::live() {
+    Process& process = *process_;
+    auto listener = co_await network_.listen(config.address);
+    process.listener = std::move(listener).value();
+    process.group = groups_.driver(host);
+    process.node = make_node({.network = network_,
+                              .listener = *process.listener,
+                              .random = host.world().dice(),
+                              .group = *process.group,
+                              .epochs = disk_->epochs,
+                              .index = disk_->index,
+                              .journal = disk_->journal,
+                              .data = disk_->data},
+                             config);
+    Result<> outcome = co_await process.node->start();
+    process.started = outcome.has_value();
+    if (outcome) outcome = co_await process.node->stopped();
+
+    host.world().trace("exits: {}", outcome ? "cleanly" : outcome.error().message);
+    process.started = false;
+    exit_ = outcome;
+    host.world().after(0s, [this] {
+        if (exit_) crash();
+    });
+}
+
+void Machine::crash(Crash how) {
+    if (!running() && how == Crash::kill) return;
+    if (!exit_) host.world().trace("{} {}", host.name(), how == Crash::kill ? "is killed" : "loses power");
+    if (how == Crash::power_cut) fabric_.power_off(host);
+    host.end_tasks([this] { process_.reset(); });
+    disk_->suffer(how);
+}
+
+void Machine::terminate() {
+    if (!started()) return crash();
+    host.world().trace("{} is told to leave", host.name());
+    host.resume();
+    host.execute([this] { process_->node->leave(); });
+}
+
+void Machine::wipe() {
+    INVARIANT(!running());
+    host.world().trace("{} gets an empty disk", host.name());
+    disk_ = std::make_unique<Disk>(host.world());
+}
+
+bool Machine::started() const {
+    return running() && process_->started;
+}
+
+gateway::Volumes& Machine::volumes() const {
+    INVARIANT(started());
+    return process_->node->volumes();
+}
+
+void Machine::keep(std::shared_ptr<void> thing) {
+    process_->kept.push_back(std::move(thing));
+}
+
+}  // namespace sheepfold::sim

@@ -1,0 +1,19 @@
+#pragma once
+
+#include <cstddef>
+
+#include "sheepfold/base/error.h"
+#include "sim/world/world.h"
+
+namespace sheepfold::sim {
+
+struct Tally {
+    Duration time{};
+    std::size_t epochs = 0;
+    std::size_t calls = 0;
+};
+
+/// One run: the seed picks a cluster, a workload and faults. Fails with the first promise that was broken.
+Result<Tally> run_trial(Seed seed, World::Tracer tracer);
+
+}  // namespace sheepfold::sim

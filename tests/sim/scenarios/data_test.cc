@@ -1,0 +1,306 @@
+#include "sim/checks/audit.h"
+#include "sim/checks/inventory.h"
+#include "sim/scenarios/story.h"
+
+namespace sheepfold::sim {
+namespace {
+
+using wire::Method;
+
+constexpr Stamp kUnreadable = UINT64_MAX;
+/// Outside the image.
+constexpr Blocks kSpot{.first = 1};
+
+class Data : public testing::Test, public Story {
+protected:
+    /// Returns once write 2 to kSpot is durable on node `holder` and no other.
+    void write_to_one_holder(std::size_t gateway, std::size_t holder) {
+        Client writer = client(gateway);
+        ASSERT_OK(writer.write(kSpot, 1));
+        const auto held =
+            hold([=, this](const Frame& f) { return f.header.method == Method::write && !is(f.to, holder); });
+        const Pending<> write = writer.begin_write(kSpot, 2);
+        pass(20ms);
+        ASSERT_TRUE(*held >= 2 && !*write);
+    }
+
+    /// Node 0 is cut off with write 1 under way. Its client moves to node 1, and goes on to write 2.
+    void move_on_behind_a_cut(Client& stranded) {
+        cluster.isolate(0);
+        const Pending<> stuck = stranded.begin_write(kSpot, 1);
+        Client moved = client(1);
+        ASSERT_OK(moved.write(kSpot, 1));
+        ASSERT_OK(moved.write(kSpot, 2));
+        cluster.heal();
+        ASSERT_OK(cluster.await_calm());
+        EXPECT_FALSE(stranded.await(stuck));
+    }
+
+    Stamp read(std::size_t gateway, Blocks blocks = kSpot) {
+        return client(gateway).read(blocks).value_or(kUnreadable);
+    }
+    std::uint64_t used_bytes(std::size_t number) {
+        return take_inventory(node(number).disk(), node(number).config.capacity).value().used_bytes;
+    }
+};
+
+/// Starts all nodes, and cuts all power at the `last` peering message. False if there were fewer.
+bool crash_all_in_peering(Story& story, unsigned last) {
+    unsigned seen = 0;
+    story.cluster.fabric.set_tap([&](const Frame& frame) {
+        if (wire::service_of(frame.header.method) == wire::Service::peering && ++seen == last) {
+            for (Machine& machine : story.cluster.machines) machine.crash(Crash::power_cut);
+        }
+        return Verdict::deliver;
+    });
+    for (Machine& machine : story.cluster.machines) {
+        if (!machine.running()) machine.start();
+    }
+    story.cluster.world.run_until([&] { return seen >= last; }, 2s);
+    story.release();
+    return seen >= last;
+}
+
+TEST_F(Data, TheLastWriteOfAStaggeredCrashIsReadThroughEveryNode) {
+    ASSERT_OK(begin(2, 2));
+    cluster.add_machine().start();
+    ASSERT_OK(cluster.await_calm());
+    for (const std::size_t number : {0, 2}) {
+        node(number).crash(Crash::power_cut);
+        // An orderly wait for copies, without which two copies could not outlive two of three nodes.
+        ASSERT_OK(cluster.admin.set(cluster.address(1), kLeaveGrace, 0));
+        pass(1s);
+        ASSERT_OK(cluster.await_calm());
+        ASSERT_OK(write_image(1, number + 2));
+    }
+    node(1).crash(Crash::power_cut);
+    for (const std::size_t number : {0, 2, 1}) {
+        node(number).start();
+        pass(1s);
+    }
+    EXPECT_TRUE(ends_with_image(4));
+}
+
+TEST(Peering, KeepsAnObjectIfAllCrashWhileANewHolderActivatesWithoutIt) {
+    bool crashed = true;
+    for (unsigned last = 1; crashed; ++last) {
+        SCOPED_TRACE(last);
+        Story story;
+        ASSERT_OK(story.begin(2, 2));
+        story.cluster.add_machine();
+        crashed = crash_all_in_peering(story, last);
+        ASSERT_TRUE(crashed || last > 10);
+        if (crashed) crash_all_in_peering(story, UINT_MAX);
+        ASSERT_TRUE(story.ends_with_image(1));
+    }
+}
+
+TEST(Peering, KeepsAnObjectThroughTwoHalfDonePeeringsThatPickDifferentVersions) {
+    for (unsigned first = 1; first < 30; first += 2) {
+        for (unsigned second = 1; second < 40; second += 5) {
+            SCOPED_TRACE(testing::PrintToString(std::pair(first, second)));
+            Story story;
+            ASSERT_OK(story.begin(3));
+            // Node 2 lacks version 8, and node 0 alone has version 9.
+            story.node(2).crash();
+            Client writer = story.client(0);
+            ASSERT_OK(writer.write(kSpot, 8));
+            story.hold([](const Frame& frame) { return frame.header.method == Method::write; });
+            writer.begin_write(kSpot, 9);
+            story.pass(20ms);
+            story.node(1).crash(Crash::power_cut);
+            story.node(0).crash(Crash::power_cut);
+            for (const unsigned last : {first, second, UINT_MAX}) crash_all_in_peering(story, last);
+
+            const Stamp seen = story.client(2).read(kSpot).value_or(kUnreadable);
+            ASSERT_TRUE(seen == 8 || seen == 9) << seen;
+            ASSERT_TRUE(story.ends_with_image(1));
+            ASSERT_EQ(story.client(0).read(kSpot).value_or(kUnreadable), seen);
+        }
+    }
+}
+
+TEST_F(Data, AllReadsAgreeAfterAGatewayDiesWithAWriteOnOneHolder) {
+    for (int count = 0; count < 4; ++count) cluster.add_machine().config.gateway = count == 3;
+    ASSERT_OK(begin(4));
+    write_to_one_holder(3, 1);
+    node(3).crash(Crash::power_cut);
+    release();
+    const Stamp seen = read(0);
+    EXPECT_TRUE(seen == 1 || seen == 2);
+    for (const std::size_t gateway : {1, 2, 0}) EXPECT_EQ(read(gateway), seen);
+    EXPECT_TRUE(ends_with_image(1));
+}
+
+TEST_F(Data, TheOldValueStaysWhenTheOnlyHolderOfANewOneReturns) {
+    ASSERT_OK(begin(3));
+    write_to_one_holder(0, 0);
+    node(0).crash(Crash::power_cut);
+    release();
+    ASSERT_EQ(read(1), 1U);
+    node(0).start();
+    EXPECT_TRUE(ends_with_image(1));
+    for (const std::size_t gateway : {0, 1, 2}) EXPECT_EQ(read(gateway), 1U);
+}
+
+TEST_F(Data, AReadDoesNotShowAWriteThatMayYetBeLost) {
+    ASSERT_OK(begin(3));
+    write_to_one_holder(0, 0);
+    const Pending<Stamp> early = client(0).begin_read(kSpot);
+    pass(200ms);
+    node(0).crash(Crash::power_cut);
+    release();
+    ASSERT_EQ(read(1), 1U);
+    EXPECT_NE(early->value_or(1).value_or(1), 2U);
+}
+
+TEST_F(Data, AWriteThatACutOffOwnerHeldDoesNotComeBack) {
+    ASSERT_OK(begin(3));
+    Client stranded = client(0);
+    move_on_behind_a_cut(stranded);
+    for (const std::size_t gateway : {0, 1, 2}) EXPECT_EQ(read(gateway), 2U);
+    EXPECT_TRUE(ends_with_image(1));
+}
+
+TEST_F(Data, AWriteThatACutOffGatewayOnlyParkedDoesNotComeBack) {
+    ASSERT_OK(begin(3));
+    ASSERT_OK(cluster.admin.remove(cluster.address(1), kVdi));
+    ASSERT_OK(cluster.admin.create(cluster.address(1), kVdi, kObjects * kObjectBytes));
+    ASSERT_OK(write_image(2, 1));
+    Client stranded = client(0);
+    move_on_behind_a_cut(stranded);
+    for (const std::size_t gateway : {0, 1, 2}) EXPECT_EQ(read(gateway), 2U);
+    EXPECT_TRUE(ends_with_image(1));
+}
+
+TEST_F(Data, NothingTrimmedOrDeletedComesBackWithANodeThatWasAway) {
+    ASSERT_OK(begin(3));
+    constexpr Blocks kRange{.first = 1, .count = 300};
+    ASSERT_OK(client(0).write(kRange, 5));
+    ASSERT_OK(cluster.admin.create(cluster.address(0), "doomed", kObjectBytes));
+    ASSERT_OK(Client::open(node(0), "doomed").value().write(kRange, 6));
+    node(2).crash();
+    ASSERT_OK(client(0).write(kRange, 0));
+    ASSERT_OK(cluster.admin.remove(cluster.address(0), "doomed"));
+
+    node(2).start();
+    EXPECT_EQ(read(2, kRange), 0U);
+    EXPECT_TRUE(ends_with_image(1));
+    EXPECT_EQ(cluster.admin.list(cluster.address(2)).value(), std::vector<std::string>{kVdi});
+    EXPECT_EQ(used_bytes(2), kObjects * kBlockBytes);
+}
+
+TEST(Corruption, DoesNotSpreadToANodeThatIsReplaced) {
+    for (const std::size_t victim : {0, 1}) {
+        Story story;
+        ASSERT_OK(story.begin(3));
+        ASSERT_OK(story.cluster.await_calm());
+        SimFile& data = story.node(victim).disk().data;
+        for (std::uint64_t block = 0; block < data.written_blocks(); ++block) data.flip_bit(block, 77);
+        story.node(2).crash();
+        story.node(2).wipe();
+        story.node(2).start();
+        ASSERT_OK(story.cluster.await_calm());
+
+        const Inventory fresh = take_inventory(story.node(2).disk(), story.node(2).config.capacity).value();
+        EXPECT_EQ(fresh.copies.size(), Story::kObjects);
+        for (const auto& [object, copy] : fresh.copies) EXPECT_EQ(copy.damaged, 0U);
+        // Reading through the victim mends it, or the audit would fail.
+        EXPECT_TRUE(story.ends_with_image(1));
+    }
+}
+
+TEST(Corruption, OfEveryCopyFailsThatBlockAlone) {
+    Story story;
+    ASSERT_OK(story.begin(2, 2));
+    ASSERT_OK(story.client(0).write(kSpot, 7));
+    ASSERT_OK(story.cluster.await_calm());
+    const Buffer contents(kBlockBytes);
+    for (const Machine& machine : story.cluster.machines) {
+        for (std::uint64_t block = 0; block < machine.disk().data.written_blocks(); ++block) {
+            machine.disk().data.peek(block, contents.bytes());
+            if (stamp_of(contents.bytes()) == 7U) machine.disk().data.flip_bit(block, 0);
+        }
+    }
+    const Result<Stamp> read = story.client(0).read(kSpot);
+    EXPECT_TRUE(!read && read.error().code == Code::corrupt);
+    EXPECT_TRUE(story.reads_image(0, 1));
+    ASSERT_OK(story.client(0).write(kSpot, 8));
+    EXPECT_TRUE(story.ends_with_image(1));
+}
+
+TEST_F(Data, APowerCutBeforeALargeWritesDataLandsLeavesTheOldDataWhole) {
+    ASSERT_OK(begin(3));
+    constexpr Blocks kRange{.first = 1, .count = 200};
+    Client writer = client(0);
+    ASSERT_OK(writer.write(kRange, 5));
+    for (Machine& machine : cluster.machines) machine.disk().data.slow_writes_by(100ms);
+    writer.begin_write(kRange, 6);
+    pass(50ms);
+    for (Machine& machine : cluster.machines) machine.crash(Crash::power_cut);
+    for (Machine& machine : cluster.machines) machine.start();
+    for (const std::size_t gateway : {0, 1, 2}) EXPECT_EQ(read(gateway, kRange), 5U);
+    EXPECT_TRUE(ends_with_image(1));
+}
+
+TEST_F(Data, OneFullHolderRefusesWritesBeforeAnyCopyChanges) {
+    ASSERT_OK(begin(3));
+    node(2).disk().drive.free_bytes = 0;
+    Client writer = client(0);
+    Blocks next{.first = 1, .count = 255};
+    Result<> written;
+    while ((written = writer.write(next, 5))) next.first += 256;
+    ASSERT_EQ(written.error().code, Code::full) << written.error().message;
+    EXPECT_EQ(read(0, next), 0U);
+    EXPECT_TRUE(ends_with_image(1));
+
+    node(2).crash(Crash::power_cut);
+    node(2).start();
+    EXPECT_TRUE(ends_with_image(1));
+    for (std::uint64_t first = 1; first < next.first; first += 256)
+        ASSERT_OK(client(0).write({first, 255}, 0));
+    EXPECT_OK(client(0).write(next, 6));
+    EXPECT_OK(cluster.admin.remove(cluster.address(0), kVdi));
+    EXPECT_OK(audit(cluster));
+    EXPECT_EQ(used_bytes(2), 0U);
+}
+
+TEST_F(Data, ANodeThatMissed64ScatteredWritesFetchesAboutThatMuch) {
+    ASSERT_OK(begin(3));
+    Client writer = client(0);
+    for (std::uint64_t object = 0; object < kObjects; ++object) {
+        ASSERT_OK(writer.write({object * kBlocksPerObject + 1, kBlocksPerObject - 1}, 5));
+    }
+    node(2).crash();
+    for (std::uint64_t i = 0; i < 64; ++i) ASSERT_OK(writer.write({i * 127 + 1}, 6));
+
+    std::uint64_t bytes = 0;
+    cluster.fabric.set_tap([&](const Frame& frame) {
+        if (is(frame.to, 2) && frame.header.method != Method::control)
+            bytes += frame.header.head_bytes + frame.header.data_bytes;
+        return Verdict::deliver;
+    });
+    node(2).start();
+    ASSERT_OK(cluster.await_calm());
+    release();
+    EXPECT_GE(bytes, 64 * kBlockBytes);
+    EXPECT_LT(bytes, 64 * kBlockBytes * 3 / 2);
+    EXPECT_EQ(read(2, {128}), 6U);
+    EXPECT_TRUE(ends_with_image(1));
+}
+
+TEST_F(Data, AVdiMadeUnderTheNameOfOneJustDeletedIsEmptyAndKeepsItsWrites) {
+    ASSERT_OK(begin(3));
+    ASSERT_OK(client(0).write({1, 500}, 5));
+    // The old objects are freed slowly.
+    for (Machine& machine : cluster.machines) machine.disk().journal.slow_writes_by(100ms);
+    ASSERT_OK(cluster.admin.remove(cluster.address(1), kVdi));
+    ASSERT_OK(cluster.admin.create(cluster.address(2), kVdi, kObjects * kObjectBytes));
+    EXPECT_EQ(read(0, {0, 501}), 0U);
+    ASSERT_OK(write_image(0, 2));
+    EXPECT_TRUE(ends_with_image(2));
+    EXPECT_EQ(used_bytes(1), kObjects * kBlockBytes);
+}
+
+}  // namespace
+}  // namespace sheepfold::sim

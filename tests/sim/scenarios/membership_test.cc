@@ -1,0 +1,435 @@
+#include "sim/checks/history.h"
+#include "sim/scenarios/story.h"
+
+namespace sheepfold::sim {
+namespace {
+
+using pb::Control;
+
+class Membership : public testing::Test, public Story {
+protected:
+    void join() { cluster.add_machine().start(); }
+    Epoch epoch(std::size_t number) { return Epoch(records_on(node(number).disk()).size()); }
+    bool is_vote(const Frame& frame, pb::Vote::Kind kind) {
+        const Control control = control_in(frame);
+        return control.has_vote() && control.vote().kind() == kind;
+    }
+    /// Image 2 has been acknowledged.
+    void expect_no_stale_read(Client& reader) {
+        const auto read = reader.await(reader.begin_read({0}), 3s);
+        EXPECT_TRUE(!read || *read == 2);
+    }
+};
+
+TEST_F(Membership, AJoinersAckCountsEvenIfItIsTheFirst) {
+    ASSERT_OK(begin(3));
+    // The master's own disk is slow, so the joiner acks as early as it can.
+    node(0).disk().drive.latency = {.least = 20ms, .most = 20ms};
+    unsigned acks = 0;
+    bool resumed = false;
+    cluster.fabric.set_tap([&](const Frame& frame) {
+        const Control control = control_in(frame);
+        resumed |= control.has_resume();
+        // Repeated acks would hide that the first was lost.
+        const bool repeated = control.has_view_ack() && is(frame.from, 3) && ++acks > 1;
+        return repeated && !resumed ? Verdict::hold : Verdict::deliver;
+    });
+    join();
+    ASSERT_TRUE(until([&] { return resumed; }));
+    release();
+    EXPECT_TRUE(ends_with_image(1));
+    EXPECT_EQ(table(0), "012 0123");
+}
+
+TEST_F(Membership, IoResumesOnlyAfterASlowMembersAck) {
+    ASSERT_OK(begin(3));
+    Client writer = client(0);
+    bool resumed = false;
+    const auto held = hold([&](const Frame& frame) {
+        const Control control = control_in(frame);
+        resumed |= control.has_resume();
+        return control.has_view_ack() && is(frame.from, 2);
+    });
+    join();
+    ASSERT_TRUE(until([&] { return *held > 0; }));
+    const Pending<> write = writer.begin_write({1}, 7);
+    pass(500ms);
+    EXPECT_EQ(members(3), "0123");
+    EXPECT_FALSE(resumed || *write);
+    release();
+    EXPECT_OK(writer.await(write));
+    EXPECT_EQ(client(3).read({1}).value_or(0), 7U);
+    EXPECT_TRUE(ends_with_image(1));
+    EXPECT_EQ(table(3), "012 0123");
+}
+
+TEST_F(Membership, RecoveryWaitsForANodeThatTheMasterNeverHeardOf) {
+    ASSERT_OK(begin(2, 2));
+    ASSERT_OK(cluster.admin.set(cluster.address(0), kLeaveGrace, 0));
+    node(0).crash();
+    ASSERT_TRUE(comes_to_members(1, "1"));
+    join();
+    ASSERT_OK(cluster.await_calm());
+    node(1).terminate();
+    ASSERT_TRUE(comes_to_members(2, "2"));
+    ASSERT_OK(write_image(2, 2));
+    node(2).crash();
+
+    node(0).start();
+    node(1).start();
+    pass(10s);
+    for (const std::size_t number : {0, 1}) EXPECT_EQ(status(number), "waiting for 127.0.0.1:7002");
+    node(2).start();
+    EXPECT_TRUE(ends_with_image(2));
+}
+
+TEST_F(Membership, AStaleNodeDoesNotCountTowardRecovery) {
+    ASSERT_OK(begin(4));
+    node(0).crash();
+    ASSERT_TRUE(comes_to_members(1, "123"));
+    ASSERT_OK(write_image(1, 2));
+    for (const std::size_t number : {1, 2, 3}) node(number).crash(Crash::power_cut);
+
+    node(3).start();
+    node(0).start();
+    pass(40s);
+    EXPECT_EQ(table(3), "0123 123");
+    EXPECT_TRUE(status(0).contains("127.0.0.1:7001, 127.0.0.1:7002")) << status(0);
+    node(1).start();
+    node(2).start();
+    EXPECT_TRUE(ends_with_image(2));
+}
+
+TEST_F(Membership, ARecordThatAQuorumAcceptedIsDecidedAfterItsMasterDies) {
+    ASSERT_OK(begin(3));
+    std::set<const Host*> accepted;
+    hold([&](const Frame& frame) {
+        return is_vote(frame, pb::Vote::ACK) && (accepted.insert(&frame.from), true);
+    });
+    join();
+    ASSERT_TRUE(until([&] { return accepted.size() == 2; }));
+    node(0).crash();
+    release();
+    EXPECT_TRUE(ends_with_image(1));
+    EXPECT_EQ(table(1), "012 0123 123");
+}
+
+TEST(MembershipChange, SurvivesItsMastersDeathAtEveryMessage) {
+    for (const Crash how : {Crash::kill, Crash::power_cut}) {
+        bool died = true;
+        for (unsigned last = 1; died; ++last) {
+            SCOPED_TRACE(last);
+            Story story;
+            ASSERT_OK(story.begin(3));
+            unsigned seen = 0;
+            story.cluster.fabric.set_tap([&](const Frame& frame) {
+                const bool counts = frame.header.method == wire::Method::control && !narrate(frame).empty();
+                if (counts && ++seen == last) story.node(0).crash(how);
+                return Verdict::deliver;
+            });
+            story.cluster.add_machine().start();
+            ASSERT_OK(story.cluster.await_calm());
+            story.release();
+            died = !story.node(0).running();
+            ASSERT_TRUE(died || last > 20);
+            ASSERT_OK(story.write_image(3, 2));
+            if (died) story.node(0).start();
+            ASSERT_TRUE(story.ends_with_image(2));
+        }
+    }
+}
+
+TEST_F(Membership, TheOldestNodeRejoinsAfterACutWithoutEvictingAnybody) {
+    ASSERT_OK(begin(3));
+    cluster.isolate(0);
+    ASSERT_OK(write_image(1, 2));
+    pass(10s);
+    EXPECT_TRUE(status(0).starts_with("halted (no quorum")) << status(0);
+    cluster.heal();
+    EXPECT_TRUE(ends_with_image(2));
+    EXPECT_EQ(table(0), "012 12 012");
+}
+
+TEST_F(Membership, TheOthersRecoverIfTheStaleFirstStarterDiesAfterTheRecoveryEpoch) {
+    ASSERT_OK(begin(3));
+    node(0).crash();
+    ASSERT_OK(write_image(1, 2));
+    node(1).crash();
+    node(2).crash();
+
+    node(0).start();
+    pass(1s);
+    cluster.fabric.set_tap([&](const Frame& frame) {
+        if (control_in(frame).epoch() == 3 && is(frame.from, 0)) node(0).crash();
+        return Verdict::deliver;
+    });
+    node(1).start();
+    node(2).start();
+    ASSERT_TRUE(until([&] { return !node(0).running(); }));
+    EXPECT_TRUE(ends_with_image(2));
+    EXPECT_TRUE(table(1).starts_with("012 12 0 ")) << table(1);
+}
+
+TEST_F(Membership, ASingleNodeGoesOnWhenTheOneItAdmittedDies) {
+    ASSERT_OK(begin(1, 2));
+    join();
+    ASSERT_OK(cluster.await_calm());
+    node(1).crash(Crash::power_cut);
+    ASSERT_OK(write_image(0, 2));
+    EXPECT_TRUE(ends_with_image(2));
+    EXPECT_EQ(table(0), "0 01 0");
+}
+
+TEST_F(Membership, ARecordOfDeadIncarnationsIsLoggedAndFollowedByAnother) {
+    ASSERT_OK(begin(3));
+    std::set<const Host*> accepted;
+    hold([&](const Frame& frame) {
+        return is_vote(frame, pb::Vote::ACK) && (accepted.insert(&frame.from), true);
+    });
+    join();
+    ASSERT_TRUE(until([&] { return accepted.size() == 2; }));
+    for (Machine& machine : cluster.machines) machine.crash(Crash::power_cut);
+    release();
+    for (Machine& machine : cluster.machines) machine.start();
+    EXPECT_TRUE(ends_with_image(1));
+    const auto records = records_on(node(0).disk());
+    ASSERT_GT(records.size(), 2U);
+    EXPECT_EQ(records[1]->members.size(), 4U);
+    for (const Member& member : records[1]->members) EXPECT_EQ(member.incarnation, Incarnation(1));
+}
+
+TEST_F(Membership, NobodyWritesBehindTheBackOfANodeWhoseCorosyncStopped) {
+    cluster.groups.proves_death = false;
+    ASSERT_OK(begin(3));
+    Client reader = client(0);
+    cluster.groups.set_hidden(node(0).host, true);
+    pass(10s);
+    EXPECT_EQ(table(1), "012");
+    ASSERT_OK(write_image(1, 2));
+    EXPECT_EQ(reader.read({0}).value_or(0), 2U);
+    EXPECT_TRUE(ends_with_image(2));
+}
+
+TEST_F(Membership, ANodeThatRestartsTwentyTimesIsHeldOut) {
+    ASSERT_OK(begin(3));
+    for (Stamp round = 0; round < 20; ++round) {
+        node(2).crash();
+        pass(300ms);
+        node(2).start();
+        const Duration next = cluster.world.now() + 500ms;
+        ASSERT_OK(write_image(0, round + 2));
+        pass(next - cluster.world.now());
+    }
+    EXPECT_EQ(members(0), "01");
+    EXPECT_TRUE(ends_with_image(21));
+    EXPECT_LE(epoch(0).value, 1U + 12U) << table(0);
+}
+
+TEST_F(Membership, AStoppedSheepIsDroppedWithinSecondsAndServesNothingStaleLater) {
+    ASSERT_OK(begin(3));
+    Client reader = client(0);
+    node(0).host.pause();
+    const Duration stopped = cluster.world.now();
+    ASSERT_OK(write_image(1, 2));
+    EXPECT_LT(cluster.world.now() - stopped, 3s);
+    node(0).host.resume();
+    expect_no_stale_read(reader);
+    EXPECT_TRUE(ends_with_image(2));
+    EXPECT_EQ(table(0), "012 12 012");
+}
+
+TEST_F(Membership, ASheepWhoseDiskHangsIsDropped) {
+    ASSERT_OK(begin(3));
+    node(2).disk().drive.stalled_until = cluster.world.now() + 30s;
+    ASSERT_OK(write_image(0, 2));
+    EXPECT_EQ(table(0), "012 01");
+    EXPECT_TRUE(ends_with_image(2));
+}
+
+TEST_F(Membership, ACutOffGatewayGetsNoLeaseFromNodesOfANewerEpoch) {
+    ASSERT_OK(begin(3));
+    Client reader = client(0);
+    cluster.isolate(0);
+    ASSERT_OK(write_image(1, 2));
+    // It hears echoes again, but none of the messages that would teach it the new epoch.
+    unsigned echoes = 0;
+    cluster.fabric.set_tap([&](const Frame& frame) {
+        const Control control = control_in(frame);
+        echoes += is(frame.to, 0) && control.has_echo() && control.epoch() > 1 ? 1 : 0;
+        const bool news =
+            frame.header.method == wire::Method::control && !control.has_beat() && !control.has_echo();
+        return is(frame.to, 0) && news ? Verdict::reset : Verdict::deliver;
+    });
+    cluster.heal();
+    ASSERT_TRUE(until([&] { return echoes >= 2; }));
+    expect_no_stale_read(reader);
+    EXPECT_EQ(table(0), "012");
+    release();
+    EXPECT_TRUE(ends_with_image(2));
+}
+
+TEST_F(Membership, AMastersSuccessorWaitsOutALeaseToo) {
+    ASSERT_OK(begin(5, 5));
+    Client reader = client(4);
+    ASSERT_OK(reader.read({0}));
+    // The master alone loses sight of node 4, which renews its lease with the others until they flush.
+    cluster.cut(4, 0);
+    cluster.fabric.set_tap([&](const Frame& frame) {
+        if (control_in(frame).has_flush() && node(0).running()) cluster.isolate(4);
+        if (control_in(frame).has_view_ack()) node(0).crash();
+        return Verdict::deliver;
+    });
+    Client writer = client(1);
+    ASSERT_TRUE(until([&] { return !node(0).running(); }));
+    ASSERT_EQ(reader.await(reader.begin_read({0}), 10ms).value_or(0), 1U) << "its lease must still run";
+    ASSERT_OK(writer.write({0}, 2));
+    expect_no_stale_read(reader);
+    ASSERT_OK(write_image(1, 2));
+    release();
+    cluster.heal();
+    EXPECT_TRUE(ends_with_image(2));
+}
+
+TEST_F(Membership, OneOfTwoMembersThatCannotReachEachOtherIsDropped) {
+    ASSERT_OK(begin(3));
+    cluster.cut(1, 2);
+    cluster.cut(2, 1);
+    pass(5s);
+    const std::string left = members(0);
+    ASSERT_TRUE(left == "01" || left == "02") << table(0);
+    ASSERT_OK(write_image(left[1] - '0', 2));
+    pass(90s);
+    EXPECT_EQ(table(0), "012 " + left);
+    cluster.heal();
+    EXPECT_TRUE(ends_with_image(2));
+}
+
+TEST_F(Membership, ACatalogChangeThatADeadMasterStoredAloneIsDropped) {
+    ASSERT_OK(begin(3));
+    const auto held = hold([](const Frame& frame) { return control_in(frame).catalog().has_append(); });
+    admin::pb::CreateVdi create;
+    create.set_name("alone");
+    create.set_size(kMiB);
+    cluster.admin.send(cluster.address(0), wire::Method::vdi_create, create.SerializeAsString());
+    ASSERT_TRUE(until([&] { return *held > 0; }));
+    node(0).crash(Crash::power_cut);
+    release();
+    ASSERT_TRUE(comes_to_members(1, "12"));
+    ASSERT_OK(cluster.admin.create(cluster.address(1), "agreed", kMiB));
+    ASSERT_OK(Client::open(node(1), "agreed").value().write({0}, 7));
+    for (const std::size_t number : {1, 2}) node(number).crash(Crash::power_cut);
+
+    for (Machine& machine : cluster.machines) {
+        machine.start();
+        pass(1s);
+    }
+    ASSERT_TRUE(ends_with_image(1));
+    EXPECT_EQ(cluster.admin.list(cluster.address(0)).value(), (std::vector<std::string>{"agreed", kVdi}));
+    EXPECT_EQ(Client::open(node(0), "agreed").value().read({0}).value_or(0), 7U);
+}
+
+TEST_F(Membership, TheClusterWaitsIfItsLastSurvivorComesBackEmpty) {
+    ASSERT_OK(begin(2, 2));
+    node(0).crash();
+    ASSERT_OK(write_image(1, 2));
+    node(1).crash();
+    Disk original(cluster.world);
+    original.copy_from(node(1).disk());
+    node(1).wipe();
+
+    node(0).start();
+    node(1).start();
+    pass(90s);
+    EXPECT_TRUE(status(0).contains("127.0.0.1:7001") && !status(0).starts_with("running")) << status(0);
+    EXPECT_FALSE(Client::open(node(0), kVdi, 10s));
+
+    node(1).crash();
+    node(1).disk().copy_from(original);
+    node(1).start();
+    EXPECT_TRUE(ends_with_image(2));
+}
+
+TEST_F(Membership, TheSideThatAForcedRecoveryLeftBehindIsRefusedUntouched) {
+    ASSERT_OK(begin(2, 2));
+    node(0).crash();
+    ASSERT_OK(write_image(1, 2));
+    for (int restart = 0; restart < 3; ++restart) {
+        node(1).crash();
+        node(1).start();
+        ASSERT_OK(cluster.await_calm());
+    }
+    node(1).crash();
+    const std::string lost_table = table(1);
+    const SimTable::Rows lost_index = node(1).disk().index.rows();
+
+    node(0).start();
+    pass(2s);
+    ASSERT_OK(cluster.admin.recover(cluster.address(0), true));
+    ASSERT_OK(write_image(0, 3));
+    ASSERT_GT(epoch(1), epoch(0));
+    node(1).start();
+    EXPECT_TRUE(refusal_of(1).contains("forked")) << refusal_of(1);
+    EXPECT_EQ(table(1), lost_table);
+    EXPECT_EQ(node(1).disk().index.rows(), lost_index);
+    EXPECT_TRUE(ends_with_image(3));
+}
+
+TEST_F(Membership, AnOldBackupOfAStoreIsRefused) {
+    ASSERT_OK(begin(3));
+    Disk backup(cluster.world);
+    backup.copy_from(node(2).disk());
+    node(2).crash();
+    node(2).start();
+    ASSERT_OK(cluster.await_calm());
+    ASSERT_OK(write_image(0, 2));
+    node(2).crash();
+    node(2).disk().copy_from(backup);
+    for (int attempt = 0; attempt < 3; ++attempt) {
+        node(2).start();
+        EXPECT_TRUE(refusal_of(2).contains("a copy or an old backup")) << refusal_of(2);
+    }
+    EXPECT_TRUE(ends_with_image(2));
+}
+
+TEST_F(Membership, ACopyOfARunningStoreIsRefused) {
+    ASSERT_OK(begin(3));
+    cluster.add_machine().disk().copy_from(node(2).disk());
+    node(3).start();
+    EXPECT_TRUE(refusal_of(3).contains("a copy or an old backup")) << refusal_of(3);
+    EXPECT_TRUE(ends_with_image(1));
+    EXPECT_EQ(table(0), "012");
+}
+
+TEST_F(Membership, AStoreMayMoveToAnotherAddress) {
+    ASSERT_OK(begin(3));
+    node(2).crash(Crash::power_cut);
+    node(2).config.address.port = kDefaultPort + 5;
+    node(2).start();
+    EXPECT_TRUE(ends_with_image(1));
+    EXPECT_EQ(members(0), "015");
+}
+
+TEST_F(Membership, TwoOfFiveGoOnInAMemoryClusterAfterTheOthersRestart) {
+    ASSERT_OK(begin(5, 5, 1));
+    for (const std::size_t number : {0, 1, 2}) node(number).crash(Crash::power_cut);
+    for (const std::size_t number : {0, 1, 2}) node(number).start();
+    ASSERT_OK(cluster.await_calm());
+    for (std::size_t number = 0; number < 5; ++number) EXPECT_TRUE(reads_image(number, 1));
+    ASSERT_OK(write_image(0, 2));
+    EXPECT_TRUE(reads_image(4, 2));
+}
+
+TEST(LargestCluster, AgreesOnOneHistoryWhenStartedAtOnce) {
+    Story story;
+    ASSERT_OK(story.begin(kMaxNodes));
+    for (Machine& machine : story.cluster.machines) machine.crash(Crash::power_cut);
+    for (Machine& machine : story.cluster.machines) machine.start();
+    ASSERT_OK(story.cluster.await_calm());
+    HistoryCheck history;
+    for (const Machine& machine : story.cluster.machines) EXPECT_OK(history.look_at(machine.disk()));
+    EXPECT_EQ(history.epochs(), 2U);
+    EXPECT_TRUE(story.reads_image(kMaxNodes - 1, 1));
+}
+
+}  // namespace
+}  // namespace sheepfold::sim
