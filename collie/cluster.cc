@@ -1,16 +1,17 @@
 #include <fmt/format.h>
 
-#include <algorithm>
-#include <thread>
-
 #include "admin.pb.h"
+#include "check.h"
 #include "command.h"
 #include "console.h"
 #include "session.h"
+#include "settings.h"
 #include "sheepfold/base/units.h"
 #include "sheepfold/cluster/settings.h"
 #include "spelling.h"
 #include "table.h"
+#include "waiting.h"
+#include "words.h"
 
 namespace sheepfold::collie {
 namespace {
@@ -26,22 +27,26 @@ constexpr Parameter kMinCopies{Kind::option, "--min-copies",
 constexpr Parameter kUnasked{Kind::flag, "-f", "Do not ask for confirmation"};
 constexpr Parameter kVerbose{Kind::flag, "-v,--verbose",
                              "Add leave lists, and the leave nodes of a recovery"};
-constexpr Parameter kNodes{Kind::option, "--nodes", "Also wait for exactly this many members", "N"};
 constexpr Parameter kForce{Kind::flag, "--force", "Go on even without a quorum, which may lose data"};
-constexpr Parameter kAnyKey{Kind::optional, "KEY", "The setting to show (default: all)"};
-constexpr Parameter kKey{Kind::required, "KEY", "A setting that 'collie cluster get' lists"};
-constexpr Parameter kValue{Kind::required, "VALUE", "Its new value, in seconds"};
+constexpr Parameter kSwitch{Kind::optional, "enable|disable",
+                            "Instead, turn the copying of missing data on or off"};
+constexpr Parameter kStore{Kind::option, "--store",
+                           "Where the data lives: disk (default), or memory for scratch disks", "KIND"};
+constexpr Parameter kMaxBad{Kind::option, "--max-bad",
+                            "With --store memory: how many nodes may fail for good (default 1)", "N"};
 
-constexpr Duration kShortestPoll = 10ms;
-constexpr Duration kLongestPoll = 500ms;
-
-template <typename Addresses>
-std::string joined(const Addresses& addresses, std::string_view separator = ", ") {
-    return fmt::format("{}", fmt::join(addresses, separator));
-}
-
-std::string counted(std::uint64_t count, std::string_view one, std::string_view many) {
-    return fmt::format("{} {}", count, count == 1 ? one : many);
+/// None for a cluster on disk.
+Result<std::optional<std::uint32_t>> max_bad_of(const Arguments& arguments) {
+    const std::string store = normalized(arguments.text(kStore, "disk"));
+    if (store != "disk" && store != "memory") {
+        return fail(Code::invalid, "--store: {} is neither disk nor memory",
+                    quoted_text(arguments.text(kStore)));
+    }
+    const auto max_bad = arguments.number(kMaxBad, 0, kMaxNodes - 1, 1);
+    if (!max_bad) return pass_on(max_bad);
+    if (store == "memory") return static_cast<std::uint32_t>(*max_bad);
+    if (arguments.has(kMaxBad)) return fail(Code::invalid, "--max-bad needs --store memory");
+    return std::nullopt;
 }
 
 Result<Report> format(Session& session, const Arguments& arguments) {
@@ -51,7 +56,11 @@ Result<Report> format(Session& session, const Arguments& arguments) {
         arguments.number(kMinCopies, 1, *copies, default_min_copies(static_cast<unsigned>(*copies)));
     if (!min_copies) return pass_on(min_copies);
 
+    const auto max_bad = max_bad_of(arguments);
+    if (!max_bad) return pass_on(max_bad);
+
     pb::Format request;
+    if (*max_bad) request.set_max_bad(**max_bad);
     request.set_copies(static_cast<std::uint32_t>(*copies));
     request.set_min_copies(static_cast<std::uint32_t>(*min_copies));
     request.set_erase(arguments.has(kUnasked));
@@ -153,98 +162,6 @@ Result<Report> shutdown(Session& session, const Arguments& /*arguments*/) {
     return session.await_stop({stopping->addresses().begin(), stopping->addresses().end()});
 }
 
-/// Fails with a transient error that says what is still awaited. Zero `wanted` members means any number.
-Result<Report> check_calm(Session& session, std::uint64_t wanted, wire::Deadline deadline) {
-    const auto info = wire::parse_reply<pb::ClusterInfo>(session.call(Method::cluster_info, {}, deadline));
-    if (!info) return pass_on(info);
-    if (info->status() != pb::ClusterInfo::RUNNING || info->epochs().empty()) {
-        return fail(Code::retry, "the cluster is {}", info->description());
-    }
-    const pb::EpochSummary& epoch = info->epochs(0);
-    const std::uint64_t members = epoch.nodes().size();
-    if (wanted != 0 && members != wanted) {
-        return fail(Code::retry, "the cluster has {}, not {}", counted(members, "member", "members"), wanted);
-    }
-
-    pb::UsageQuery query;
-    query.set_settle(true);
-    const auto usage =
-        wire::parse_reply<pb::Usage>(session.call(Method::node_usage, wire::to_message(query), deadline));
-    if (!usage) return pass_on(usage);
-    if (usage->epoch() != epoch.epoch()) return fail(Code::retry, "the membership is still changing");
-    for (const pb::NodeUsage& node : usage->nodes()) {
-        if (!node.error().empty())
-            return fail(Code::retry, "{} does not answer: {}", node.address(), node.error());
-        if (node.pending() != 0) {
-            return fail(Code::retry, "{} still has {} to peer, copy or free", node.address(),
-                        counted(node.pending(), "item", "items"));
-        }
-    }
-    return Report{.json = Json().set("epoch", epoch.epoch()).set("nodes", Json::array_of(epoch.nodes()))};
-}
-
-Result<Report> wait(Session& session, const Arguments& arguments) {
-    const auto wanted = arguments.number(kNodes, 1, kMaxNodes);
-    if (!wanted) return pass_on(wanted);
-    const auto now = wire::Deadline::clock::now;
-    const wire::Deadline start = now();
-    const wire::Deadline deadline = session.deadline();
-    std::string awaited;
-    do {
-        auto calm = check_calm(session, *wanted, deadline);
-        if (calm || !is_transient(calm.error().code)) return calm;
-        // An attempt that the deadline cut short says less than the one before it.
-        if (awaited.empty() || now() < deadline) awaited = calm.error().message;
-        // Each look makes every node checkpoint, so a long wait looks less often.
-        const Duration pause = std::clamp<Duration>((now() - start) / 10, kShortestPoll, kLongestPoll);
-        std::this_thread::sleep_until(std::min(now() + pause, deadline));
-    } while (now() < deadline);
-    return fail(Code::unavailable, "timed out: {}", awaited);
-}
-
-Result<const Setting*> setting_named(std::string_view typed) {
-    std::string key = normalized(typed);
-    std::ranges::replace(key, '_', '-');
-    if (const Setting* setting = find_setting(key)) return setting;
-    std::vector<std::string> keys;
-    keys.reserve(kSettings.size());
-    for (const Setting& setting : kSettings) keys.emplace_back(setting.key);
-    return fail(Code::invalid, "there is no setting {}; choose from {}", quoted_text(typed), joined(keys));
-}
-
-Result<Report> get(Session& session, const Arguments& arguments) {
-    const auto only = arguments.has(kAnyKey) ? setting_named(arguments.text(kAnyKey)) : nullptr;
-    if (!only) return pass_on(only);
-    const auto current = session.ask<pb::Settings>(Method::cluster_settings);
-    if (!current) return pass_on(current);
-
-    Table table(arguments.has(kRaw), {{"Setting"}, {"Seconds", Table::Align::right}});
-    Json values;
-    std::string single;
-    for (const auto& setting : current->settings()) {
-        if (*only != nullptr && setting.key() != (*only)->key) continue;
-        table.add({setting.key(), std::to_string(setting.value())});
-        values.set(setting.key(), setting.value());
-        single = fmt::format("{}\n", setting.value());
-    }
-    return Report{.text = *only != nullptr ? single : table.text(), .json = Json().set("settings", values)};
-}
-
-Result<Report> set(Session& session, const Arguments& arguments) {
-    const auto setting = setting_named(arguments.text(kKey));
-    if (!setting) return pass_on(setting);
-    const auto value = arguments.number(kValue, 0, (*setting)->max);
-    if (!value) return pass_on(value);
-
-    pb::Settings request;
-    auto& change = *request.add_settings();
-    change.set_key(std::string((*setting)->key));
-    change.set_value(*value);
-    const auto done = session.ask<pb::Settings>(Method::cluster_settings, wire::to_message(request));
-    if (!done) return pass_on(done);
-    return Report{.json = Json().set("settings", Json().set(change.key(), *value))};
-}
-
 std::string cost_of(const pb::Recovery& recovery) {
     if (!recovery.forced())
         return fmt::format("A quorum is present, and goes on without [{}].", joined(recovery.absent()));
@@ -255,6 +172,10 @@ std::string cost_of(const pb::Recovery& recovery) {
 }
 
 Result<Report> recover(Session& session, const Arguments& arguments) {
+    if (arguments.has(kSwitch)) {
+        if (arguments.has(kForce)) return fail(Code::invalid, "--force does not go with enable or disable");
+        return change_setting(session, kRecoveryEnabled, arguments.text(kSwitch));
+    }
     pb::Recover request;
     request.set_force(arguments.has(kForce));
     request.set_dry_run(request.force() && !arguments.has(kUnasked));
@@ -288,16 +209,20 @@ Family cluster_family() {
     return {"cluster",
             "Format, inspect, configure and stop the cluster",
             {
-                {"format", "Make a cluster of the nodes present", {&kCopies, &kMinCopies, &kUnasked}, format},
+                {"format",
+                 "Make a cluster of the nodes present",
+                 {&kCopies, &kMinCopies, &kStore, &kMaxBad, &kUnasked},
+                 format},
                 {"info", "Show the status and the epochs", {&kVerbose}, info},
                 {"shutdown", "Stop every node cleanly", {}, shutdown},
-                {"wait",
-                 "Wait, at most --timeout, until it runs with nothing left to copy or free",
-                 {&kNodes},
-                 wait},
-                {"get", "Show settings", {&kAnyKey}, get},
-                {"set", "Change a setting", {&kKey, &kValue}, set},
-                {"recover", "Stop waiting for absent nodes after a crash", {&kForce, &kUnasked}, recover},
+                wait_command(),
+                get_command(),
+                set_command(),
+                cluster_check_command(),
+                {"recover",
+                 "Stop waiting for absent nodes after a crash",
+                 {&kSwitch, &kForce, &kUnasked},
+                 recover},
             }};
 }
 

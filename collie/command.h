@@ -48,6 +48,8 @@ struct Report {
     /// None if stdout carries a VDI's contents.
     std::optional<Json> json = Json();
     std::vector<std::string> warnings;
+    /// The command fails with this, once the rest is printed.
+    std::optional<Error> failure;
 };
 
 struct Command {

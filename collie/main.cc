@@ -24,6 +24,7 @@ Result<> print(Report& report, bool as_json) {
         report.text = report.json->set("warnings", Json::array_of(report.warnings)).text();
     auto written = write_output(as_bytes(report.text));
     for (const std::string& warning : report.warnings) complain("warning: " + warning);
+    if (report.failure) return std::unexpected(*report.failure);
     return written;
 }
 

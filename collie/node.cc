@@ -3,12 +3,14 @@
 #include <algorithm>
 #include <cctype>
 
+#include "activity.h"
 #include "admin.pb.h"
 #include "command.h"
 #include "session.h"
 #include "sheepfold/base/units.h"
 #include "spelling.h"
 #include "table.h"
+#include "waiting.h"
 
 namespace sheepfold::collie {
 namespace {
@@ -20,6 +22,7 @@ using wire::Method;
 constexpr auto kRight = Table::Align::right;
 
 constexpr Parameter kVerbose{Kind::flag, "-v,--verbose", "With -r, also show nodes that are not members"};
+constexpr Parameter kCancel{Kind::flag, "--cancel", "Let a drained node hold data again"};
 constexpr Parameter kId{Kind::required, "ID",
                         "The node's number in 'collie node list', its HOST:PORT or its UUID"};
 
@@ -104,6 +107,7 @@ Result<Report> info(Session& session, const Arguments& arguments) {
                          .set("pending", node.pending());
         if (node.error().empty()) {
             add_row(std::to_string(id), node);
+            if (node.out_of_space()) report.warnings.push_back(out_of_space_warning(node));
             total.set_size(total.size() + node.size());
             total.set_used(total.used() + node.used());
         } else {
@@ -171,6 +175,39 @@ Result<Report> kill(Session& session, const Arguments& arguments) {
     return session.await_stop({stopping->addresses().begin(), stopping->addresses().end()});
 }
 
+/// Fails with a transient error while the node still matters.
+Result<Report> check_drained(Session& session, const std::string& uuid, wire::Deadline deadline) {
+    const auto calm = check_calm(session, deadline);
+    if (!calm) return pass_on(calm);
+    const auto node = std::ranges::find(calm->info.nodes(), uuid, &pb::Node::uuid);
+    if (node == calm->info.nodes().end() || !node->member()) {
+        return fail(Code::failed, "the node has left before it was drained; start it again");
+    }
+    const auto usage = std::ranges::find(calm->usage.nodes(), node->address(), &pb::NodeUsage::address);
+    if (node->weight() != 0 || usage == calm->usage.nodes().end() || usage->used() != 0) {
+        return fail(Code::retry, "{} still holds data; the cluster is {}", node->address(),
+                    calm->info.description());
+    }
+    return Report{.text = fmt::format("{} holds no data now, and may be stopped\n", node->address()),
+                  .json = Json().set("drained", uuid)};
+}
+
+Result<Report> drain(Session& session, const Arguments& arguments) {
+    const auto node = chosen_node(session, arguments);
+    if (!node) return pass_on(node);
+    pb::Drain request;
+    *request.mutable_node() = *node;
+    request.set_cancel(arguments.has(kCancel));
+    const auto done = session.call(Method::node_drain, wire::to_message(request), session.deadline());
+    if (!done) return pass_on(done);
+    if (request.cancel()) return Report{.json = Json().set("cancelled", node->uuid())};
+    // Moving a real disk takes hours.
+    auto report = poll_until(arguments.has(kTimeout) ? session.deadline() : wire::Deadline::max(),
+                             [&] { return check_drained(session, node->uuid(), session.deadline()); });
+    if (report && arguments.has(kRaw)) report->text.clear();
+    return report;
+}
+
 Result<Report> lost(Session& session, const Arguments& arguments) {
     const auto node = chosen_node(session, arguments);
     if (!node) return pass_on(node);
@@ -187,6 +224,12 @@ Family node_family() {
             {
                 {"list", "Show the members, and after them the other nodes known", {&kVerbose}, list},
                 {"info", "Show how much space each member has and uses", {}, info},
+                stat_command(),
+                recovery_command(),
+                {"drain",
+                 "Move all data off a node, and wait until it is safe elsewhere",
+                 {&kId, &kCancel},
+                 drain},
                 {"kill", "Stop one node cleanly", {&kId}, kill},
                 {"lost", "Declare that an absent node will not return", {&kId}, lost},
             }};

@@ -1,4 +1,5 @@
 #include "admin.pb.h"
+#include "check.h"
 #include "command.h"
 #include "console.h"
 #include "session.h"
@@ -171,6 +172,8 @@ Family vdi_family() {
                 {"delete", "Delete a VDI and free its space", {&kName}, remove},
                 {"read", "Copy from a VDI to stdout", {&kName, &kOffset, &kLength}, read},
                 {"write", "Copy from stdin into a VDI", {&kName, &kOffset, &kLength}, write},
+                vdi_check_command(),
+                object_command(),
             }};
 }
 

@@ -1,4 +1,5 @@
 core_sources += files(
+  'check_requests.cc',
   'cluster_requests.cc',
   'context.cc',
   'node_requests.cc',

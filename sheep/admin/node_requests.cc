@@ -1,5 +1,6 @@
 #include "admin/requests.h"
 #include "catalog/layers.h"
+#include "sheepfold/base/units.h"
 
 namespace sheepfold::admin {
 namespace {
@@ -11,28 +12,85 @@ Result<Member> find_node(const membership::State& state, const pb::NodeRef& node
     for (const auto& [id, run] : state.log.last_runs()) {
         if (to_string(id.value) == node.uuid()) return run;
     }
-    return fail(Code::missing, "the cluster knows no node with that UUID; see 'collie node list'");
+    return fail(Code::missing, "the cluster knows no node {}; see 'collie node list'",
+                quoted_text(node.uuid().substr(0, kMaxNameBytes)));
+}
+
+pb::NodeUsage describe_node(Context& context) {
+    const replica::Counters& counters = context.replica.counters();
+    pb::NodeUsage node;
+    node.set_address(to_string(context.membership.self().address));
+    node.set_reads(counters.reads);
+    node.set_writes(counters.writes);
+    node.set_bytes_read(counters.bytes_read);
+    node.set_bytes_written(counters.bytes_written);
+    node.set_recovery_bytes_received(counters.recovery_bytes_received);
+    node.set_objects_recovered(counters.objects_recovered);
+    node.set_bad_blocks(counters.bad_blocks);
+    node.set_mended_blocks(counters.mended_blocks);
+    const replica::Backlog backlog = context.replica.backlog();
+    node.set_pending(backlog.total() + catalog::find_chores(*context.membership.view().catalog).size());
+    node.set_lacking_objects(backlog.lacking_objects);
+    node.set_out_of_space(backlog.out_of_space);
+    if (const store::Store* store = context.replica.store()) {
+        node.set_size(store->capacity_bytes());
+        node.set_used(store->used_bytes());
+    }
+    return node;
 }
 
 Task<wire::Reply> own_usage(Context& context, bool settle) {
-    const auto found = co_await context.replica.term_for(context.membership.log().epoch());
-    if (!found) co_return pass_on(found);
-    replica::Term& term = **found;
+    const auto term = co_await context.replica.term_for(context.membership.log().epoch());
+    if (!term) co_return pass_on(term);
     pb::Usage usage;
-    usage.set_epoch(term.epoch().value);
-    pb::NodeUsage& node = *usage.add_nodes();
+    usage.set_epoch((*term)->epoch().value);
     // Before the checkpoint, so that what is no longer pending is no longer counted as used either.
-    node.set_pending(replica::Replica::backlog(term).total() + catalog::find_chores(term.catalog()).size());
-    if (term.store == nullptr) co_return wire::to_message(usage);
-    if (settle) {
-        if (auto done = co_await term.store->checkpoint(); !done) co_return pass_on(done);
+    pb::NodeUsage& node = *usage.add_nodes() = describe_node(context);
+    if (store::Store* store = (*term)->store; store != nullptr && settle) {
+        if (auto done = co_await store->checkpoint(); !done) co_return pass_on(done);
+        node.set_used(store->used_bytes());
     }
-    node.set_size(term.store->capacity_bytes());
-    node.set_used(term.store->used_bytes());
     co_return wire::to_message(usage);
 }
 
+/// Draining must not cost any VDI a copy.
+Result<> check_drain(const EpochRecord& record, const catalog::Catalog& catalog, const Member& node) {
+    if (record.member(node.id) == nullptr) {
+        return fail(Code::failed, "{} is not a member; if it will not return, use 'collie node lost'",
+                    to_string(node.address));
+    }
+    std::vector<Member> rest = record.members;
+    std::erase_if(
+        rest, [&](const Member& other) { return other.id == node.id || catalog.drained.contains(other.id); });
+    std::size_t copies = 1;
+    for (const auto& [id, layer] : catalog.layers) copies = std::max<std::size_t>(copies, layer.copies);
+    const std::size_t zones = count_zones(rest);
+    if (zones >= copies || (zones > 0 && zones == count_zones(record.members))) return {};
+    return fail(Code::failed,
+                "without {}, there would be {} zones for {} copies; add a node first, or lower the "
+                "copies with 'collie vdi alter-copy'",
+                to_string(node.address), zones, copies);
+}
+
 }  // namespace
+
+Task<wire::Reply> node_stat(Context& context, const pb::Nothing& /*request*/) {
+    co_return wire::to_message(describe_node(context));
+}
+
+Task<wire::Reply> node_drain(Context& context, const pb::Drain& request) {
+    const auto catalog = co_await context.current_catalog();
+    if (!catalog) co_return pass_on(catalog);
+    const auto node = find_node(context.membership.state(), request.node());
+    if (!node) co_return pass_on(node);
+    if (!request.cancel()) {
+        if (auto safe = check_drain(context.membership.log().latest(), **catalog, *node); !safe)
+            co_return pass_on(safe);
+    }
+    const catalog::Drain drain{.node = node->id, .cancel = request.cancel()};
+    if (auto done = co_await context.change(drain); !done) co_return pass_on(done);
+    co_return wire::Message();
+}
 
 Task<wire::Reply> node_usage(Context& context, const pb::UsageQuery& request) {
     if (const auto serves = co_await context.current_catalog(); !serves) co_return pass_on(serves);

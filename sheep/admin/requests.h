@@ -14,7 +14,13 @@ Task<wire::Reply> cluster_recover(Context& context, const pb::Recover& request);
 /// Applies an event that may end this node, once the reply has had the time to leave.
 Task<> act_after_reply(Context& context, std::function<void(membership::Membership&)> event);
 
+// check_requests.cc
+Task<wire::Reply> cluster_check(Context& context, const pb::Check& request);
+Task<wire::Reply> cluster_object(Context& context, const pb::ObjectQuery& request);
+
 // node_requests.cc
+Task<wire::Reply> node_stat(Context& context, const pb::Nothing& request);
+Task<wire::Reply> node_drain(Context& context, const pb::Drain& request);
 Task<wire::Reply> node_usage(Context& context, const pb::UsageQuery& request);
 Task<wire::Reply> node_kill(Context& context, const pb::NodeRef& request);
 Task<wire::Reply> node_lost(Context& context, const pb::NodeRef& request);

@@ -18,6 +18,10 @@ public:
             case Method::cluster_shutdown: return answer(cluster_shutdown, std::move(request));
             case Method::cluster_settings: return answer(cluster_settings, std::move(request));
             case Method::cluster_recover: return answer(cluster_recover, std::move(request));
+            case Method::cluster_check: return answer(cluster_check, std::move(request));
+            case Method::cluster_object: return answer(cluster_object, std::move(request));
+            case Method::node_stat: return answer(node_stat, std::move(request));
+            case Method::node_drain: return answer(node_drain, std::move(request));
             case Method::node_usage: return answer(node_usage, std::move(request));
             case Method::node_kill: return answer(node_kill, std::move(request));
             case Method::node_lost: return answer(node_lost, std::move(request));

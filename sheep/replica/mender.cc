@@ -56,7 +56,11 @@ Task<Result<Inspection>> inspect(Term& term, ObjectId object, store::BlockRange 
     term.counters.bad_blocks += blocks.size();
     const auto pulled = co_await pull_blocks(term, object, blocks, checksums, nullptr);
     if (!pulled) co_return pass_on(pulled);
+    const auto infos = co_await term.store->describe(object, range);
+    if (!infos) co_return pass_on(infos);
     for (std::size_t i = 0; i < blocks.size(); ++i) {
+        // A client has replaced it meanwhile.
+        if ((*infos)[blocks[i] - range.first].checksum != checksums[i]) continue;
         if (std::ranges::binary_search(pulled->bad, i)) {
             inspection.lost.push_back(blocks[i]);
         } else if (repair == Repair::only_report) {

@@ -54,7 +54,7 @@ Task<> Replica::run_term(TermPointer term) {
         if (const auto synced = co_await store->sync(); !synced) co_return;
     }
     if (term->ended) co_return;
-    term->store = store;
+    store_ = term->store = store;
     term->ready = true;
     term->changed.notify_all();
     term_changed_.notify_all();
@@ -142,10 +142,10 @@ Task<wire::Reply> Replica::handle_peering(Task<wire::Reply> (*serve)(Term&, cons
     co_return co_await serve(**term, *parsed);
 }
 
-Backlog Replica::backlog(Term& term) {
-    Backlog backlog;
-    if (term.store == nullptr) return backlog;
-    backlog.to_free = count_garbage(term);
+Backlog Replica::backlog() {
+    if (!term_ || term_->store == nullptr) return {};
+    Term& term = *term_;
+    Backlog backlog{.to_free = count_garbage(term), .out_of_space = recovery_->is_out_of_space()};
     for (const auto& [copies, redundancy] : term.catalog().redundancies) {
         for (std::uint16_t bucket = 0; bucket < term.map.record().charter.buckets; ++bucket) {
             const ShardId shard{.copies = copies, .bucket = bucket};
@@ -162,10 +162,6 @@ Backlog Replica::backlog(Term& term) {
         }
     }
     return backlog;
-}
-
-bool Replica::is_out_of_space() const {
-    return recovery_ && recovery_->is_out_of_space();
 }
 
 }  // namespace sheepfold::replica

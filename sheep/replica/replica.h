@@ -17,6 +17,7 @@ struct Backlog {
     std::uint64_t lacking_objects = 0;
     /// Objects of deleted VDIs, and shards that have moved to other nodes.
     std::uint64_t to_free = 0;
+    bool out_of_space = false;
 
     [[nodiscard]] std::uint64_t total() const { return unpeered_shards + lacking_objects + to_free; }
 };
@@ -34,8 +35,10 @@ public:
 
     /// Waits a little for the epoch to begin here. Code::retry if it does not, or has ended.
     Task<Result<TermPointer>> term_for(Epoch epoch);
-    static Backlog backlog(Term& term);
-    [[nodiscard]] bool is_out_of_space() const;
+    /// Empty while no epoch serves.
+    Backlog backlog();
+    /// Null until an epoch has served, and on a node that has none.
+    [[nodiscard]] const store::Store* store() const { return store_; }
     [[nodiscard]] const Counters& counters() const { return counters_; }
 
 private:
@@ -51,6 +54,7 @@ private:
     membership::Cluster& cluster_;
     Network& network_;
     StoreSource store_source_;
+    const store::Store* store_ = nullptr;
     Counters counters_;
     ObjectId scrub_cursor_;
     std::shared_ptr<const catalog::Catalog> catalog_;

@@ -35,9 +35,13 @@ enum class Method : std::uint16_t {
     cluster_shutdown = 0x0502,  ///< nothing -> Stopping
     cluster_settings = 0x0503,  ///< Settings to change, perhaps none -> all Settings
     cluster_recover = 0x0504,   ///< Recover -> Recovery
+    cluster_check = 0x0505,     ///< Check -> Checked
+    cluster_object = 0x0506,    ///< ObjectQuery -> ObjectCopies
     node_usage = 0x0510,        ///< UsageQuery -> Usage
     node_kill = 0x0511,         ///< NodeRef -> Stopping
     node_lost = 0x0512,         ///< NodeRef -> nothing
+    node_drain = 0x0513,        ///< Drain -> nothing
+    node_stat = 0x0514,         ///< nothing -> NodeUsage of this node, even while the cluster does not serve
     vdi_create = 0x0520,        ///< CreateVdi -> VdiInfo
     vdi_list = 0x0521,          ///< VdiName, or none for all -> VdiList
     vdi_delete = 0x0522,        ///< VdiName -> nothing

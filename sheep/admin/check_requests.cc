@@ -1,0 +1,180 @@
+#include "admin/requests.h"
+#include "replica/mender.h"
+
+namespace sheepfold::admin {
+namespace {
+
+constexpr Duration kStepTime = 1s;
+constexpr int kMaxDamagePerStep = 4096;
+
+/// Each layer to check, with the VDI or snapshot nearest above it.
+Result<std::map<LayerId, std::string>> layers_to_check(const catalog::Catalog& catalog,
+                                                       const pb::Check& request) {
+    std::map<LayerId, std::string> names;
+    if (request.has_name()) {
+        const auto vdi = catalog.find(request.name());
+        if (!vdi) return pass_on(vdi);
+        for (const catalog::Layer& layer : catalog.chain((*vdi)->layer)) names[layer.id] = request.name();
+        return names;
+    }
+    for (const auto& [id, vdi] : catalog.vdis) names[vdi.layer] = vdi.full_name();
+    for (const auto& [id, vdi] : catalog.vdis) {
+        LayerId at = catalog.layers.at(vdi.layer).parent;
+        while (at && names.try_emplace(at, vdi.full_name()).second) at = catalog.layers.at(at).parent;
+    }
+    return names;
+}
+
+void add_damage(pb::Checked& checked, pb::Damage damage, const ObjectId& object,
+                std::span<const std::uint32_t> blocks) {
+    pb::Damage* run = nullptr;
+    for (const std::uint32_t block : blocks) {
+        damage.set_offset(object.index * kObjectBytes + block * kBlockBytes);
+        if (run == nullptr || run->offset() + run->length() != damage.offset())
+            *(run = checked.add_damage()) = damage;
+        run->set_length(run->length() + kBlockBytes);
+    }
+}
+
+Task<wire::Reply> check_own_copies(Context& context, const pb::Check& request) {
+    const auto found = co_await context.replica.term_for(context.membership.log().epoch());
+    if (!found) co_return pass_on(found);
+    replica::Term& term = **found;
+    const auto names = layers_to_check(term.catalog(), request);
+    if (!names) co_return pass_on(names);
+    pb::Checked checked;
+    if (term.store == nullptr) co_return wire::to_message(checked);
+
+    const std::string self = to_string(term.self().value);
+    const auto given = request.cursors().find(self);
+    ObjectId cursor = given == request.cursors().end() ? ObjectId() : Decoder(given->second).get<ObjectId>();
+    const store::ObjectTable::Objects& objects = term.store->table().objects();
+    for (const Instant deadline = now() + kStepTime;
+         now() < deadline && checked.damage_size() < kMaxDamagePerStep;) {
+        auto next = objects.upper_bound(cursor);
+        while (next != objects.end() &&
+               (!names->contains(next->first.layer) || !term.map.holds(term.self(), next->first.shard)))
+            ++next;
+        if (next == objects.end()) co_return wire::to_message(checked);
+        if (!term.open.contains(next->first.shard))
+            co_return fail(Code::retry, "a shard has not been peered yet");
+        cursor = next->first;
+        if (next->second.lacking()) {
+            checked.set_missing_copies(checked.missing_copies() + 1);
+            continue;
+        }
+        const auto repair = request.dry_run() ? replica::Repair::only_report : replica::Repair::mend;
+        const auto inspection = co_await replica::inspect(term, cursor, store::kWholeObject, repair);
+        if (!inspection) co_return pass_on(inspection);
+        checked.set_objects(checked.objects() + 1);
+        checked.set_bytes(checked.bytes() + inspection->bytes_read);
+        pb::Damage damage;
+        damage.set_name(names->at(cursor.layer));
+        damage.set_address(to_string(context.membership.self().address));
+        for (const auto& [state, blocks] : {std::pair(pb::Damage::MENDED, &inspection->mended),
+                                            std::pair(pb::Damage::MENDABLE, &inspection->mendable),
+                                            std::pair(pb::Damage::LOST, &inspection->lost)}) {
+            damage.set_state(state);
+            add_damage(checked, damage, cursor, *blocks);
+        }
+    }
+    (*checked.mutable_cursors())[self] = encode_fields(cursor);
+    co_return wire::to_message(checked);
+}
+
+std::string version_text(Version version) {
+    return version ? fmt::format("{}.{}", version.epoch.value, version.sequence) : std::string();
+}
+
+Task<wire::Reply> own_object_copies(Context& context, std::vector<catalog::Layer> chain,
+                                    std::uint32_t index) {
+    const auto found = co_await context.replica.term_for(context.membership.log().epoch());
+    if (!found) co_return pass_on(found);
+    replica::Term& term = **found;
+    pb::ObjectCopies copies;
+    for (const catalog::Layer& layer : chain) {
+        const ObjectId object = layer.object(index, term.map.record().charter.buckets);
+        const store::ObjectState state =
+            term.store == nullptr ? store::ObjectState() : term.store->table().find(object);
+        const bool holder = term.map.holds(term.self(), object.shard);
+        if (!state.exists() && !(holder && layer == chain.front())) continue;
+        pb::ObjectCopy& copy = *copies.add_copies();
+        copy.set_layer(layer.id.value);
+        copy.set_address(to_string(context.membership.self().address));
+        copy.set_holder(holder);
+        copy.set_version(version_text(state.version));
+        copy.set_wanted(version_text(state.wanted));
+    }
+    co_return wire::to_message(copies);
+}
+
+}  // namespace
+
+Task<wire::Reply> cluster_check(Context& context, const pb::Check& request) {
+    const auto catalog = co_await context.current_catalog();
+    if (!catalog) co_return pass_on(catalog);
+    if (request.local_only()) co_return co_await check_own_copies(context, request);
+
+    std::vector<Member> members = context.membership.log().latest().members;
+    std::erase_if(members, [&](const Member& member) {
+        return !request.cursors().empty() && !request.cursors().contains(to_string(member.id.value));
+    });
+    if (members.size() < request.cursors().size()) {
+        co_return fail(Code::failed, "a node has left in the middle of the check; run it again");
+    }
+    pb::Check local = request;
+    local.set_local_only(true);
+    wire::Message message = wire::to_message(local);
+    const auto replies = co_await context.ask_each(members, wire::Method::cluster_check, std::move(message));
+    pb::Checked all;
+    for (const wire::Reply& reply : replies) {
+        const auto part = wire::parse_reply<pb::Checked>(reply);
+        if (!part) co_return pass_on(part);
+        all.mutable_cursors()->insert(part->cursors().begin(), part->cursors().end());
+        all.mutable_damage()->MergeFrom(part->damage());
+        all.set_objects(all.objects() + part->objects());
+        all.set_bytes(all.bytes() + part->bytes());
+        all.set_missing_copies(all.missing_copies() + part->missing_copies());
+    }
+    co_return wire::to_message(all);
+}
+
+Task<wire::Reply> cluster_object(Context& context, const pb::ObjectQuery& request) {
+    const auto catalog = co_await context.current_catalog();
+    if (!catalog) co_return pass_on(catalog);
+    const auto vdi = (*catalog)->find(request.name());
+    if (!vdi) co_return pass_on(vdi);
+    if (const std::uint64_t count = divide_up((*vdi)->size, kObjectBytes); request.index() >= count) {
+        co_return fail(Code::failed, "index {} is past the end: the objects are numbered 0 to {}",
+                       request.index(), count - 1);
+    }
+    const std::vector<catalog::Layer> chain = (*catalog)->chain((*vdi)->layer);
+    if (request.local_only())
+        co_return co_await own_object_copies(context, chain, static_cast<std::uint32_t>(request.index()));
+
+    std::vector<Member> members = context.membership.log().latest().members;
+    std::ranges::sort(members, {}, &Member::address);
+    pb::ObjectQuery local = request;
+    local.set_local_only(true);
+    wire::Message message = wire::to_message(local);
+    const auto replies = co_await context.ask_each(members, wire::Method::cluster_object, std::move(message));
+    pb::ObjectCopies all;
+    for (std::size_t i = 0; i < members.size(); ++i) {
+        if (const auto part = wire::parse_reply<pb::ObjectCopies>(replies[i])) {
+            all.MergeFrom(*part);
+        } else {
+            pb::ObjectCopy& unknown = *all.add_copies();
+            unknown.set_address(to_string(members[i].address));
+            unknown.set_error(part.error().message);
+        }
+    }
+    std::map<std::uint64_t, std::size_t> heights;
+    for (std::size_t i = 0; i < chain.size(); ++i) heights[chain[i].id.value] = chain.size() - i;
+    std::stable_sort(all.mutable_copies()->pointer_begin(), all.mutable_copies()->pointer_end(),
+                     [&](const pb::ObjectCopy* a, const pb::ObjectCopy* b) {
+                         return heights[a->layer()] > heights[b->layer()];
+                     });
+    co_return wire::to_message(all);
+}
+
+}  // namespace sheepfold::admin
