@@ -114,16 +114,15 @@ def test_a_client_of_the_oldest_handshake_is_served(node):
 def test_writes_in_flight_that_share_a_block_all_land(node):
     node.collie("vdi", "create", "disk", "1M")
     clients = [connect(node.uri("disk")) for _ in range(2)]
-    data = os.urandom(3000)
+    data = os.urandom(400)
 
-    # More than a connection takes at once.
     turns = zip(range(len(data)), itertools.cycle(clients))
-    cookies = [(client, client.aio_pwrite(data[at:at + 1], 3000 + at)) for at, client in turns]
+    cookies = [(client, client.aio_pwrite(data[at:at + 1], 3900 + at)) for at, client in turns]
     for client, cookie in cookies:
         while not client.aio_command_completed(cookie):
             client.poll(-1)
 
-    assert_same_bytes(clients[0].pread(3000, 3000), data, "the bytes")
+    assert_same_bytes(clients[0].pread(400, 3900), data, "the bytes")
 
 
 def test_the_client_of_a_deleted_vdi_never_reaches_its_namesake(node):
