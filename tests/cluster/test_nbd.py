@@ -67,6 +67,11 @@ def test_qemu_shows_why_an_export_is_refused(node):
     assert "name a VDI" in run("qemu-img", "info", node.uri(""), code=1).stderr
 
 
+def test_a_new_client_is_told_that_the_cluster_does_not_serve(empty):
+    empty.start_blank(count=1)
+    assert "does not serve" in run("qemu-img", "info", empty.nodes[0].uri("disk"), code=1).stderr
+
+
 def test_the_map_follows_writes_trims_and_zeroing(node):
     node.collie("vdi", "create", "disk", "5G")
     uri = node.uri("disk")

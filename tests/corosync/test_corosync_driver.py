@@ -214,7 +214,11 @@ def test_a_member_that_is_no_sheep_is_ignored(make_hosts, start):
 
 def test_a_full_group_refuses_one_more(make_hosts, start):
     (host,) = make_hosts(1)
-    probes = start_on_each(start, [host] * 128)
+    probes = []
+    # Every member answers each arrival, and once only for those that come together.
+    while len(probes) < 128:
+        probes += [probe.joined() for probe in [start(host) for _ in range(4)]]
+    see_each_other(*probes)
     assert "128 sheep" in start(host).refusal()
     probes.pop().kill()
     see_each_other(*probes)

@@ -24,10 +24,11 @@ void say(std::string_view line) {
 /// Every field follows from the id, so a receiver can tell that all of them arrived. Nobody dials the
 /// address.
 Announcement announcement_of(std::uint64_t id) {
-    const char* host = id == UINT16_MAX ? "127.0.0.1" : "192.0.2.1";
+    static const Address distant = Address::resolve("192.0.2.1", 0).value();
+    const auto port = static_cast<std::uint16_t>(id);
     return {.node = NodeId({.high = id, .low = ~id}),
             .start = StartId(id),
-            .address = Address::resolve(host, static_cast<std::uint16_t>(id)).value(),
+            .address = id == UINT16_MAX ? Address::loopback(port) : Address{.ip = distant.ip, .port = port},
             .started = WallTime(std::chrono::seconds(id))};
 }
 
