@@ -9,6 +9,7 @@ executable(
   'json.cc',
   'main.cc',
   'node.cc',
+  'salvage.cc',
   'session.cc',
   'settings.cc',
   'spelling.cc',

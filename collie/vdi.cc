@@ -2,6 +2,7 @@
 #include "check.h"
 #include "command.h"
 #include "console.h"
+#include "salvage.h"
 #include "session.h"
 #include "sheepfold/base/units.h"
 #include "table.h"
@@ -22,6 +23,7 @@ constexpr Parameter kSize{Kind::required, "SIZE", "Bytes, or with a unit: 512M, 
 constexpr Parameter kCopies{Kind::option, "-c,--copies", "Copies of each object (default: the cluster's)",
                             "COPIES"};
 constexpr Parameter kOffset{Kind::optional, "OFFSET", "Where to begin, written like a size (default 0)"};
+constexpr Parameter kSalvage{Kind::flag, "--salvage", "Go on past blocks without a good copy, giving zeros"};
 constexpr Parameter kLength{Kind::optional, "LEN", "How many bytes (default: all)"};
 
 Json vdi_json(const pb::VdiInfo& vdi) {
@@ -111,6 +113,7 @@ Result<Extent> open_extent(Session& session, const Arguments& arguments) {
 Result<Report> read(Session& session, const Arguments& arguments) {
     const auto extent = open_extent(session, arguments);
     if (!extent) return pass_on(extent);
+    if (arguments.has(kSalvage)) return salvage_to_output(session, extent->offset, extent->length);
     if (const auto copied = copy_to_output(session, extent->offset, extent->length); !copied)
         return pass_on(copied);
     return Report{.json = std::nullopt};
@@ -170,7 +173,7 @@ Family vdi_family() {
                  create},
                 {"list", "Show VDIs", {&kAnyName}, list},
                 {"delete", "Delete a VDI and free its space", {&kName}, remove},
-                {"read", "Copy from a VDI to stdout", {&kName, &kOffset, &kLength}, read},
+                {"read", "Copy from a VDI to stdout", {&kName, &kOffset, &kLength, &kSalvage}, read},
                 {"write", "Copy from stdin into a VDI", {&kName, &kOffset, &kLength}, write},
                 vdi_check_command(),
                 object_command(),

@@ -67,7 +67,7 @@ Result<> check_drain(const EpochRecord& record, const catalog::Catalog& catalog,
     const std::size_t zones = count_zones(rest);
     if (zones >= copies || (zones > 0 && zones == count_zones(record.members))) return {};
     return fail(Code::failed,
-                "without {}, there would be {} zones for {} copies; add a node first, or lower the "
+                "without {}, too few zones would be left: {} for {} copies; add a node first, or lower the "
                 "copies with 'collie vdi alter-copy'",
                 to_string(node.address), zones, copies);
 }

@@ -91,6 +91,13 @@ std::optional<Status> lasting_status(const State& state, bool serving) {
     if (state.log.empty()) return Status{pb::ClusterInfo::UNFORMATTED, "waiting for format"};
     if (serving) return serving_status(state);
     const Situation situation = state.situation();
+    const auto serves_without_us = [&state](const Report* report) {
+        return report != &state.self && report->resumed_epoch == state.log.epoch() && !report->flushed;
+    };
+    if (!state.log.latest().includes(state.self.member) &&
+        std::ranges::any_of(state.detector.all_trusted(), serves_without_us)) {
+        return std::nullopt;
+    }
     std::vector<Member> absent = situation.absent_voters();
     const std::optional<unsigned> max_bad = state.log.latest().charter.max_bad;
     if (!situation.has_quorum() && (state.self.resumed_epoch || max_bad)) {

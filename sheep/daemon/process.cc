@@ -24,6 +24,8 @@ Result<> prepare_process() {
     }
     std::signal(SIGPIPE, SIG_IGN);
     std::signal(SIGHUP, SIG_IGN);
+    // A write past the limit on file size then fails like any other, with its reason.
+    std::signal(SIGXFSZ, SIG_IGN);
 
     // A sheep can run under the lower limit too, with fewer clients.
     if (rlimit files{}; getrlimit(RLIMIT_NOFILE, &files) == 0) {

@@ -47,8 +47,13 @@ void RangeLock::rest() {
 
 void RangeLock::wake_overlapping() {
     if (!contended_) return;
+    // Waking a whole queue of writes to one block at each release would take quadratic time.
+    bool blocked = kind_ == Kind::read;
     for (RangeLock& other : table_) {
-        if (overlaps(other)) other.may_look_.notify_all();
+        if (&other == this || !overlaps(other)) continue;
+        if (other.kind_ == Kind::read || other.running_ || !blocked) other.may_look_.notify_all();
+        blocked |= other.kind_ == Kind::write && other.range_.first <= range_.first &&
+                   other.range_.end() >= range_.end();
     }
 }
 

@@ -65,7 +65,7 @@ Task<> Recovery::work_through(std::vector<ShardId>& shards) {
         }
         shards.pop_back();
         for (const ObjectId& object : objects) {
-            while (!term_->ended && now() < next_start_) co_await term_->pause(next_start_ - now());
+            while (!term_->ended && is_resting()) co_await term_->changed.wait_until(next_start_);
             if (term_->ended || term_->catalog().get(kRecoveryEnabled) == 0) co_return;
             if (!is_lacking(object)) continue;
             const Instant began = now();
@@ -81,13 +81,19 @@ Task<> Recovery::work_through(std::vector<ShardId>& shards) {
     }
 }
 
+bool Recovery::is_resting() const {
+    return now() < next_start_ && paced_for_rate_ == term_->catalog().get(kRecoveryRate);
+}
+
 void Recovery::pace(Instant began) {
     const Counters& counters = term_->counters;
     const std::uint64_t bytes =
         counters.recovery_bytes_received - std::exchange(bytes_seen_, counters.recovery_bytes_received);
     const std::uint64_t requests = counters.reads + counters.writes;
     const bool clients_active = std::exchange(client_requests_seen_, requests) != requests;
-    if (const std::uint64_t rate = term_->catalog().get(kRecoveryRate); rate > 0) {
+    const std::uint64_t rate = term_->catalog().get(kRecoveryRate);
+    if (std::exchange(paced_for_rate_, rate) != rate) next_start_ = began;
+    if (rate > 0) {
         const std::chrono::duration<double> due(static_cast<double>(bytes) / static_cast<double>(rate));
         next_start_ = std::max(next_start_, began) + std::chrono::duration_cast<Duration>(due);
     } else if (clients_active) {

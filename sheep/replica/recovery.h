@@ -31,6 +31,7 @@ private:
     [[nodiscard]] bool is_lacking(const ObjectId& object) const;
     [[nodiscard]] std::vector<ShardId> shards_by_urgency() const;
     Task<> work_through(std::vector<ShardId>& shards);
+    [[nodiscard]] bool is_resting() const;
     void pace(Instant began);
     std::shared_ptr<Fetch> begin_fetch(const ObjectId& object, Reserve reserve);
     static Task<> run_fetch(std::shared_ptr<Recovery> self, ObjectId object, std::shared_ptr<Fetch> fetch);
@@ -48,6 +49,7 @@ private:
     bool out_of_space_ = false;
     std::uint64_t client_requests_seen_ = term_->counters.reads + term_->counters.writes;
     std::uint64_t bytes_seen_ = term_->counters.recovery_bytes_received;
+    std::uint64_t paced_for_rate_ = 0;
     Instant next_start_ = Instant::min();
 };
 

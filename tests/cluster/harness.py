@@ -39,6 +39,10 @@ class Output:
     def text(self) -> str:
         return self.stdout.decode()
 
+    @property
+    def json(self) -> Any:
+        return json.loads(self.stdout)
+
 
 def run(*words: object, stdin: bytes | IO[bytes] = b"", code: int | None = 0,
         env: dict[str, str] | None = None, timeout: float = 2 * PATIENCE_SECONDS) -> Output:
@@ -167,7 +171,7 @@ class Node:
         return run(COLLIE, "-p", self.port, "--timeout", PATIENCE_SECONDS, *words, stdin=stdin, code=code)
 
     def json(self, *words: object) -> Any:
-        return json.loads(self.collie("--json", *words).stdout)
+        return self.collie("--json", *words).json
 
     def members(self) -> list[str]:
         return [node["address"] for node in self.json("node", "list")["nodes"]]
