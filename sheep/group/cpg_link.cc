@@ -27,6 +27,8 @@ using std::chrono::milliseconds;
 
 constexpr milliseconds kReconnectInterval = 200ms;
 constexpr milliseconds kResendInterval = 20ms;
+/// Every member answers each arrival. Waking for each answer, the sheep of a crowded host starve Corosync.
+constexpr milliseconds kGatherTimePerMember = 1ms;
 constexpr milliseconds kForever = -1ms;
 /// The most that Corosync lists in an answer: its PROCESSOR_COUNT_MAX.
 constexpr std::size_t kMaxListedMembers = 384;
@@ -140,6 +142,7 @@ private:
         cs_error_t error = cpg_fd_get(handle, &descriptor);
         while (error == CS_OK || error == CS_ERR_TRY_AGAIN) {
             shared_.wait(announcement_due_ ? kResendInterval : kForever, descriptor);
+            shared_.wait(kGatherTimePerMember * std::ssize(view_.members));
             if (shared_.stopping) return {};
             error = cpg_dispatch(handle, CS_DISPATCH_ALL);
             if (error != CS_OK) continue;
