@@ -4,7 +4,6 @@ import errno
 import mmap
 import os
 import resource
-import signal
 
 import nbd
 import pytest
@@ -44,14 +43,14 @@ def connect(node, vdi):
 
 def fill_until_full(client, size):
     """Returns what was written."""
-    data = b""
+    data = bytearray()
     with pytest.raises(nbd.Error) as refusal:
         while len(data) < size:
             piece = os.urandom(MIB)
             client.pwrite(piece, len(data))
             data += piece
     assert refusal.value.errnum == errno.ENOSPC
-    return data
+    return bytes(data)
 
 
 def test_a_read_takes_a_good_copy_and_mends_the_bad_one(small):
@@ -182,10 +181,7 @@ def test_a_damaged_journal_or_index_is_refused(small, part):
     data = small.create_random("image", 8 * MIB)
     node = small.nodes[2]
     small.settle()
-    client = connect(small.nodes[0], "image")
-    for offset in range(0, 8 * BLOCK, BLOCK):
-        client.pwrite(data[offset:offset + BLOCK], offset)
-    node.stop(signal.SIGKILL)
+    node.stop()
 
     if part == "journal":
         os.truncate(node.store / "journal", MIB)
