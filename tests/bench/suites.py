@@ -1,0 +1,99 @@
+"""The comparisons of scripts/bench."""
+
+import argparse
+import os
+import statistics
+import time
+from pathlib import Path
+
+import chart
+import servers
+from harness import MIB
+from measuring import Server, compare, finish_fio, print_header, run_fio, start_fio
+
+STEADY_SECONDS = 120
+IDLE_SECONDS = 10
+WRITES, SEQUENTIAL_READS = "randwrite-qd32", "seqread-qd4"
+
+
+def compare_all(rivals: list[Server], arguments: argparse.Namespace) -> dict[str, dict[str, float]]:
+    print_header(arguments.rounds, arguments.runtime)
+    ratios = {job: compare(rivals, job, arguments.rounds, arguments.runtime) for job in arguments.workloads}
+    peaks = (f"{server.name} {server.peak_rss_mib():.0f} MiB" for server in rivals if server.pids)
+    print("Peak RSS of the largest process:", ", ".join(peaks), flush=True)
+    return ratios
+
+
+def peers(folder: Path, arguments: argparse.Namespace) -> None:
+    """three sheep against Ceph RBD (both with three copies), qemu-storage-daemon (one) and the bare disk"""
+    with (servers.sheepfold(folder) as ours, servers.ceph(folder) as ceph,
+          servers.storage_daemon(folder) as qemu, servers.bare_disk(folder) as disk):
+        ratios = compare_all([ours, ceph, qemu, disk], arguments)
+    if arguments.chart:
+        multiples = {workload: {name: row["ceph"] / ratio for name, ratio in row.items()}
+                     for workload, row in ratios.items()}
+        arguments.chart.write_text(chart.draw("Requests a second, as a multiple of Ceph's", multiples))
+
+
+def steady(folder: Path, arguments: argparse.Namespace) -> None:
+    """two minutes of random writes against short runs, sequential reads after them, and an idle sheep"""
+    with servers.sheep_cluster(folder / "steady") as cluster:
+        worn, fresh = (servers.vdi_server(cluster, cluster.nodes[0], name) for name in ("worn", "fresh"))
+
+        def short_run() -> float:
+            cluster.settle()
+            return run_fio(worn, WRITES, runtime=arguments.runtime).iops
+
+        before = [short_run() for _ in range(arguments.rounds)]
+        long = run_fio(worn, WRITES, runtime=STEADY_SECONDS)
+        short = statistics.median(before + [short_run() for _ in range(arguments.rounds)])
+        print(f"{STEADY_SECONDS} s of {WRITES}: {long.iops:.0f} IOPS, {long.iops / short:.2f} of the short "
+              f"runs around it; p99 is {long.p99_us / long.p50_us:.1f} times p50; "
+              f"{long.written_per_byte / 3:.2f} bytes written to each copy's disk for each of the client")
+        cluster.settle()
+        print_header(arguments.rounds, arguments.runtime)
+        compare([worn, fresh], SEQUENTIAL_READS, arguments.rounds, arguments.runtime)
+
+        cpu = worn.cpu_seconds()
+        time.sleep(IDLE_SECONDS)
+        idle = (worn.cpu_seconds() - cpu) / IDLE_SECONDS / len(worn.pids)
+        print(f"Peak RSS {worn.peak_rss_mib():.0f} MiB; an idle sheep takes {100 * idle:.2f}% of a core")
+        start = time.monotonic()
+        cluster.add_node().start()
+        print(f"A sheep on a new store starts in {time.monotonic() - start:.2f} s")
+
+
+def size(folder: Path, arguments: argparse.Namespace) -> None:
+    """a 10 GiB image against one of 1 GiB (needs 35 GiB free)"""
+    with servers.sheep_cluster(folder / "size") as cluster:
+        compare_all([servers.vdi_server(cluster, cluster.nodes[0], f"{gib}G", gib * servers.GIB)
+                     for gib in (10, 1)], arguments)
+
+
+def nodes(folder: Path, arguments: argparse.Namespace) -> None:
+    """five sheep against three"""
+    with servers.sheepfold(folder, "five", 5) as five, servers.sheepfold(folder, "three") as three:
+        compare_all([five, three], arguments)
+
+
+def vdis(folder: Path, arguments: argparse.Namespace) -> None:
+    """random writes to 16 VDIs at once, through all three sheep"""
+    with servers.sheep_cluster(folder / "vdis") as cluster:
+        disks = [servers.vdi_server(cluster, cluster.nodes[i % 3], f"disk{i}", 64 * MIB) for i in range(16)]
+        alone = run_fio(disks[0], WRITES, runtime=arguments.runtime).iops
+        runs = [start_fio(disk, WRITES, runtime=arguments.runtime) for disk in disks]
+        rates = [finish_fio(fio).iops for fio in runs]
+        print(f"16 VDIs: {sum(rates):.0f} IOPS in all, {sum(rates) / alone:.2f} times one alone; the slowest "
+              f"has {min(rates) / statistics.mean(rates):.2f} of the mean; "
+              f"peak RSS {disks[0].peak_rss_mib():.0f} MiB")
+
+
+def tls(folder: Path, arguments: argparse.Namespace) -> None:
+    """sheep that talk TLS to each other against sheep that do not"""
+    os.environ.pop("SHEEPFOLD_KEY_FILE", None)
+    with (servers.sheepfold_on_a_socket(folder, "tls", True) as keyed,
+          servers.sheepfold_on_a_socket(folder, "plain", False) as plain):
+        compare_all([keyed, plain], arguments)
+
+
+SUITES = {suite.__name__: suite for suite in (peers, steady, size, nodes, vdis, tls)}
