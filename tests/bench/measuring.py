@@ -54,7 +54,8 @@ def start_fio(server: Server, workload: str, **overrides: object) -> "subprocess
     # On fio's command line, options would not override those of a job file. Requests in fio's own warm-up
     # would be missing from the CPU figure.
     options: dict[str, object] = {**server.options, **JOBS["global"], **JOBS[workload]}
-    options |= {**server.options, "ramp_time": 0, **overrides}
+    options.update(server.options, ramp_time=0)
+    options.update(overrides)
     flags = [f"--{key}" if value is None else f"--{key}={value}" for key, value in options.items()]
     return subprocess.Popen(["fio", "--output-format=json", f"--name={workload}", *flags],
                             stdout=subprocess.PIPE, text=True)
