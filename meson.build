@@ -19,6 +19,7 @@ version_flag = '-DSHEEPFOLD_VERSION="@0@"'.format(meson.project_version())
 
 cli11 = dependency('CLI11', include_type: 'system')
 fmt = dependency('fmt')
+gnutls = dependency('gnutls').partial_dependency(link_args: true, links: true)
 json = dependency('nlohmann_json')
 protobuf = dependency('protobuf-lite')
 rocksdb = dependency('rocksdb').partial_dependency(link_args: true, links: true)

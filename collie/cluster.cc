@@ -4,6 +4,7 @@
 #include "check.h"
 #include "command.h"
 #include "console.h"
+#include "keygen.h"
 #include "session.h"
 #include "settings.h"
 #include "sheepfold/base/units.h"
@@ -223,6 +224,7 @@ Family cluster_family() {
                  "Stop waiting for absent nodes after a crash",
                  {&kSwitch, &kForce, &kUnasked},
                  recover},
+                keygen_command(),
             }};
 }
 

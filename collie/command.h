@@ -73,6 +73,8 @@ Family vdi_family();
 inline constexpr Parameter kAddress{Parameter::Kind::option, "-a,--address",
                                     "Host of the sheep to ask (default 127.0.0.1)", "ADDRESS"};
 inline constexpr Parameter kPort{Parameter::Kind::option, "-p,--port", "Its port (default 7000)", "PORT"};
+inline constexpr Parameter kKeyFile{Parameter::Kind::option, "--key-file",
+                                    "The cluster's secret (default $SHEEPFOLD_KEY_FILE)", "FILE"};
 inline constexpr Parameter kTimeout{Parameter::Kind::option, "--timeout",
                                     "How long to wait for each answer (default 30)", "SECONDS"};
 inline constexpr Parameter kRaw{Parameter::Kind::flag, "-r,--raw",

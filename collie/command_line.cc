@@ -11,9 +11,9 @@
 namespace sheepfold::collie {
 namespace {
 
-constexpr std::array kCommonOptions{&kAddress, &kPort, &kTimeout, &kRaw, &kJson};
+constexpr std::array kCommonOptions{&kAddress, &kPort, &kKeyFile, &kTimeout, &kRaw, &kJson};
 constexpr const char* kCommonFooter =
-    "Every command also takes -a ADDRESS, -p PORT, --timeout SECONDS, -r and --json.";
+    "Every command also takes -a ADDRESS, -p PORT, --key-file FILE, --timeout SECONDS, -r and --json.";
 constexpr const char* kExitCodes =
     "Exit codes: 0 done, 1 failed, 2 node unreachable or cluster not serving, 3 exists, 4 full,\n"
     "5 missing, 64 usage. See collie(8).";

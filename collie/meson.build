@@ -7,6 +7,7 @@ executable(
   'command_line.cc',
   'console.cc',
   'json.cc',
+  'keygen.cc',
   'main.cc',
   'node.cc',
   'salvage.cc',

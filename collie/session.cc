@@ -1,5 +1,6 @@
 #include "session.h"
 
+#include <cstdlib>
 #include <thread>
 
 #include "sheepfold/base/units.h"
@@ -11,6 +12,13 @@ constexpr std::uint64_t kDefaultTimeoutSeconds = 30;
 constexpr std::uint64_t kMaxTimeoutSeconds = 365ULL * 24 * 3600;
 constexpr Duration kStopPollInterval = 20ms;
 
+std::optional<std::string> key_file_of(const Arguments& arguments) {
+    if (arguments.has(kKeyFile)) return arguments.text(kKeyFile);
+    const char* preset = std::getenv("SHEEPFOLD_KEY_FILE");  // NOLINT(concurrency-mt-unsafe): one thread.
+    if (preset == nullptr || *preset == '\0') return std::nullopt;
+    return preset;
+}
+
 }  // namespace
 
 Result<Session> Session::create(const Arguments& arguments) {
@@ -21,12 +29,18 @@ Result<Session> Session::create(const Arguments& arguments) {
     const auto address =
         Address::resolve(arguments.text(kAddress, "127.0.0.1"), static_cast<std::uint16_t>(*port));
     if (!address) return fail(Code::unavailable, "--address: {}", address.error().message);
-    return Session(*address, std::chrono::seconds(*seconds));
+    return Session(*address, std::chrono::seconds(*seconds), key_file_of(arguments));
 }
 
 Result<wire::Client*> Session::client(wire::Deadline deadline) {
     if (client_) return &*client_;
-    auto connected = wire::Client::connect(address_, deadline);
+    if (key_file_ && !key_) {
+        auto key = read_cluster_key(*key_file_);
+        if (!key) return fail(Code::invalid, "--key-file: {}", key.error().message);
+        key_ = std::move(*key);
+    }
+    auto connected = wire::Client::connect(address_, deadline, key_);
+    if (!connected && !is_transient(connected.error().code)) return pass_on(connected);
     if (!connected) {
         return fail(connected.error().code,
                     "{}; check that a sheep runs there, or choose another with -a and -p",

@@ -35,10 +35,13 @@ public:
     Result<Report> await_stop(const std::vector<std::string>& addresses) const;
 
 private:
-    Session(const Address& address, Duration timeout) : address_(address), timeout_(timeout) {}
+    Session(const Address& address, Duration timeout, std::optional<std::string> key_file)
+        : address_(address), timeout_(timeout), key_file_(std::move(key_file)) {}
 
     Address address_;
     Duration timeout_;
+    std::optional<std::string> key_file_;
+    std::optional<Key> key_;
     std::optional<wire::Client> client_;
 };
 

@@ -25,7 +25,10 @@ common_library = static_library(
   'cluster/placement.cc',
   'io/channel.cc',
   'io/event_loop.cc',
+  'io/key.cc',
   'io/random.cc',
+  'io/tls_network.cc',
+  'io/tls_session.cc',
   'io/uring_file.cc',
   'io/uring_network.cc',
   'io/worker.cc',
@@ -34,7 +37,7 @@ common_library = static_library(
   include_directories: public_headers,
   # Placement must round alike on every CPU.
   cpp_args: '-ffp-contract=off',
-  dependencies: [fmt, threads, uring, xxhash],
+  dependencies: [fmt, gnutls, threads, uring, xxhash],
 )
 common = declare_dependency(
   link_with: common_library,

@@ -49,24 +49,41 @@ std::expected<Descriptor, int> open_socket(const Address& address, Deadline dead
 
 }  // namespace
 
-Result<Client> Client::connect(const Address& address, Deadline deadline) {
+Result<Client> Client::connect(const Address& address, Deadline deadline, const std::optional<Key>& key) {
     auto socket = open_socket(address, deadline);
     if (!socket) {
         return fail(Code::unavailable, "cannot reach a sheep at {}: {}", to_string(address),
                     std::generic_category().message(socket.error()));
     }
     Client client(std::move(*socket), address);
+    if (const auto secured = key ? client.start_tls(*key, deadline) : Result<>(); !secured)
+        return pass_on(secured);
     if (const auto greeted = client.greet(deadline); !greeted) return pass_on(greeted);
     return client;
+}
+
+Result<> Client::start_tls(const Key& key, Deadline deadline) {
+    tls_ = std::make_unique<TlsSession>(key);
+    while (true) {
+        const auto done = tls_->shake_hands();
+        auto sent = send_raw(tls_->take_output(), deadline);
+        if (!done) return unusable({done.error().code, done.error().message + "; check --key-file and -p"});
+        if (!sent || *done) return sent;
+        if (auto got = fill_tls_inbox(deadline); !got) return got;
+    }
 }
 
 Result<> Client::greet(Deadline deadline) {
     if (auto sent = write_all(as_bytes(encode_hello(NodeId())), deadline); !sent) return sent;
     std::string hello(kHelloBytes, '\0');
     auto got = read_all(as_writable_bytes(hello), deadline);
+    if (opens_tls(as_bytes(hello).front())) {
+        return unusable({Code::failed, "it needs the cluster's key; name its file with --key-file"});
+    }
     // Another service, such as the sheep's NBD port, may say less than a hello and hang up.
     if (!got && (hello.front() == '\0' || hello.front() == encode_hello(NodeId()).front())) return got;
-    if (const auto node = decode_hello(hello); !node) return unusable(node.error());
+    if (const auto node = decode_hello(hello); !node)
+        return unusable({node.error().code, node.error().message + "; check -a and -p"});
     return {};
 }
 
@@ -117,6 +134,32 @@ Result<> Client::receive_frame(Deadline deadline) {
 }
 
 Result<> Client::write_all(Bytes bytes, Deadline deadline) {
+    if (!tls_) return send_raw(bytes, deadline);
+    while (!bytes.empty()) {
+        if (const auto rest = tls_->encrypt({&bytes, 1}); !rest) return unusable(rest.error());
+        if (auto sent = send_raw(tls_->take_output(), deadline); !sent) return sent;
+    }
+    return {};
+}
+
+Result<> Client::read_all(MutableBytes into, Deadline deadline) {
+    while (!into.empty()) {
+        const auto count = tls_ ? tls_->decrypt(into) : receive_raw(into, deadline);
+        if (!count) return tls_ ? unusable(count.error()) : pass_on(count);
+        into = into.subspan(*count);
+        if (auto got = *count == 0 ? fill_tls_inbox(deadline) : Result<>(); !got) return got;
+    }
+    return {};
+}
+
+Result<> Client::fill_tls_inbox(Deadline deadline) {
+    const auto count = receive_raw(tls_->inbox(), deadline);
+    if (!count) return pass_on(count);
+    tls_->received(*count);
+    return {};
+}
+
+Result<> Client::send_raw(Bytes bytes, Deadline deadline) {
     while (!bytes.empty()) {
         const ssize_t count = ::send(socket_.get(), bytes.data(), bytes.size(), MSG_NOSIGNAL);
         if (count >= 0) {
@@ -128,17 +171,13 @@ Result<> Client::write_all(Bytes bytes, Deadline deadline) {
     return {};
 }
 
-Result<> Client::read_all(MutableBytes into, Deadline deadline) {
-    while (!into.empty()) {
+Result<std::size_t> Client::receive_raw(MutableBytes into, Deadline deadline) {
+    while (true) {
         const ssize_t count = ::recv(socket_.get(), into.data(), into.size(), 0);
         if (count == 0) return fail(Code::closed, "{} closed the connection", to_string(address_));
-        if (count > 0) {
-            into = into.subspan(count);
-        } else if (auto ready = await_retry(POLLIN, deadline); !ready) {
-            return ready;
-        }
+        if (count > 0) return count;
+        if (auto ready = await_retry(POLLIN, deadline); !ready) return pass_on(ready);
     }
-    return {};
 }
 
 Result<> Client::await_retry(short event, Deadline deadline) {

@@ -31,7 +31,9 @@ void declare_options(CLI::App& app, Arguments& into) {
          fmt::format("Most that the store may take, from {} to {} (default: its file system)",
                      format_size(kMinStoreBytes), format_size(kMaxStoreBytes)));
     app.add_flag("-g,--gateway", into.gateway, "Vote and serve clients, but store no objects");
-    app.add_flag("--insecure", into.insecure, "Allow addresses other than loopback, without authentication");
+    text("--key-file", "FILE", into.key_file, "The cluster's secret, from 'collie cluster keygen'");
+    text("--nbd-psk", "FILE", into.nbd_psk, "Keys of NBD clients, which must then use TLS over TCP");
+    app.add_flag("--insecure", into.insecure, "Allow addresses other than loopback without a key");
     app.add_flag("-f,--foreground", into.foreground, "Stay in the foreground, and log to stderr too");
     text("-P,--pidfile", "FILE", into.pid_file, "Write the pid here as well as to DIR/sheep.pid");
     text("-l,--loglevel", "LEVEL", into.log_level, "debug, info, warning or error (default info)");

@@ -1,5 +1,7 @@
 #include "daemon/daemon.h"
 
+#include <sys/stat.h>
+
 #include <algorithm>
 #include <cstdlib>
 
@@ -10,6 +12,7 @@
 #include "nbd/server.h"
 #include "node/node.h"
 #include "sheepfold/base/units.h"
+#include "sheepfold/io/tls_network.h"
 #include "sheepfold/io/uring_network.h"
 
 namespace sheepfold::daemon {
@@ -23,7 +26,9 @@ public:
           stop_signals_(std::move(stop_signals)),
           background_(std::move(background)),
           network_(loop),
-          directory_(options_.directory, options_.pid_file) {}
+          directory_(options_.directory, options_.pid_file) {
+        if (options_.key) tls_network_.emplace(network_, *options_.key);
+    }
 
     [[noreturn]] void run() {
         Result<> outcome;
@@ -32,6 +37,13 @@ public:
     }
 
 private:
+    struct NbdListener {
+        std::unique_ptr<Listener> listener;
+        nbd::StartTls start_tls;
+    };
+
+    Network& peer_network() { return tls_network_ ? static_cast<Network&>(*tls_network_) : network_; }
+
     Task<> live(Result<>& outcome) {
         spawn(leave_on_signal());
         outcome = co_await start();
@@ -50,6 +62,8 @@ private:
             co_return usable ? bound : usable;
         }
 
+        // Only now, since the user's own mask says who may use an NBD socket.
+        umask(S_IRWXG | S_IRWXO);
         if (auto settled = settle_in_directory(); !settled) co_return settled;
         auto store = co_await open_store(loop_, directory_);
         if (!store) co_return pass_on(store);
@@ -62,7 +76,7 @@ private:
     }
 
     Task<Result<>> bind_ports() {
-        auto listener = co_await network_.listen(options_.bind);
+        auto listener = co_await peer_network().listen(options_.bind);
         if (!listener) co_return pass_on(listener);
         peer_listener_ = std::move(*listener);
         co_return co_await bind_nbd(false);
@@ -78,7 +92,11 @@ private:
             auto listener = co_await binding;
             if (!listener)
                 co_return fail(listener.error().code, "{} (for NBD; see --nbd)", listener.error().message);
-            nbd_listeners_.push_back(std::move(*listener));
+            nbd_listeners_.push_back({.listener = std::move(*listener)});
+            if (path != nullptr || !options_.nbd_keys) continue;
+            nbd_listeners_.back().start_tls = [this](std::unique_ptr<Stream> plain) {
+                return accept_tls(std::move(plain), options_.nbd_keys);
+            };
         }
         co_return {};
     }
@@ -90,6 +108,10 @@ private:
         stderr_shows_log_ = !background_;
         log::info("sheep " SHEEPFOLD_VERSION " starts in {} with pid {}",
                   quoted_text(directory_.path().native()), getpid());
+        for (const std::string& warning : options_.warnings) {
+            log::warning("{}", warning);
+            if (background_) complain("warning: " + warning);
+        }
 
         pid_files_.push_back(directory_.path() / entry::kPid);
         if (options_.pid_file) pid_files_.push_back(*options_.pid_file);
@@ -108,8 +130,8 @@ private:
             log::warning("the store may take {}, but its file system has only {}", format_size(capacity),
                          format_size(*available));
         }
-        group_ = group::make_group(loop_, options_.cluster);
-        node_ = make_node({.network = network_,
+        group_ = group::make_group(loop_, options_.cluster, options_.key);
+        node_ = make_node({.network = peer_network(),
                            .listener = *peer_listener_,
                            .random = random_,
                            .group = *group_,
@@ -127,9 +149,11 @@ private:
 
     void begin_serving() {
         nbd_server_ = std::make_unique<nbd::Server>(node_->volumes());
-        for (const auto& listener : nbd_listeners_) spawn(nbd_server_->serve(*listener));
-        log::info("listening on {} as {}, in zone {}", to_string(options_.bind),
-                  to_string(options_.advertised), options_.zone.value);
+        for (const auto& [listener, start_tls] : nbd_listeners_)
+            spawn(nbd_server_->serve(*listener, start_tls));
+        log::info("listening on {} as {}, in zone {}, {}", to_string(options_.bind),
+                  to_string(options_.advertised), options_.zone.value,
+                  options_.key ? "with TLS" : "without a key");
         for (const Endpoint& endpoint : options_.nbd) {
             const auto* path = std::get_if<std::filesystem::path>(&endpoint);
             log::info("serving NBD on {}",
@@ -154,7 +178,7 @@ private:
     /// Runs no destructor, since the kernel and other threads may still use the memory of suspended tasks.
     [[noreturn]] void exit(const Result<>& outcome) {
         if (peer_listener_) peer_listener_->shut_down();
-        for (const auto& listener : nbd_listeners_) listener->shut_down();
+        for (const NbdListener& nbd : nbd_listeners_) nbd.listener->shut_down();
         if (outcome) {
             log::info("stopped");
         } else {
@@ -170,11 +194,12 @@ private:
     Descriptor stop_signals_;
     std::optional<Background> background_;
     UringNetwork network_;
+    std::optional<TlsNetwork> tls_network_;
     SystemRandom random_;
     StoreDirectory directory_;
     std::vector<std::filesystem::path> pid_files_;
     std::unique_ptr<Listener> peer_listener_;
-    std::vector<std::unique_ptr<Listener>> nbd_listeners_;
+    std::vector<NbdListener> nbd_listeners_;
     Store store_;
     std::unique_ptr<group::Group> group_;
     std::unique_ptr<Node> node_;

@@ -139,17 +139,51 @@ Result<> read_addresses(const Arguments& given, Options& options) {
     return {};
 }
 
+Result<> read_keys(const Arguments& given, Options& options) {
+    if (given.key_file) {
+        auto key = read_cluster_key(*given.key_file);
+        if (!key) return blame("--key-file", key);
+        options.key = std::move(*key);
+    }
+    if (!given.nbd_psk) return {};
+    auto keys = read_client_keys(*given.nbd_psk);
+    if (!keys) return blame("--nbd-psk", keys);
+    for (const auto& [name, key] : *keys) {
+        if (key != options.key) continue;
+        return fail(Code::invalid,
+                    "--nbd-psk: {} has the cluster's key, and could administer the cluster with it. "
+                    "'collie cluster keygen --client NAME FILE' makes a client's key",
+                    quoted_text(name));
+    }
+    options.nbd_keys = std::make_shared<KeyRing>(std::move(*keys));
+    return {};
+}
+
+std::unexpected<Error> refuse_exposure(const Address& address, std::string_view remedy) {
+    return fail(Code::invalid,
+                "{} is not a loopback address, and whoever can reach it could read or change every VDI. "
+                "Pass {}, or --insecure if you trust that network",
+                to_string(address), remedy);
+}
+
 Result<> check_exposure(const Arguments& given, Options& options) {
-    std::vector<Endpoint> endpoints = options.nbd;
-    endpoints.emplace(endpoints.begin(), options.bind);
-    for (const Endpoint& endpoint : endpoints) {
+    if (options.key && !options.nbd_keys) {
+        const auto is_tcp = [](const Endpoint& where) { return std::holds_alternative<Address>(where); };
+        if (std::erase_if(options.nbd, is_tcp) > 0) {
+            options.warnings.emplace_back(
+                "NBD over TCP is off, since --key-file has no --nbd-psk; pass that, --nbd unix:PATH or --nbd "
+                "off");
+        }
+    }
+    if (given.insecure) return {};
+    if (!options.key && !options.bind.is_loopback()) {
+        return refuse_exposure(options.bind, "--key-file ('collie cluster keygen FILE' makes one)");
+    }
+    for (const Endpoint& endpoint : options.nbd) {
         const auto* address = std::get_if<Address>(&endpoint);
-        if (given.insecure || address == nullptr || address->is_loopback()) continue;
-        return fail(
-            Code::invalid,
-            "{} is not a loopback address, and whoever can reach it could read, change or delete every "
-            "VDI, with no authentication. Pass --insecure if you trust that network",
-            to_string(*address));
+        if (!options.nbd_keys && address != nullptr && !address->is_loopback()) {
+            return refuse_exposure(*address, "--nbd-psk");
+        }
     }
     return {};
 }
@@ -201,7 +235,8 @@ Result<Invocation> parse_command_line(std::vector<std::string> arguments) {
     if (!given) return pass_on(given);
     if (const auto& text = given->printout) return Printout{*text};
     Options options;
-    for (const auto step : {read_addresses, check_exposure, read_placement, read_process_options}) {
+    for (const auto step :
+         {read_addresses, read_keys, check_exposure, read_placement, read_process_options}) {
         if (const auto done = step(*given, options); !done) return pass_on(done);
     }
     return options;

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <memory>
 #include <optional>
 #include <string>
 #include <variant>
@@ -11,6 +12,7 @@
 #include "group/drivers.h"
 #include "sheepfold/base/address.h"
 #include "sheepfold/base/ids.h"
+#include "sheepfold/io/key.h"
 
 namespace sheepfold::daemon {
 
@@ -25,12 +27,17 @@ struct Options {
     Zone zone;
     group::Choice cluster;
     std::vector<Endpoint> nbd;
+    std::optional<Key> key;
+    /// Null unless NBD over TCP needs TLS.
+    std::shared_ptr<const KeyRing> nbd_keys;
     /// None stands for the size of the file system.
     std::optional<std::uint64_t> disk_space;
     bool gateway = false;
     bool foreground = false;
     std::optional<std::filesystem::path> pid_file;
     log::Level log_level = log::Level::info;
+    /// What was asked for and is not done.
+    std::vector<std::string> warnings;
 };
 
 /// What --help or --version asks for in place of a start.

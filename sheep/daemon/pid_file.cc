@@ -40,9 +40,11 @@ Result<> check_pid_file(const std::filesystem::path& path, const StoreDirectory&
 Result<> write_pid_file(const std::filesystem::path& path) {
     const std::string action = action_on(path);
     const std::string text = fmt::format("{}\n", getpid());
-    const Descriptor file(::open(path.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC,
-                                 S_IRUSR | S_IWUSR | S_IRGRP | S_IROTH));
+    // Unlike the store, it is for all to read, whatever the mask.
+    constexpr mode_t kMode = S_IRUSR | S_IWUSR | S_IRGRP | S_IROTH;
+    const Descriptor file(::open(path.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC, kMode));
     if (!file || ::write(file.get(), text.data(), text.size()) < 0) return fail_errno(errno, action);
+    fchmod(file.get(), kMode);
     return {};
 }
 

@@ -2,10 +2,12 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 
 #include "group/group.h"
+#include "sheepfold/io/key.h"
 
 namespace sheepfold::group {
 
@@ -30,8 +32,9 @@ struct Greeting {
     bool operator==(const Greeting&) const = default;
 };
 
-std::string encode(const Greeting& greeting);
-/// Fails with `invalid` for another version, and with `corrupt` for bytes that no sheep wrote.
-Result<Greeting> decode_greeting(std::string_view bytes);
+std::string encode(const Greeting& greeting, const std::optional<Key>& key = {});
+/// Fails with `invalid` for a sheep that this one cannot work with, and with `corrupt` for bytes that no
+/// sheep wrote. With a key, that is all that it did not sign: a stranger must not keep a sheep from joining.
+Result<Greeting> decode_greeting(std::string_view bytes, const std::optional<Key>& key = {});
 
 }  // namespace sheepfold::group

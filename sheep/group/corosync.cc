@@ -31,7 +31,8 @@ std::string describe(CpgMember member) {
 
 class CorosyncGroup final : public Group, public std::enable_shared_from_this<CorosyncGroup> {
 public:
-    CorosyncGroup(EventLoop& loop, std::string name) : loop_(loop), name_(std::move(name)) {}
+    CorosyncGroup(EventLoop& loop, std::string name, std::optional<Key> key)
+        : loop_(loop), name_(std::move(name)), key_(std::move(key)) {}
 
     Task<Result<>> join(Announcement self, Observer observer) override {
         INVARIANT(!wakeups_);
@@ -60,7 +61,7 @@ private:
         auto wakeups = Wakeups::create();
         if (!wakeups) return pass_on(wakeups);
         wakeups_ = *wakeups;
-        auto link = CpgLink::start(name_, encode({.announcement = self, .process = own_process_name()}),
+        auto link = CpgLink::start(name_, encode({.announcement = self, .process = own_process_name()}, key_),
                                    [wakeups = wakeups_] { wakeups->ring(); });
         if (!link) return pass_on(link);
         link_ = std::move(*link);
@@ -129,7 +130,7 @@ private:
     }
 
     [[nodiscard]] Result<Greeting> understand(std::string_view bytes, bool on_this_host) const {
-        auto greeting = decode_greeting(bytes);
+        auto greeting = decode_greeting(bytes, key_);
         if (!greeting || on_this_host) return greeting;
         const Address& address = greeting->announcement.address;
         if (!address.is_loopback() && !own_address_.is_loopback()) return greeting;
@@ -177,6 +178,7 @@ private:
 
     EventLoop& loop_;
     std::string name_;
+    std::optional<Key> key_;
     Address own_address_;
     std::shared_ptr<Wakeups> wakeups_;
     /// Null once this sheep has left.
@@ -197,8 +199,9 @@ private:
 
 }  // namespace
 
-std::shared_ptr<Group> make_corosync_group(EventLoop& loop, const std::string& name) {
-    return std::make_shared<CorosyncGroup>(loop, name.empty() ? "sheepfold" : name);
+std::shared_ptr<Group> make_corosync_group(EventLoop& loop, const std::string& name,
+                                           const std::optional<Key>& key) {
+    return std::make_shared<CorosyncGroup>(loop, name.empty() ? "sheepfold" : name, key);
 }
 
 }  // namespace sheepfold::group

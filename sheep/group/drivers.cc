@@ -66,10 +66,10 @@ Result<Choice> parse_choice(std::string_view text) {
     return is_local ? local_choice(name) : corosync_choice(name);
 }
 
-std::unique_ptr<Group> make_group(EventLoop& loop, const Choice& choice) {
+std::unique_ptr<Group> make_group(EventLoop& loop, const Choice& choice, const std::optional<Key>& key) {
     return std::make_unique<DriverHandle>(choice.driver == Choice::Driver::local
-                                              ? make_local_group(loop, choice.name)
-                                              : make_corosync_group(loop, choice.name));
+                                              ? make_local_group(loop, choice.name, key)
+                                              : make_corosync_group(loop, choice.name, key));
 }
 
 }  // namespace sheepfold::group

@@ -2,11 +2,13 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 
 #include "group/group.h"
 #include "sheepfold/io/event_loop.h"
+#include "sheepfold/io/key.h"
 
 namespace sheepfold::group {
 
@@ -22,6 +24,7 @@ struct Choice {
 /// Reads `local[:PATH]` or `corosync[:GROUP]`. A relative PATH is made absolute.
 Result<Choice> parse_choice(std::string_view text);
 
-std::unique_ptr<Group> make_group(EventLoop& loop, const Choice& choice);
+/// With a key, the group has only the sheep that sign their announcements with it.
+std::unique_ptr<Group> make_group(EventLoop& loop, const Choice& choice, const std::optional<Key>& key = {});
 
 }  // namespace sheepfold::group

@@ -32,13 +32,13 @@ std::unexpected<Error> cannot_watch(int number) {
 
 class LocalGroup final : public Group, public std::enable_shared_from_this<LocalGroup> {
 public:
-    LocalGroup(EventLoop& loop, std::string path, LocalDirectory::Access access)
-        : loop_(loop), path_(std::move(path)), access_(access) {}
+    LocalGroup(EventLoop& loop, std::string path, LocalDirectory::Access access, std::optional<Key> key)
+        : loop_(loop), path_(std::move(path)), access_(access), key_(std::move(key)) {}
 
     Task<Result<>> join(Announcement self, Observer observer) override {
         INVARIANT(!wakeups_);
         own_name_ = LocalDirectory::file_name(self.start);
-        own_contents_ = encode({.announcement = self});
+        own_contents_ = encode({.announcement = self}, key_);
         reporter_ = Reporter(self, std::move(observer));
         if (auto entered = enter(); !entered) {
             leave();
@@ -161,7 +161,7 @@ private:
     Result<> meet(const LocalDirectory& directory, const std::string& name) {
         auto file = directory.open_file(name);
         if (!file) return file.error().code == Code::missing ? Result<>() : pass_on(file);
-        auto greeting = decode_greeting(contents_of(*file));
+        auto greeting = decode_greeting(contents_of(*file), key_);
         // We never saw this one held, so it proves nothing: it may be a copy of a living sheep's file.
         if (state_of(*file) != FileState::held) {
             if (directory.leads_to(name, *file)) directory.remove(name);
@@ -187,6 +187,7 @@ private:
     EventLoop& loop_;
     std::string path_;
     LocalDirectory::Access access_;
+    std::optional<Key> key_;
     std::shared_ptr<Wakeups> wakeups_;
     Descriptor inotify_;
     int watch_ = -1;
@@ -206,12 +207,13 @@ private:
 
 }  // namespace
 
-std::shared_ptr<Group> make_local_group(EventLoop& loop, const std::string& directory) {
+std::shared_ptr<Group> make_local_group(EventLoop& loop, const std::string& directory,
+                                        const std::optional<Key>& key) {
     if (!directory.empty()) {
-        return std::make_shared<LocalGroup>(loop, directory, LocalDirectory::Access::as_found);
+        return std::make_shared<LocalGroup>(loop, directory, LocalDirectory::Access::as_found, key);
     }
     return std::make_shared<LocalGroup>(loop, fmt::format("/tmp/sheepfold-{}", geteuid()),
-                                        LocalDirectory::Access::owner_only);
+                                        LocalDirectory::Access::owner_only, key);
 }
 
 }  // namespace sheepfold::group

@@ -4,13 +4,13 @@
 #include <optional>
 
 #include "nbd/bounds.h"
+#include "nbd/opening.h"
 #include "nbd/protocol.h"
 #include "sheepfold/base/codec.h"
 
 namespace sheepfold::nbd {
 namespace {
 
-constexpr std::uint16_t kHandshakeFlags = handshake_flag::kFixedNewstyle | handshake_flag::kNoZeroes;
 constexpr std::uint64_t kMaxListBacklogBytes = 256 * kKiB;
 
 std::string_view get_string(Decoder& in) {
@@ -19,10 +19,11 @@ std::string_view get_string(Decoder& in) {
 
 class Handshake {
 public:
-    Handshake(Channel& channel, gateway::Volumes& volumes) : channel_(channel), volumes_(volumes) {}
+    Handshake(Channel& channel, gateway::Volumes& volumes, Opening opening)
+        : channel_(channel), volumes_(volumes), opening_(opening) {}
 
     Task<Result<Export>> run() {
-        Result<> progress = co_await greet();
+        Result<> progress;
         while (progress && !export_.volume) {
             // A client that reads no replies gets no further.
             co_await channel_.flushed();
@@ -34,25 +35,13 @@ public:
     }
 
 private:
-    Task<Result<>> greet() {
-        channel_.send(encode_fields(kGreetingMagic, kOptionMagic, kHandshakeFlags));
-        std::array<std::byte, sizeof(std::uint32_t)> answer{};
-        if (auto received = co_await channel_.read(answer); !received) co_return received;
-        const auto flags = Decoder(answer).get<std::uint32_t>();
-        if ((flags & ~std::uint32_t{kHandshakeFlags}) != 0) {
-            co_return fail(Code::invalid, "unknown client flags {:#x}", flags);
-        }
-        pad_export_ = (flags & handshake_flag::kNoZeroes) == 0;
-        co_return {};
-    }
-
     Task<Result<>> take_option() {
         std::array<std::byte, kOptionHeaderBytes> header{};
         if (auto received = co_await channel_.read(header); !received) co_return received;
-        std::uint64_t magic = 0;
-        std::uint32_t length = 0;
-        Decoder(header).into(magic, option_, length);
-        if (magic != kOptionMagic) co_return fail(Code::invalid, "an option has the wrong magic number");
+        const auto fields = OptionHeader::decode(header);
+        if (!fields) co_return pass_on(fields);
+        option_ = fields->option;
+        const std::uint32_t length = fields->length;
         if (length > kMaxOptionBytes) co_return co_await refuse_oversized(length);
 
         std::string payload(length, '\0');
@@ -81,7 +70,10 @@ private:
             case option::kStructuredReply: agree_on_structured_replies(payload); break;
             case option::kListMetaContext:
             case option::kSetMetaContext: match_contexts(payload); break;
-            case option::kStartTls: refuse(option_reply::kUnsupported, "this server has no TLS"); break;
+            case option::kStartTls:
+                refuse(opening_.tls ? option_reply::kInvalid : option_reply::kUnsupported,
+                       opening_.tls ? "TLS has begun already" : "this socket has no TLS");
+                break;
             default: refuse(option_reply::kUnsupported, "unknown option");
         }
         co_return {};
@@ -92,7 +84,7 @@ private:
         auto volume = co_await open(name);
         if (!volume) co_return pass_on(volume);
         channel_.send(encode_fields((*volume)->size(), flags_of(**volume)));
-        if (pad_export_) channel_.send(std::string(kExportPaddingBytes, '\0'));
+        if (opening_.pad_export) channel_.send(std::string(kExportPaddingBytes, '\0'));
         export_.name = name;
         export_.volume = std::move(*volume);
         co_return {};
@@ -188,9 +180,7 @@ private:
     }
 
     void reply(std::uint32_t type, std::string_view payload = {}) {
-        channel_.send(
-            encode_fields(kOptionReplyMagic, option_, type, static_cast<std::uint32_t>(payload.size())));
-        channel_.send(payload);
+        channel_.send(encode_option_reply(option_, type, payload));
     }
 
     void refuse(std::uint32_t type, std::string_view reason) { reply(type, clipped(reason)); }
@@ -202,9 +192,9 @@ private:
 
     Channel& channel_;
     gateway::Volumes& volumes_;
+    Opening opening_;
     /// The option that is being answered.
     std::uint32_t option_ = 0;
-    bool pad_export_ = false;
     /// A selection holds only for the export that it names.
     std::optional<std::string> allocation_selected_for_;
     Export export_;
@@ -212,8 +202,8 @@ private:
 
 }  // namespace
 
-Task<Result<Export>> negotiate(Channel& channel, gateway::Volumes& volumes) {
-    Handshake handshake(channel, volumes);
+Task<Result<Export>> negotiate(Channel& channel, gateway::Volumes& volumes, Opening opening) {
+    Handshake handshake(channel, volumes, opening);
     co_return co_await handshake.run();
 }
 

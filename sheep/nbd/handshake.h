@@ -17,7 +17,13 @@ struct Export {
     bool block_status = false;
 };
 
+/// What was settled before the options.
+struct Opening {
+    bool pad_export = false;
+    bool tls = false;
+};
+
 /// Answers options until the client has chosen an export. A failure means that the connection must end.
-Task<Result<Export>> negotiate(Channel& channel, gateway::Volumes& volumes);
+Task<Result<Export>> negotiate(Channel& channel, gateway::Volumes& volumes, Opening opening);
 
 }  // namespace sheepfold::nbd

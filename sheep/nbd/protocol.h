@@ -48,6 +48,7 @@ inline constexpr std::uint32_t kMetaContext = 4;
 inline constexpr std::uint32_t kError = 1U << 31U;
 inline constexpr std::uint32_t kUnsupported = kError + 1;
 inline constexpr std::uint32_t kInvalid = kError + 3;
+inline constexpr std::uint32_t kTlsRequired = kError + 5;
 inline constexpr std::uint32_t kUnknownExport = kError + 6;
 inline constexpr std::uint32_t kTooBig = kError + 9;
 }  // namespace option_reply

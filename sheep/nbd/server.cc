@@ -1,53 +1,40 @@
 #include "nbd/server.h"
 
 #include "base/log.h"
-#include "nbd/bounds.h"
 #include "nbd/handshake.h"
+#include "nbd/opening.h"
+#include "nbd/protocol.h"
 #include "nbd/transmission.h"
 #include "sheepfold/base/units.h"
 
 namespace sheepfold::nbd {
 namespace {
 
-/// What makes accepting fail, such as a lack of descriptors, does not pass at once.
-constexpr Duration kAcceptPause = 100ms;
-
-Task<> close_unless_woken(Channel& channel, Condition& negotiated) {
-    const Instant deadline = now() + kHandshakePatience;
-    co_await negotiated.wait_until(deadline);
-    if (now() >= deadline) channel.close();
+/// `stream` goes to `channel` once the opening is over.
+Task<Result<Export>> shake_hands(std::unique_ptr<Stream>& stream, const StartTls& start_tls, Channel& channel,
+                                 gateway::Volumes& volumes) {
+    const auto flags = co_await greet(*stream);
+    if (!flags) co_return pass_on(flags);
+    if (start_tls) {
+        if (const auto asked = co_await await_starttls(*stream); !asked) co_return pass_on(asked);
+        stream = start_tls(std::move(stream));
+    }
+    channel.attach(std::move(stream));
+    const Opening opening{.pad_export = (*flags & handshake_flag::kNoZeroes) == 0, .tls = bool(start_tls)};
+    co_return co_await negotiate(channel, volumes, opening);
 }
 
 }  // namespace
 
-Task<> Server::serve(Listener& listener) {
-    bool turning_away = false;
-    while (true) {
-        auto stream = co_await listener.accept();
-        if (!stream && stream.error().code == Code::closed) co_return;
-        if (stream && connections_ < kMaxConnections) {
-            turning_away = false;
-            spawn(serve_client(std::move(*stream)));
-            continue;
-        }
-        if (!std::exchange(turning_away, true)) {
-            log::warning("turning NBD clients away: {}",
-                         stream ? fmt::format("all {} connections are in use", kMaxConnections)
-                                : stream.error().message);
-        }
-        if (!stream) co_await sleep_for(kAcceptPause);
-    }
+Task<> Server::serve(Listener& listener, StartTls start_tls) {
+    return door_.serve(listener, [this, start_tls = std::move(start_tls)](std::unique_ptr<Stream> stream) {
+        return serve_client(std::move(stream), start_tls);
+    });
 }
 
-Task<> Server::serve_client(std::unique_ptr<Stream> stream) {
-    ++connections_;
-    const auto channel = std::make_shared<Channel>(std::move(stream));
-    Condition negotiated;
-    Task<> watchdog = close_unless_woken(*channel, negotiated);
-    watchdog.start();
-    auto target = co_await negotiate(*channel, volumes_);
-    negotiated.notify_all();
-
+Task<> Server::serve_client(std::unique_ptr<Stream> stream, StartTls start_tls) {
+    const auto channel = std::make_shared<Channel>();
+    auto target = co_await door_.admit(*stream, shake_hands(stream, start_tls, *channel, volumes_));
     if (target) {
         const std::string name = quoted_text(target->name);
         log::debug("an NBD client opened {}", name);
@@ -55,11 +42,9 @@ Task<> Server::serve_client(std::unique_ptr<Stream> stream) {
         const Result<> ended = co_await transmission;
         if (!ended) log::warning("dropped an NBD client of {}: {}", name, ended.error().message);
     } else if (target.error().code != Code::closed) {
-        log::info("refused an NBD client: {}", target.error().message);
+        door_.log_refusal(target.error().message);
     }
     channel->close();
-    co_await watchdog;
-    --connections_;
 }
 
 }  // namespace sheepfold::nbd

@@ -1,27 +1,33 @@
 #pragma once
 
 #include <cstddef>
+#include <functional>
 #include <memory>
 
 #include "gateway/volume.h"
-#include "sheepfold/io/network.h"
+#include "nbd/bounds.h"
+#include "net/door.h"
 
 namespace sheepfold::nbd {
+
+/// Puts a connection under TLS, once its client has asked for that.
+using StartTls = std::function<std::unique_ptr<Stream>(std::unique_ptr<Stream>)>;
 
 /// Exports volumes over NBD. It spawns a task for each client, and must outlive them.
 class Server {
 public:
     explicit Server(gateway::Volumes& volumes) : volumes_(volumes) {}
 
-    /// Accepts clients until the listener is shut down. Several listeners may be served at once.
-    Task<> serve(Listener& listener);
-    [[nodiscard]] std::size_t connections() const { return connections_; }
+    /// Accepts clients until the listener is shut down. Several listeners may be served at once. With
+    /// `start_tls`, the clients of this one must use TLS.
+    Task<> serve(Listener& listener, StartTls start_tls = {});
+    [[nodiscard]] std::size_t connections() const { return door_.connections(); }
 
 private:
-    Task<> serve_client(std::unique_ptr<Stream> stream);
+    Task<> serve_client(std::unique_ptr<Stream> stream, StartTls start_tls);
 
     gateway::Volumes& volumes_;
-    std::size_t connections_ = 0;
+    net::Door door_{"an NBD client", kMaxConnections, kHandshakePatience};
 };
 
 }  // namespace sheepfold::nbd

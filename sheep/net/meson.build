@@ -1,4 +1,5 @@
 core_sources += files(
+  'door.cc',
   'framing.cc',
   'link.cc',
   'peers.cc',

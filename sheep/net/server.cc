@@ -1,6 +1,5 @@
 #include "net/server.h"
 
-#include "base/log.h"
 #include "net/framing.h"
 
 namespace sheepfold::net {
@@ -9,16 +8,10 @@ namespace {
 /// Three for each peer, and plenty for collie.
 constexpr std::size_t kMaxConnections = 1024;
 constexpr Duration kHelloTime = 10s;
-constexpr Duration kAcceptRetry = 100ms;
 constexpr std::uint64_t kBytesInFlight = 64 * kMiB;
 /// What a request counts for besides its bytes, which bounds their number.
 constexpr std::uint64_t kRequestOverhead = 16 * kKiB;
 constexpr std::uint64_t kMaxBacklog = 4 * kMiB;
-
-Task<> close_unless_greeted(std::weak_ptr<Channel> ungreeted) {
-    co_await sleep_for(kHelloTime);
-    if (const auto channel = ungreeted.lock()) channel->close();
-}
 
 }  // namespace
 
@@ -48,34 +41,26 @@ struct Server::Connection {
     Gate requests;
 };
 
+Server::Server(NodeId self, HandlerFactory make_handler)
+    : self_(self), make_handler_(std::move(make_handler)), door_("a caller", kMaxConnections, kHelloTime) {}
+
 Task<> Server::serve(Listener& listener) {
-    while (true) {
-        auto stream = co_await listener.accept();
-        if (!stream && stream.error().code == Code::closed) co_return;
-        if (!stream) {
-            log::warning("{}", stream.error().message);
-            co_await sleep_for(kAcceptRetry);
-        } else if (connections_ < kMaxConnections) {
-            spawn(converse(std::make_shared<Channel>(std::move(*stream))));
-        }
-    }
+    return door_.serve(listener,
+                       [this](std::unique_ptr<Stream> stream) { return converse(std::move(stream)); });
 }
 
-Task<> Server::converse(std::shared_ptr<Channel> channel) {
-    ++connections_;
+Task<> Server::converse(std::unique_ptr<Stream> stream) {
+    Stream& socket = *stream;
+    const auto channel = std::make_shared<Channel>(std::move(stream));
     Connection connection{.channel = *channel, .handler = make_handler_()};
-    auto ungreeted = std::make_shared<std::shared_ptr<Channel>>(channel);
-    spawn(close_unless_greeted(std::shared_ptr<Channel>(ungreeted, channel.get())));
-    Result<> outcome = co_await greet(*channel);
-    ungreeted.reset();
+    Result<> outcome = co_await door_.admit(socket, greet(*channel));
     if (outcome) outcome = co_await take_requests(connection);
     if (const Code code = outcome.error().code; code == Code::failed || code == Code::corrupt) {
-        log::warning("dropped a caller: {}", outcome.error().message);
+        door_.log_refusal(outcome.error().message);
     }
     channel->close();
     connection.handler->hang_up();
     co_await connection.requests.drained();
-    --connections_;
 }
 
 Task<Result<>> Server::greet(Channel& channel) const {

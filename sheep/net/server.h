@@ -3,6 +3,7 @@
 #include <functional>
 #include <memory>
 
+#include "net/door.h"
 #include "net/handler.h"
 #include "sheepfold/io/channel.h"
 
@@ -13,20 +14,20 @@ class Server {
 public:
     using HandlerFactory = std::function<std::unique_ptr<Handler>()>;
 
-    Server(NodeId self, HandlerFactory make_handler) : self_(self), make_handler_(std::move(make_handler)) {}
+    Server(NodeId self, HandlerFactory make_handler);
 
     Task<> serve(Listener& listener);
 
 private:
     struct Connection;
 
-    Task<> converse(std::shared_ptr<Channel> channel);
+    Task<> converse(std::unique_ptr<Stream> stream);
     Task<Result<>> greet(Channel& channel) const;
     static Task<Result<>> take_requests(Connection& connection);
 
     NodeId self_;
     HandlerFactory make_handler_;
-    std::size_t connections_ = 0;
+    Door door_;
 };
 
 }  // namespace sheepfold::net

@@ -230,10 +230,20 @@ TEST_F(NbdHandshake, HasATimeLimitAndTransmissionHasNone) {
 
 TEST_F(NbdHandshake, OneClientTooManyIsTurnedAwayUntilAnotherLeaves) {
     std::vector<Client> clients(kMaxConnections);
-    for (Client& client : clients) client = greeted();
+    for (Client& client : clients) client = connect();
     EXPECT_TRUE(arrive().dropped());
     clients.back().vanish();
     EXPECT_EQ(connect().call(flush, 0, 0).error, 0U);
+}
+
+TEST_F(NbdHandshake, TheOldestUnfinishedHandshakeGivesWayToANewClient) {
+    Client working = connect();
+    std::vector<Client> silent(kMaxConnections - 1);
+    for (Client& client : silent) client = greeted();
+    EXPECT_EQ(connect().call(flush, 0, 0).error, 0U);
+    EXPECT_TRUE(silent[0].dropped());
+    EXPECT_FALSE(silent[1].dropped());
+    EXPECT_EQ(working.call(flush, 0, 0).error, 0U);
 }
 
 TEST_F(NbdHandshake, AFailedAcceptIsTriedAgainAfterAPause) {

@@ -1,0 +1,10 @@
+#pragma once
+
+#include "command.h"
+
+namespace sheepfold::collie {
+
+/// `cluster keygen`, which asks no sheep.
+Command keygen_command();
+
+}  // namespace sheepfold::collie

@@ -1,0 +1,64 @@
+#include "net/door.h"
+
+#include "base/log.h"
+
+namespace sheepfold::net {
+namespace {
+
+/// What makes accepting fail, such as a lack of descriptors, does not pass at once.
+constexpr Duration kAcceptPause = 100ms;
+/// Lets a connection that gave way end before the next is taken.
+constexpr Duration kEvictionPause = 100us;
+constexpr Duration kLogInterval = 1s;
+
+}  // namespace
+
+Task<> Door::serve(Listener& listener, Conversation converse) {
+    while (true) {
+        auto stream = co_await listener.accept();
+        if (!stream && stream.error().code == Code::closed) co_return;
+        if (!stream) {
+            log_refusal(stream.error().message);
+            co_await sleep_for(kAcceptPause);
+        } else if (connections_ < max_connections_) {
+            spawn(count(converse(std::move(*stream))));
+        } else if (newcomers_.empty()) {
+            log_refusal(fmt::format("all {} connections are in use", max_connections_));
+        } else {
+            log_refusal("it had not finished its handshake, and another needed its connection");
+            Newcomer& oldest = newcomers_.front();
+            oldest.unlink();
+            oldest.stream->shut_down();
+            spawn(count(converse(std::move(*stream))));
+            co_await sleep_for(kEvictionPause);
+        }
+    }
+}
+
+Task<> Door::count(Task<> conversation) {
+    ++connections_;
+    co_await conversation;
+    --connections_;
+}
+
+Task<> Door::watch(Newcomer& newcomer) {
+    const Instant deadline = now() + handshake_time_;
+    co_await newcomer.done.wait_until(deadline);
+    if (now() < deadline) co_return;
+    log_refusal(fmt::format("it did not finish its handshake in {} seconds", handshake_time_ / 1s));
+    newcomer.unlink();
+    newcomer.stream->shut_down();
+}
+
+void Door::log_refusal(std::string_view reason) {
+    if (logged_at_ && now() < *logged_at_ + kLogInterval) {
+        ++unlogged_;
+        return;
+    }
+    logged_at_ = now();
+    const std::uint64_t others = std::exchange(unlogged_, 0);
+    log::warning("refused {}: {}{}", caller_, reason,
+                 others == 0 ? "" : fmt::format(" ({} more were refused since the last such line)", others));
+}
+
+}  // namespace sheepfold::net
