@@ -1,6 +1,10 @@
 #include "sheepfold/base/hash.h"
 
 #include <xxhash.h>
+#ifdef __x86_64__
+// Replaces the functions with ones that choose their vector instructions at run time.
+#include <xxh_x86dispatch.h>
+#endif
 
 namespace sheepfold {
 

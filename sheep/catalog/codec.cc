@@ -5,10 +5,11 @@
 #include "sheepfold/wire/frame.h"
 
 namespace sheepfold::catalog {
-namespace {
 
 using sheepfold::from_proto;
 using sheepfold::to_proto;
+
+namespace {
 
 void put(const Owner& owner, pb::Owner& out) {
     *out.mutable_node() = to_proto(owner.node);

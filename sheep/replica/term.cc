@@ -10,7 +10,7 @@ Result<> Term::check_current() const {
     return {};
 }
 
-Task<Result<>> Term::commit(store::Transaction transaction) {
+Task<Result<>> Term::commit(store::Transaction transaction) const {
     if (!ended) co_return co_await store->commit(std::move(transaction));
     discard(transaction);
     co_return check_current();

@@ -38,7 +38,7 @@ struct Term {
     [[nodiscard]] bool is_deleted(LayerId layer) const { return catalog().is_deleted(layer); }
     [[nodiscard]] Result<> check_current() const;
     /// Like store::Store::commit, unless the term has ended.
-    Task<Result<>> commit(store::Transaction transaction);
+    Task<Result<>> commit(store::Transaction transaction) const;
     void discard(const store::Transaction& transaction) const;
     /// Returns early if the term ends.
     Task<> pause(Duration time);

@@ -41,7 +41,9 @@ void ObjectTable::count(const ObjectId& object, const ObjectState& state, int si
         shard.lacking += sign;
         lacking_ += sign;
     }
-    if ((layers_[object.layer] += sign) == 0) layers_.erase(object.layer);
+    std::uint64_t& objects = layers_[object.layer];
+    objects += sign;
+    if (objects == 0) layers_.erase(object.layer);
 }
 
 void ObjectTable::set_activated(ShardId shard, Epoch epoch) {

@@ -38,7 +38,7 @@ public:
 
 private:
     void count(const ObjectId& object, const ObjectState& state, int sign);
-    void forget_if_unused(ShardId shard);
+    void forget_if_unused(ShardId id);
 
     Objects objects_;
     std::map<ShardId, ShardState> shards_;

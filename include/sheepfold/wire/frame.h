@@ -53,6 +53,7 @@ Result<> verify_head(const Header& header, std::string_view head);
 Reply to_reply(const Header& header, Message message);
 
 template <typename Proto>
+// NOLINTNEXTLINE(performance-unnecessary-value-param): it misses the move into an initialiser.
 Message to_message(const Proto& head, Buffer data = {}) {
     return {.head = head.SerializeAsString(), .data = std::move(data)};
 }
