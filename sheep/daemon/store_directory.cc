@@ -122,7 +122,7 @@ Result<std::uint64_t> StoreDirectory::file_system_bytes() const {
 Result<std::optional<std::string>> StoreDirectory::find_stranger() const {
     std::error_code error;
     for (fs::directory_iterator item(path_, error); !error && item != end(item); item.increment(error)) {
-        const std::string name = item->path().filename();
+        std::string name = item->path().filename();
         const bool is_pid_file = pid_file_ && pid_file_->filename() == name && holds(*pid_file_);
         if (name != entry::kMarker && name != "lost+found" && !is_pid_file) return name;
     }
