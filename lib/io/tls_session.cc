@@ -12,10 +12,11 @@
 namespace sheepfold {
 namespace {
 
-/// A key exchange is required, so that a key that leaks later does not open recorded traffic.
+/// A key exchange is required, so that a key that leaks later does not open recorded traffic. Left to
+/// choose, QEMU and libnbd would take ChaCha20, which costs several times the CPU of AES.
 constexpr const char* kPriorities =
     "NORMAL:-VERS-ALL:+VERS-TLS1.3:-KX-ALL:+ECDHE-PSK:-GROUP-ALL:+GROUP-X25519:+GROUP-SECP256R1:"
-    "-CIPHER-ALL:+AES-128-GCM:+CHACHA20-POLY1305";
+    "-CIPHER-ALL:+AES-128-GCM:+CHACHA20-POLY1305:%SERVER_PRECEDENCE";
 constexpr std::size_t kRecordBytes = 16 * kKiB;
 constexpr std::size_t kMaxHandshakeBytes = 16 * kKiB;
 constexpr std::size_t kSmallInboxBytes = 16 * kKiB;
