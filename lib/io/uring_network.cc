@@ -96,7 +96,7 @@ private:
     bool stopped_ = false;
 };
 
-Descriptor listening_socket(const sockaddr* address, unsigned length, int& error) {
+Descriptor try_to_listen(const sockaddr* address, unsigned length, int& error) {
     Descriptor socket(::socket(address->sa_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
     if (socket) set_option(socket, SOL_SOCKET, SO_REUSEADDR, 1);
     if (socket && bind(socket.get(), address, length) == 0 && ::listen(socket.get(), SOMAXCONN) == 0) {
@@ -114,15 +114,13 @@ void remove_if_abandoned(const std::filesystem::path& path, const sockaddr* addr
     }
 }
 
-Task<Result<std::unique_ptr<Listener>>> listen_on(EventLoop& loop, const sockaddr* address, unsigned length,
-                                                  std::string name, std::filesystem::path socket_file) {
+Task<Result<Descriptor>> listen_on(const sockaddr* address, unsigned length, std::string name,
+                                   std::filesystem::path socket_file) {
     const Instant deadline = now() + kBindPatience;
     while (true) {
         if (!socket_file.empty()) remove_if_abandoned(socket_file, address, length);
         int error = 0;
-        if (Descriptor socket = listening_socket(address, length, error)) {
-            co_return std::make_unique<UringListener>(loop, std::move(socket), socket_file);
-        }
+        if (Descriptor socket = try_to_listen(address, length, error)) co_return socket;
         if (error != EADDRINUSE || now() >= deadline) co_return fail_errno(error, "cannot listen on " + name);
         co_await sleep_for(10ms);
     }
@@ -130,11 +128,17 @@ Task<Result<std::unique_ptr<Listener>>> listen_on(EventLoop& loop, const sockadd
 
 }  // namespace
 
-Task<Result<std::unique_ptr<Listener>>> UringNetwork::listen(Address address) {
+Task<Result<Descriptor>> listening_socket(Address address) {
     sockaddr_storage raw{};
     const unsigned length = address.to_sockaddr(raw);
-    co_return co_await listen_on(loop_, reinterpret_cast<sockaddr*>(&raw), length, to_string(address),
+    co_return co_await listen_on(reinterpret_cast<sockaddr*>(&raw), length, to_string(address),
                                  std::filesystem::path());
+}
+
+Task<Result<std::unique_ptr<Listener>>> UringNetwork::listen(Address address) {
+    auto socket = co_await listening_socket(address);
+    if (!socket) co_return pass_on(socket);
+    co_return std::make_unique<UringListener>(loop_, std::move(*socket), std::filesystem::path());
 }
 
 Task<Result<std::unique_ptr<Listener>>> UringNetwork::listen_unix(std::filesystem::path path) {
@@ -146,7 +150,9 @@ Task<Result<std::unique_ptr<Listener>>> UringNetwork::listen_unix(std::filesyste
                        name, sizeof raw.sun_path - 1);
     }
     path.native().copy(raw.sun_path, path.native().size());
-    co_return co_await listen_on(loop_, reinterpret_cast<sockaddr*>(&raw), sizeof raw, name, path);
+    auto socket = co_await listen_on(reinterpret_cast<sockaddr*>(&raw), sizeof raw, name, path);
+    if (!socket) co_return pass_on(socket);
+    co_return std::make_unique<UringListener>(loop_, std::move(*socket), path);
 }
 
 Task<Result<std::unique_ptr<Stream>>> UringNetwork::connect(Address address) {

@@ -11,6 +11,30 @@
 namespace sheepfold::daemon {
 namespace {
 
+/// How CLI11 begins its complaint about a name in the config file.
+constexpr std::string_view kUnknownName = "INI was not able to parse ";
+
+/// CLI11 would take a byte order mark for part of a name, and quietly drop a name that comes again later.
+class ConfigReader final : public CLI::ConfigBase {
+public:
+    std::vector<CLI::ConfigItem> from_config(std::istream& input) const override {
+        constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
+        for (const char byte : kByteOrderMark) {
+            if (input.peek() == static_cast<unsigned char>(byte)) input.get();
+        }
+        std::vector<CLI::ConfigItem> items;
+        for (CLI::ConfigItem& item : ConfigBase::from_config(input)) {
+            const auto earlier = std::ranges::find(items, item.fullname(), &CLI::ConfigItem::fullname);
+            if (earlier == items.end()) {
+                items.push_back(std::move(item));
+            } else {
+                std::ranges::move(item.inputs, std::back_inserter(earlier->inputs));
+            }
+        }
+        return items;
+    }
+};
+
 void declare_options(CLI::App& app, Arguments& into) {
     const auto text = [&app](const char* names, const char* kind, std::optional<std::string>& value,
                              const std::string& help) {
@@ -31,12 +55,16 @@ void declare_options(CLI::App& app, Arguments& into) {
          fmt::format("Most that the store may take, from {} to {} (default: its file system)",
                      format_size(kMinStoreBytes), format_size(kMaxStoreBytes)));
     app.add_flag("-g,--gateway", into.gateway, "Vote and serve clients, but store no objects");
+    text("--http", "WHERE", into.http, "[ADDRESS:]PORT for metrics and the status page (default: off)");
     text("--key-file", "FILE", into.key_file, "The cluster's secret, from 'collie cluster keygen'");
     text("--nbd-psk", "FILE", into.nbd_psk, "Keys of NBD clients, which must then use TLS over TCP");
     app.add_flag("--insecure", into.insecure, "Allow addresses other than loopback without a key");
     app.add_flag("-f,--foreground", into.foreground, "Stay in the foreground, and log to stderr too");
     text("-P,--pidfile", "FILE", into.pid_file, "Write the pid here as well as to DIR/sheep.pid");
     text("-l,--loglevel", "LEVEL", into.log_level, "debug, info, warning or error (default info)");
+    app.set_config("--config", "", "Read options from NAME = VALUE lines; the command line wins")
+        ->type_name("FILE");
+    app.config_formatter(std::make_shared<ConfigReader>());
     app.set_version_flag("-v,--version", "sheep " SHEEPFOLD_VERSION, "Print the version and exit");
 }
 
@@ -44,7 +72,8 @@ void declare_options(CLI::App& app, Arguments& into) {
 std::unexpected<Error> explain_mismatch(CLI::App& app, const std::string& message) {
     const CLI::Option* option = app.get_option_no_throw(message.substr(0, message.find(':')));
     if (option == nullptr) return fail(Code::invalid, "{}", message);
-    return fail(Code::invalid, "{} takes one value. {}", option->get_name(), option->get_description());
+    return fail(Code::invalid, "{} takes one value{}. {}", option->get_name(),
+                app.count("--config") > 0 ? ", in quotes if it has spaces" : "", option->get_description());
 }
 
 }  // namespace
@@ -53,7 +82,7 @@ Result<Arguments> sort_arguments(std::vector<std::string> words) {
     Arguments arguments;
     CLI::App app("Runs one node of a Sheepfold cluster, with its store in DIR.", "sheep");
     declare_options(app, arguments);
-    app.allow_extras();
+    app.allow_extras()->allow_config_extras(CLI::config_extras_mode::error);
     std::ranges::reverse(words);  // CLI11 takes them from the back.
     try {
         app.parse(words);
@@ -63,6 +92,10 @@ Result<Arguments> sort_arguments(std::vector<std::string> words) {
         return Arguments{.printout = fmt::format("{}\n", version.what())};
     } catch (const CLI::ArgumentMismatch& mismatch) {
         return explain_mismatch(app, mismatch.what());
+    } catch (const CLI::ConfigError& error) {
+        const std::string message = error.what();
+        return fail(Code::invalid, "--config: the file cannot set {}; use the long name of an option",
+                    quoted_text(message.substr(message.starts_with(kUnknownName) ? kUnknownName.size() : 0)));
     } catch (const CLI::ParseError& error) {
         return fail(Code::invalid, "{}", error.what());
     }

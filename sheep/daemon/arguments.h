@@ -18,6 +18,7 @@ struct Arguments {
     std::optional<std::string> advertised;
     std::vector<std::string> nbd;
     std::optional<std::string> disk_space;
+    std::optional<std::string> http;
     std::optional<std::string> key_file;
     std::optional<std::string> nbd_psk;
     std::optional<std::string> pid_file;

@@ -1,6 +1,7 @@
 #include "daemon/daemon.h"
 
 #include <sys/stat.h>
+#include <systemd/sd-daemon.h>
 
 #include <algorithm>
 #include <cstdlib>
@@ -9,6 +10,7 @@
 #include "daemon/pid_file.h"
 #include "daemon/process.h"
 #include "daemon/store.h"
+#include "monitor/monitor.h"
 #include "nbd/server.h"
 #include "node/node.h"
 #include "sheepfold/base/units.h"
@@ -79,6 +81,11 @@ private:
         auto listener = co_await peer_network().listen(options_.bind);
         if (!listener) co_return pass_on(listener);
         peer_listener_ = std::move(*listener);
+        if (const std::optional<Address> address = options_.http) {
+            auto http = co_await monitor::HttpServer::listen(loop_, *address);
+            if (!http) co_return fail(http.error().code, "{} (see --http)", http.error().message);
+            http_ = std::move(*http);
+        }
         co_return co_await bind_nbd(false);
     }
 
@@ -159,6 +166,11 @@ private:
             log::info("serving NBD on {}",
                       path != nullptr ? quoted_text(path->native()) : to_string(std::get<Address>(endpoint)));
         }
+        if (options_.http) {
+            monitor::publish(*http_, node_->admin(), *nbd_server_);
+            log::info("serving the status page and /metrics at http://{}/", to_string(*options_.http));
+        }
+        sd_notify(0, "READY=1");
         if (background_) {
             send_stderr_to_log_file();
             background_->detach();
@@ -172,6 +184,7 @@ private:
         // A node that has not started has nothing to leave, and its store survives an end at any point.
         if (!serving_) exit(fail(Code::failed, "stopped by a signal while starting"));
         log::info("leaving the cluster on a signal");
+        sd_notify(0, "STOPPING=1");
         node_->leave();
     }
 
@@ -200,6 +213,7 @@ private:
     std::vector<std::filesystem::path> pid_files_;
     std::unique_ptr<Listener> peer_listener_;
     std::vector<NbdListener> nbd_listeners_;
+    std::unique_ptr<monitor::HttpServer> http_;
     Store store_;
     std::unique_ptr<group::Group> group_;
     std::unique_ptr<Node> node_;

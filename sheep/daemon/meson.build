@@ -10,4 +10,4 @@ host_sources += files(
   'store.cc',
   'store_directory.cc',
 )
-host_dependencies += [cli11, rocksdb, spdlog]
+host_dependencies += [cli11, rocksdb, spdlog, systemd]

@@ -61,21 +61,26 @@ Result<Endpoint> parse_socket_path(std::string_view text) {
     return *path;
 }
 
-Result<Endpoint> parse_endpoint(std::string_view text, Address bind) {
-    const std::size_t first_colon = text.find(':');
-    if (first_colon != std::string_view::npos && keyword(text.substr(0, first_colon)) == "unix") {
-        return parse_socket_path(text.substr(first_colon + 1));
-    }
+/// Reads [ADDRESS:]PORT. `forms` lists what the option takes.
+Result<Address> parse_tcp_address(std::string_view text, Address bind, std::string_view forms) {
     const std::size_t colon = text.rfind(':');
     const auto port = parse_port(colon == std::string_view::npos ? text : text.substr(colon + 1));
-    if (!port) return fail(Code::invalid, "{}; write [ADDRESS:]PORT, unix:PATH or off", port.error().message);
+    if (!port) return fail(Code::invalid, "{}; write {}", port.error().message, forms);
     const std::string_view host = colon == std::string_view::npos ? "" : trimmed(text.substr(0, colon));
     if (host.empty()) return Address{.ip = bind.ip, .port = *port};
     if (host.contains(':') && !host.starts_with('[')) {
         return fail(Code::invalid, "{} is unclear; write an IPv6 address in brackets, as in [::1]:10809",
                     quoted_text(text));
     }
-    const auto address = Address::resolve(host, *port);
+    return Address::resolve(host, *port);
+}
+
+Result<Endpoint> parse_endpoint(std::string_view text, Address bind) {
+    const std::size_t colon = text.find(':');
+    if (colon != std::string_view::npos && keyword(text.substr(0, colon)) == "unix") {
+        return parse_socket_path(text.substr(colon + 1));
+    }
+    const auto address = parse_tcp_address(text, bind, "[ADDRESS:]PORT, unix:PATH or off");
     if (!address) return pass_on(address);
     return *address;
 }
@@ -136,6 +141,12 @@ Result<> read_addresses(const Arguments& given, Options& options) {
     auto endpoints = parse_endpoints(given.nbd, options.bind);
     if (!endpoints) return blame("--nbd", endpoints);
     options.nbd = std::move(*endpoints);
+    if (given.http && keyword(*given.http) != "off") {
+        // It asks for no key, so it does not follow --bindaddr off loopback.
+        const auto address = parse_tcp_address(*given.http, Address::loopback(0), "[ADDRESS:]PORT or off");
+        if (!address) return blame("--http", address);
+        options.http = *address;
+    }
     return {};
 }
 
@@ -178,6 +189,10 @@ Result<> check_exposure(const Arguments& given, Options& options) {
     if (given.insecure) return {};
     if (!options.key && !options.bind.is_loopback()) {
         return refuse_exposure(options.bind, "--key-file ('collie cluster keygen FILE' makes one)");
+    }
+    if (!options.key && options.http && !options.http->is_loopback()) {
+        return fail(Code::invalid, "--http: {} is not a loopback address; pass --key-file or --insecure",
+                    to_string(*options.http));
     }
     for (const Endpoint& endpoint : options.nbd) {
         const auto* address = std::get_if<Address>(&endpoint);

@@ -27,6 +27,7 @@ struct Options {
     Zone zone;
     group::Choice cluster;
     std::vector<Endpoint> nbd;
+    std::optional<Address> http;
     std::optional<Key> key;
     /// Null unless NBD over TCP needs TLS.
     std::shared_ptr<const KeyRing> nbd_keys;

@@ -38,7 +38,7 @@ Task<> Server::serve_client(std::unique_ptr<Stream> stream, StartTls start_tls) 
     if (target) {
         const std::string name = quoted_text(target->name);
         log::debug("an NBD client opened {}", name);
-        Task<Result<>> transmission = transmit(channel, std::move(*target));
+        Task<Result<>> transmission = transmit(channel, std::move(*target), traffic_);
         const Result<> ended = co_await transmission;
         if (!ended) log::warning("dropped an NBD client of {}: {}", name, ended.error().message);
     } else if (target.error().code != Code::closed) {

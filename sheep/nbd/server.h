@@ -6,6 +6,7 @@
 
 #include "gateway/volume.h"
 #include "nbd/bounds.h"
+#include "nbd/traffic.h"
 #include "net/door.h"
 
 namespace sheepfold::nbd {
@@ -22,11 +23,13 @@ public:
     /// `start_tls`, the clients of this one must use TLS.
     Task<> serve(Listener& listener, StartTls start_tls = {});
     [[nodiscard]] std::size_t connections() const { return door_.connections(); }
+    [[nodiscard]] const Traffic& traffic() const { return traffic_; }
 
 private:
     Task<> serve_client(std::unique_ptr<Stream> stream, StartTls start_tls);
 
     gateway::Volumes& volumes_;
+    Traffic traffic_;
     net::Door door_{"an NBD client", kMaxConnections, kHandshakePatience};
 };
 

@@ -35,8 +35,8 @@ std::uint32_t error_number(Code code) {
 
 class Transmission {
 public:
-    Transmission(Channel& channel, const Export& target)
-        : channel_(channel), export_(target), volume_(*target.volume) {}
+    Transmission(Channel& channel, const Export& target, Traffic& traffic)
+        : channel_(channel), export_(target), volume_(*target.volume), traffic_(traffic) {}
 
     Task<Result<>> run() {
         const Result<> ended = co_await receive_requests();
@@ -74,6 +74,7 @@ private:
     Task<> serve(Request request, std::optional<Refusal> refusal, Buffer payload,
                  [[maybe_unused]] Semaphore::Permit permit) {
         const Gate::Pass pass(pending_);
+        const Instant began = now();
         if (refusal) {
             reply_error(request, refusal->error, refusal->reason);
         } else if (request.length == 0 || request.command == command::kFlush ||
@@ -92,9 +93,20 @@ private:
         } else {
             reply(request, co_await volume_.zero(request.offset, request.length));
         }
+        if (!refusal) count(request, now() - began);
         co_await channel_.flushed();
         // While the receiver waits for the budget, only a failed send shows that the client is gone.
         if (channel_.closed() && !disconnecting_) hang_up();
+    }
+
+    void count(const Request& request, Duration time) {
+        switch (request.command) {
+            case command::kRead: traffic_.reads.add(request.length, time); break;
+            case command::kWrite: traffic_.writes.add(request.length, time); break;
+            case command::kTrim:
+            case command::kWriteZeroes: traffic_.zeroings.add(request.length, time); break;
+            default: break;
+        }
     }
 
     /// A trim is a hint, so its ragged edges are not worth a read-modify-write.
@@ -179,6 +191,7 @@ private:
     }
 
     void reply_error(const Request& request, std::uint32_t number, std::string_view reason) {
+        ++traffic_.errors;
         if (export_.structured_replies) {
             const std::string body =
                 encode_fields(number, static_cast<std::uint16_t>(reason.size())).append(reason);
@@ -208,6 +221,7 @@ private:
     Channel& channel_;
     const Export& export_;
     gateway::Volume& volume_;
+    Traffic& traffic_;
     Semaphore budget_{kMaxBytesInFlight};
     Gate pending_;
     /// The client said goodbye, so its requests are finished even if it does not wait for them.
@@ -218,9 +232,9 @@ private:
 
 }  // namespace
 
-Task<Result<>> transmit(std::shared_ptr<Channel> channel, Export target) {
+Task<Result<>> transmit(std::shared_ptr<Channel> channel, Export target, Traffic& traffic) {
     target.volume->on_revoked([channel] { channel->close(); });
-    Transmission transmission(*channel, target);
+    Transmission transmission(*channel, target, traffic);
     co_return co_await transmission.run();
 }
 

@@ -3,11 +3,12 @@
 #include <memory>
 
 #include "nbd/handshake.h"
+#include "nbd/traffic.h"
 
 namespace sheepfold::nbd {
 
 /// Serves requests until the connection ends and the last of them has left the volume. Fails only if the
 /// client broke the protocol.
-Task<Result<>> transmit(std::shared_ptr<Channel> channel, Export target);
+Task<Result<>> transmit(std::shared_ptr<Channel> channel, Export target, Traffic& traffic);
 
 }  // namespace sheepfold::nbd

@@ -94,6 +94,7 @@ public:
     }
 
     gateway::Volumes& volumes() override { return parts_->gateway(); }
+    net::Handler& admin() override { return *parts_; }
     void leave() override { parts_->membership().act(&membership::Membership::leave); }
     Task<Result<>> stopped() override { return parts_->membership().stopped(); }
 

@@ -13,6 +13,10 @@
 
 namespace sheepfold {
 
+namespace net {
+class Handler;
+}
+
 inline constexpr std::uint64_t kMinStoreBytes = 64 * kMiB;
 inline constexpr std::uint64_t kMaxStoreBytes = kPiB;
 
@@ -54,6 +58,8 @@ public:
     virtual Task<Result<>> start() = 0;
     /// Valid after a successful start.
     virtual gateway::Volumes& volumes() = 0;
+    /// Answers what collie could ask. Valid after a successful start.
+    virtual net::Handler& admin() = 0;
     /// Begins a clean leave, which ends within a few seconds.
     virtual void leave() = 0;
     /// Ends when the node has left, or says why it had to stop. It no longer serves by then.

@@ -2,6 +2,7 @@
 
 #include <filesystem>
 
+#include "sheepfold/io/descriptor.h"
 #include "sheepfold/io/event_loop.h"
 #include "sheepfold/io/network.h"
 
@@ -19,5 +20,8 @@ public:
 private:
     EventLoop& loop_;
 };
+
+/// The non-blocking socket that `UringNetwork::listen` would use, for a library that accepts by itself.
+Task<Result<Descriptor>> listening_socket(Address address);
 
 }  // namespace sheepfold

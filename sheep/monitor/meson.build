@@ -1,0 +1,2 @@
+host_sources += files('http_server.cc', 'metrics.cc', 'monitor.cc', 'snapshot.cc', 'status_page.cc')
+host_dependencies += dependency('libmicrohttpd').partial_dependency(link_args: true, links: true)

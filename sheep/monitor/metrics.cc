@@ -1,0 +1,114 @@
+#include "monitor/metrics.h"
+
+#include <algorithm>
+
+namespace sheepfold::monitor {
+namespace {
+
+class Exposition {
+public:
+    /// Begins a metric, to which the next samples belong.
+    void family(std::string_view name, std::string_view type, std::string_view help) {
+        name_ = fmt::format("sheepfold_{}", name);
+        text_ += fmt::format("# HELP {0} {1}\n# TYPE {0} {2}\n", name_, help, type);
+    }
+
+    /// `rest` follows the name: a suffix, labels, or both.
+    template <typename Number>
+    void sample(std::string_view rest, Number value) {
+        text_ += fmt::format("{}{} {}\n", name_, rest, value);
+    }
+
+    void gauge(std::string_view name, std::string_view help, std::uint64_t value) {
+        family(name, "gauge", help);
+        sample("", value);
+    }
+
+    void counter(std::string_view name, std::string_view help, std::uint64_t value) {
+        family(name, "counter", help);
+        sample("", value);
+    }
+
+    std::string take() { return std::move(text_); }
+
+private:
+    std::string name_;
+    std::string text_;
+};
+
+double seconds(Duration time) {
+    return std::chrono::duration<double>(time).count();
+}
+
+void add_cluster(Exposition& out, const pb::ClusterInfo& cluster) {
+    out.family("cluster_status", "gauge", "1 for the status that this node sees, 0 for the others.");
+    for (const std::string_view health : kHealths) {
+        out.sample(fmt::format(R"({{status="{}"}})", health), health == health_of(cluster) ? 1 : 0);
+    }
+    out.gauge("epoch", "The newest epoch in this node's log.",
+              cluster.epochs().empty() ? 0 : cluster.epochs(0).epoch());
+    out.family("nodes", "gauge", "Nodes that this node knows of, by state.");
+    for (const std::string_view state : kNodeStates) {
+        out.sample(fmt::format(R"({{state="{}"}})", state),
+                   std::ranges::count(cluster.nodes(), state, state_of));
+    }
+    out.gauge("awaited_nodes", "Nodes that the cluster waits for.", cluster.waiting_for().size());
+}
+
+void add_store(Exposition& out, const pb::NodeUsage& self) {
+    out.gauge("store_size_bytes", "The most that this node's store may take.", self.size());
+    out.gauge("store_used_bytes", "Object data in the store.", self.used());
+    out.counter("store_reads_total", "Reads that this node's copies served.", self.reads());
+    out.counter("store_writes_total", "Writes to this node's copies.", self.writes());
+    out.counter("store_read_bytes_total", "Bytes in those reads.", self.bytes_read());
+    out.counter("store_written_bytes_total", "Bytes in those writes.", self.bytes_written());
+    out.counter("checksum_errors_total", "Blocks that did not match their checksum.", self.bad_blocks());
+    out.counter("mended_blocks_total", "Bad blocks replaced from a good copy.", self.mended_blocks());
+
+    out.gauge("degraded_objects", "Objects that this node should hold and has yet to fetch.",
+              self.lacking_objects());
+    out.gauge("recovery_backlog", "Shards to peer, and objects to copy or free.", self.pending());
+    out.gauge("recovery_out_of_space", "1 if recovery has stopped because the store is full.",
+              self.out_of_space() ? 1 : 0);
+    out.counter("recovery_objects_total", "Objects that recovery has fetched.", self.objects_recovered());
+    out.counter("recovery_received_bytes_total", "Bytes that recovery has fetched.",
+                self.recovery_bytes_received());
+}
+
+void add_histogram(Exposition& out, std::string_view kind, const nbd::Tally& tally) {
+    std::uint64_t count = 0;
+    for (std::size_t i = 0; i < tally.buckets.size(); ++i) {
+        count += tally.buckets.at(i);
+        const std::string bound =
+            i < nbd::Tally::kBounds ? fmt::format("{}", seconds(nbd::Tally::bound(i))) : "+Inf";
+        out.sample(fmt::format(R"(_bucket{{op="{}",le="{}"}})", kind, bound), count);
+    }
+    out.sample(fmt::format(R"(_sum{{op="{}"}})", kind), seconds(tally.total_time));
+    out.sample(fmt::format(R"(_count{{op="{}"}})", kind), count);
+}
+
+void add_clients(Exposition& out, const nbd::Traffic& traffic) {
+    const std::array kinds{std::pair{"read", &traffic.reads}, std::pair{"write", &traffic.writes},
+                           std::pair{"zero", &traffic.zeroings}};
+    out.family("nbd_request_duration_seconds", "histogram", "Time from a whole NBD request to its reply.");
+    for (const auto& [kind, tally] : kinds) add_histogram(out, kind, *tally);
+    out.family("nbd_request_bytes_total", "counter", "Bytes that those requests covered.");
+    for (const auto& [kind, tally] : kinds) out.sample(fmt::format(R"({{op="{}"}})", kind), tally->bytes);
+    out.counter("nbd_errors_total", "NBD requests that were answered with an error.", traffic.errors);
+}
+
+}  // namespace
+
+std::string render_metrics(const Snapshot& snapshot, const nbd::Traffic& traffic,
+                           std::size_t nbd_connections) {
+    Exposition out;
+    out.family("build_info", "gauge", "The version of this sheep.");
+    out.sample("{version=\"" SHEEPFOLD_VERSION "\"}", 1);
+    add_cluster(out, snapshot.cluster);
+    add_store(out, snapshot.self);
+    add_clients(out, traffic);
+    out.gauge("nbd_connections", "Open NBD connections.", nbd_connections);
+    return out.take();
+}
+
+}  // namespace sheepfold::monitor

@@ -1,0 +1,56 @@
+#include "monitor/snapshot.h"
+
+namespace sheepfold::monitor {
+namespace {
+
+using wire::Method;
+
+template <typename Answer>
+Task<Result<Answer>> ask(net::Handler& admin, Method method) {
+    Task<wire::Reply> call = admin.handle(method, wire::Message());
+    co_return wire::parse_reply<Answer>(co_await call);
+}
+
+}  // namespace
+
+Task<Snapshot> take_snapshot(net::Handler& admin) {
+    auto cluster = co_await ask<pb::ClusterInfo>(admin, Method::cluster_info);
+    auto self = co_await ask<pb::NodeUsage>(admin, Method::node_stat);
+    Snapshot snapshot;
+    if (cluster) {
+        snapshot.cluster = std::move(*cluster);
+    } else {
+        snapshot.cluster.set_status(pb::ClusterInfo::WAITING);
+        snapshot.cluster.set_description(cluster.error().message);
+    }
+    if (self) snapshot.self = std::move(*self);
+    co_return snapshot;
+}
+
+Task<Inventory> take_inventory(net::Handler& admin, const Snapshot& snapshot) {
+    const auto idle = fail(Code::unavailable, "the cluster does not serve");
+    Inventory inventory{.usage = idle, .vdis = idle};
+    // Each request would wait for it to serve, just when the page is needed at once.
+    if (snapshot.cluster.status() != pb::ClusterInfo::RUNNING) co_return inventory;
+    inventory.usage = co_await ask<pb::Usage>(admin, Method::node_usage);
+    inventory.vdis = co_await ask<pb::VdiList>(admin, Method::vdi_list);
+    co_return inventory;
+}
+
+std::string_view health_of(const pb::ClusterInfo& cluster) {
+    switch (cluster.status()) {
+        case pb::ClusterInfo::UNFORMATTED: return "unformatted";
+        case pb::ClusterInfo::HALTED: return "halted";
+        case pb::ClusterInfo::RUNNING: break;
+        default: return "waiting";
+    }
+    if (cluster.description() == "running") return "running";
+    return cluster.description().starts_with("running (read-only") ? "read-only" : "degraded";
+}
+
+std::string_view state_of(const pb::Node& node) {
+    static_assert(pb::Node::State_ARRAYSIZE == kNodeStates.size());
+    return kNodeStates.at(node.state());
+}
+
+}  // namespace sheepfold::monitor

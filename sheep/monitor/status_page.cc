@@ -1,0 +1,207 @@
+#include "monitor/status_page.h"
+
+#include <fmt/chrono.h>
+
+#include <algorithm>
+#include <map>
+#include <set>
+
+#include "sheepfold/base/units.h"
+
+namespace sheepfold::monitor {
+namespace {
+
+constexpr int kMaxEpochsShown = 30;
+constexpr int kMaxVdisShown = 1000;
+
+constexpr std::string_view kHead = R"(<!DOCTYPE html>
+<html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width, initial-scale=1">
+<meta http-equiv="refresh" content="5">
+<style>
+:root { color-scheme: light dark; --good: #1a7f4b; --warn: #a86200; --bad: #c62f2f; --line: #8884 }
+body { font: 15px/1.45 system-ui, sans-serif; max-width: 68rem; margin: 1.5rem auto; padding: 0 1rem }
+h1 { font-size: 1.3rem; margin: 0 } h2 { font-size: 1.05rem; margin: 1.8rem 0 .4rem }
+section { overflow-x: auto } p { margin: .4rem 0 } .note { opacity: .7 }
+table { border-collapse: collapse; width: 100% }
+th, td { text-align: left; padding: .25rem 1rem .25rem 0; white-space: nowrap; vertical-align: top }
+tr { border-bottom: 1px solid var(--line) }
+.number { text-align: right; font-variant-numeric: tabular-nums }
+.name { white-space: pre-wrap; overflow-wrap: anywhere; min-width: 12rem; overflow: hidden }
+#health { color: #fff; background: var(--bad); padding: .7rem 1rem; border-radius: 6px; font-size: 1.1rem }
+#health.running { background: var(--good) } #health.degraded, #health.unformatted { background: var(--warn) }
+.warning { border-left: 4px solid var(--warn); padding-left: .7rem }
+.suspected, .unstable, .left, .trouble { color: var(--bad); font-weight: 600 }
+#epochs table { width: auto; border-collapse: separate; border-spacing: 2px }
+#epochs td, #epochs thead th + th { text-align: center; min-width: 1.6rem; padding: .1rem; font-size: .8rem }
+#epochs th { padding-block: .1rem; font-weight: 400 }
+.in, .leave { color: #fff; border-radius: 3px } .in { background: var(--good) } .leave { background: var(--warn) }
+.passing { opacity: .45 } span.in, span.leave { padding: 0 .4rem }
+</style>
+)";
+
+/// All text that this file did not write goes through here.
+std::string escaped(std::string_view text) {
+    std::string safe;
+    for (const char letter : text) {
+        if (std::string_view("&<>\"'").contains(letter)) {
+            safe += fmt::format("&#{};", static_cast<int>(letter));
+        } else {
+            safe += letter;
+        }
+    }
+    return safe;
+}
+
+std::string date_of(std::int64_t unix_seconds) {
+    return fmt::format("{:%Y-%m-%d %H:%M:%S}", fmt::localtime(static_cast<std::time_t>(unix_seconds)));
+}
+
+std::string note(std::string_view text) {
+    return fmt::format("<p class=note>{}</p>\n", escaped(text));
+}
+
+std::string unknown(const Error& cause) {
+    return note(fmt::format("Not known now: {}.", cause.message));
+}
+
+std::string health(const pb::ClusterInfo& cluster) {
+    std::string html = fmt::format("<p id=health class={}>Cluster status: {}</p>\n", health_of(cluster),
+                                   escaped(cluster.description()));
+    for (const std::string& warning : cluster.warnings()) {
+        html += fmt::format("<p class=warning>Warning: {}</p>\n", escaped(warning));
+    }
+    return html;
+}
+
+const pb::NodeUsage* usage_of(const pb::Node& node, const Snapshot& snapshot, const Inventory& inventory) {
+    if (!node.member()) return nullptr;
+    if (node.address() == snapshot.self.address()) return &snapshot.self;
+    if (!inventory.usage) return nullptr;
+    const auto found = std::ranges::find(inventory.usage->nodes(), node.address(), &pb::NodeUsage::address);
+    return found != inventory.usage->nodes().end() && found->error().empty() ? &*found : nullptr;
+}
+
+std::string use_of(const pb::Node& node, const pb::NodeUsage* usage) {
+    if (node.weight() == 0) return "gateway";
+    if (usage == nullptr || usage->size() == 0) return "? of " + format_size(node.weight());
+    const double share = static_cast<double>(usage->used()) / static_cast<double>(usage->size());
+    return fmt::format("<meter low=0.8 high=0.9 optimum=0 value={:.3f}></meter> {} of {} ({:.0f}%)", share,
+                       format_size(usage->used()), format_size(usage->size()), 100 * share);
+}
+
+std::string nodes(const Snapshot& snapshot, const Inventory& inventory) {
+    std::map<std::uint32_t, std::vector<const pb::Node*>> zones;
+    for (const pb::Node& node : snapshot.cluster.nodes()) zones[node.zone()].push_back(&node);
+    std::string html =
+        "<table><thead><tr><th>Zone<th>Node<th>State<th>Use<th class=number>Bad blocks<tbody>\n";
+    for (const auto& [zone, members] : zones) {
+        for (const pb::Node* node : members) {
+            const pb::NodeUsage* usage = usage_of(*node, snapshot, inventory);
+            html += "<tr>";
+            if (node == members.front()) html += fmt::format("<td rowspan={}>{}", members.size(), zone);
+            html += fmt::format("<td>{0}<td class={1}>{1}{2}<td>{3}<td class=number>{4}\n",
+                                escaped(node->address()), state_of(*node), node->master() ? ", master" : "",
+                                use_of(*node, usage),
+                                usage != nullptr ? std::to_string(usage->bad_blocks()) : "?");
+        }
+    }
+    return html + "</table>";
+}
+
+std::string recovery(const Inventory& inventory) {
+    if (!inventory.usage) return unknown(inventory.usage.error());
+    std::string rows;
+    for (const pb::NodeUsage& node : inventory.usage->nodes()) {
+        if (!node.error().empty()) {
+            rows += fmt::format("<tr><td>{}<td colspan=3 class=trouble>{}\n", escaped(node.address()),
+                                escaped(node.error()));
+        } else if (node.pending() > 0) {
+            rows += fmt::format(
+                "<tr><td>{}<td><progress value={} max={}></progress> {} objects, {}<td class=number>{}"
+                "<td class=number>{}{}\n",
+                escaped(node.address()), node.objects_recovered(), node.objects_recovered() + node.pending(),
+                node.objects_recovered(), format_size(node.recovery_bytes_received()), node.lacking_objects(),
+                node.pending() - node.lacking_objects(),
+                node.out_of_space() ? "<td class=trouble>stopped: its store is full" : "");
+        }
+    }
+    if (rows.empty()) return note("Nothing is left to copy or free.");
+    return "<table><thead><tr><th>Node<th>Fetched since it started<th class=number>Objects to fetch"
+           "<th class=number>To peer or free<tbody>\n" +
+           rows + "</table>";
+}
+
+std::string epoch_cell(const pb::EpochSummary& epoch, const std::string& address) {
+    const bool member = std::ranges::count(epoch.nodes(), address) > 0;
+    if (!member && std::ranges::count(epoch.leave(), address) == 0) return "<td>";
+    return fmt::format(R"(<td class="{}{}">{})", member ? "in" : "leave", epoch.serving() ? "" : " passing",
+                       member ? "M" : "L");
+}
+
+/// A row for each node and a column for each epoch, oldest first.
+std::string timeline(const pb::ClusterInfo& cluster) {
+    if (cluster.epochs().empty()) return note("There is none before 'collie cluster format'.");
+    std::vector<const pb::EpochSummary*> shown;
+    std::set<std::string> addresses;
+    std::string html = "<table><thead><tr><th>Epoch";
+    for (int i = std::min(cluster.epochs_size(), kMaxEpochsShown) - 1; i >= 0; --i) {
+        const pb::EpochSummary& epoch = *shown.emplace_back(&cluster.epochs(i));
+        addresses.insert(epoch.nodes().begin(), epoch.nodes().end());
+        addresses.insert(epoch.leave().begin(), epoch.leave().end());
+        html += fmt::format(R"(<th title="{}">{})", date_of(epoch.unix_seconds()), epoch.epoch());
+    }
+    html += "<tbody>\n";
+    for (const std::string& address : addresses) {
+        html += "<tr><th>" + escaped(address);
+        for (const pb::EpochSummary* epoch : shown) html += epoch_cell(*epoch, address);
+        html += '\n';
+    }
+    return html +
+           "</table><p><span class=in>M</span> member &emsp; <span class=leave>L</span> on the leave list "
+           "&emsp; <span class=\"in passing\">M</span> in an epoch that never served</p>" +
+           note(fmt::format("Epoch {} began at {}, and epoch {} at {}.", shown.front()->epoch(),
+                            date_of(shown.front()->unix_seconds()), shown.back()->epoch(),
+                            date_of(shown.back()->unix_seconds())));
+}
+
+std::string vdis(const Inventory& inventory) {
+    if (!inventory.vdis) return unknown(inventory.vdis.error());
+    const pb::VdiList& list = *inventory.vdis;
+    if (list.vdis().empty()) return note("There is none yet; 'collie vdi create' makes one.");
+    std::string html =
+        "<table><thead><tr><th>Name<th class=number>Size<th class=number>Copies<th>Created<th>Owner<tbody>\n";
+    for (int i = 0; i < std::min(list.vdis_size(), kMaxVdisShown); ++i) {
+        const pb::VdiInfo& vdi = list.vdis(i);
+        // In <bdi>, a name cannot turn the text around it.
+        html += fmt::format(
+            "<tr><td class=name><bdi>{}</bdi><td class=number>{}<td class=number>{}<td>{}<td>{}\n",
+            escaped(vdi.name()), format_size(vdi.size()), vdi.copies(), date_of(vdi.unix_seconds()),
+            escaped(vdi.owner()));
+    }
+    html += "</table>";
+    if (list.vdis_size() <= kMaxVdisShown) return html;
+    return html + note(fmt::format("{} more are not shown; see 'collie vdi list'.",
+                                   list.vdis_size() - kMaxVdisShown));
+}
+
+std::string section(std::string_view id, std::string_view title, std::string_view body) {
+    return fmt::format("<section id={}><h2>{}</h2>\n{}</section>\n", id, title, body);
+}
+
+}  // namespace
+
+std::string render_status_page(const Snapshot& snapshot, const Inventory& inventory, WallTime time) {
+    const pb::ClusterInfo& cluster = snapshot.cluster;
+    std::string html(kHead);
+    html += fmt::format("<title>Sheepfold: {}</title>\n<h1>Sheepfold</h1>\n", health_of(cluster));
+    html += note(fmt::format("As {} saw it at {}. Version " SHEEPFOLD_VERSION ".", snapshot.self.address(),
+                             date_of(time.time_since_epoch() / 1s)));
+    html += health(cluster);
+    html += section("nodes", "Nodes", nodes(snapshot, inventory));
+    html += section("recovery", "Recovery", recovery(inventory));
+    html += section("epochs", "Epoch history", timeline(cluster));
+    html += section("vdis", "VDIs", vdis(inventory));
+    return html + "<p><a href=metrics>Metrics</a></p></html>\n";
+}
+
+}  // namespace sheepfold::monitor
