@@ -11,6 +11,7 @@ constexpr std::string_view kMagic = "SFJF";
 constexpr std::size_t kSignedBytes = 4 + 8 + 4 + 4 + 8;
 constexpr std::size_t kHeaderBytes = kSignedBytes + 8;
 constexpr std::uint64_t kMaxFrameBlocks = 8 * kMiB / kBlockBytes;
+constexpr std::uint64_t kPreparedShare = 128;
 constexpr std::uint64_t kReadAheadBlocks = kMiB / kBlockBytes;
 
 /// Gives the inline runs consecutive places from `position` on, and shows each to `visit`.
@@ -64,6 +65,9 @@ Task<Result<>> Journal::append(std::span<Transaction> group) {
         copy_bytes(run.data.bytes(), frame.bytes().subspan((run.place.block - head_) * kBlockBytes));
     });
 
+    if (head_ < blocks_ && head_ + count > prepared_) {
+        if (auto prepared = co_await prepare_space(head_ + count); !prepared) co_return prepared;
+    }
     std::uint64_t slot = head_ % blocks_;
     for (Bytes rest = frame.bytes(); !rest.empty(); slot = 0) {
         const Bytes part = rest.first(std::min(rest.size(), (blocks_ - slot) * kBlockBytes));
@@ -73,6 +77,16 @@ Task<Result<>> Journal::append(std::span<Transaction> group) {
     }
     head_ += count;
     co_return {};
+}
+
+/// In the first round, a write into space that was only reserved must also sync the file system's records.
+/// Writing zeros ahead does that once for many frames.
+Task<Result<>> Journal::prepare_space(std::uint64_t from) {
+    prepared_ = std::min(from + blocks_ / kPreparedShare, blocks_);
+    if (from >= prepared_) co_return {};
+    const Buffer zeros = Buffer::zeroed((prepared_ - from) * kBlockBytes);
+    const Bytes bytes = zeros.bytes();
+    co_return co_await file_.write(from * kBlockBytes, std::span(&bytes, 1), Durability::on_return);
 }
 
 Task<Result<>> Journal::read(std::uint64_t position, MutableBytes into) {

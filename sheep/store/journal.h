@@ -40,6 +40,7 @@ private:
     };
 
     [[nodiscard]] std::optional<Header> header_at(std::uint64_t position, Bytes block) const;
+    Task<Result<>> prepare_space(std::uint64_t from);
     /// Serves replay from a read-ahead window.
     Task<Result<Buffer>> peek(std::uint64_t position, std::uint64_t count);
     Task<Result<bool>> has_frame_within(std::uint64_t position, std::uint64_t count);
@@ -50,6 +51,7 @@ private:
     std::uint64_t secret_;
     std::uint64_t tail_;
     std::uint64_t head_;
+    std::uint64_t prepared_ = 0;
     Buffer window_;
     std::uint64_t window_position_ = 0;
 };
