@@ -5,6 +5,7 @@
 #include <thread>
 
 #include "console.h"
+#include "progress.h"
 #include "sheepfold/base/codec.h"
 #include "sheepfold/base/units.h"
 #include "sheepfold/cluster/settings.h"
@@ -24,7 +25,6 @@ constexpr Parameter kWatch{Parameter::Kind::flag, "-w,--watch",
 constexpr Parameter kProgress{Parameter::Kind::flag, "-P,--progress",
                               "Follow it to its end, with the time left"};
 constexpr Duration kRefresh = 1s;
-constexpr std::size_t kBarWidth = 30;
 constexpr unsigned kLinesPerHeader = 20;
 
 struct Counter {
@@ -98,10 +98,8 @@ Result<Report> stat(Session& session, const Arguments& arguments) {
 }
 
 std::string progress_line(std::uint64_t done, std::uint64_t left, Seconds elapsed) {
-    const std::uint64_t total = std::max<std::uint64_t>(done + left, 1);
-    const std::uint64_t finished = left == 0 ? total : done;
-    std::string line = fmt::format("[{:<{}}] {:3}%  {} left", std::string(kBarWidth * finished / total, '='),
-                                   kBarWidth, 100 * finished / total, counted(left, "object", "objects"));
+    std::string line =
+        fmt::format("{}  {} left", progress_bar(done, done + left), counted(left, "object", "objects"));
     if (done == 0 || left == 0) return line;
     const auto seconds =
         static_cast<std::uint64_t>(elapsed.count() * static_cast<double>(left) / static_cast<double>(done));

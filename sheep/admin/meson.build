@@ -3,7 +3,9 @@ core_sources += files(
   'cluster_requests.cc',
   'context.cc',
   'node_requests.cc',
+  'open_vdi.cc',
   'session.cc',
   'status.cc',
+  'vdi_listing.cc',
   'vdi_requests.cc',
 )

@@ -1,5 +1,5 @@
 #include "admin/requests.h"
-#include "catalog/layers.h"
+#include "gateway/housekeeper.h"
 #include "sheepfold/base/units.h"
 
 namespace sheepfold::admin {
@@ -29,7 +29,7 @@ pb::NodeUsage describe_node(Context& context) {
     node.set_bad_blocks(counters.bad_blocks);
     node.set_mended_blocks(counters.mended_blocks);
     const replica::Backlog backlog = context.replica.backlog();
-    node.set_pending(backlog.total() + catalog::find_chores(*context.membership.view().catalog).size());
+    node.set_pending(backlog.total() + gateway::count_chores(context.gateway.context()));
     node.set_lacking_objects(backlog.lacking_objects);
     node.set_out_of_space(backlog.out_of_space);
     if (const store::Store* store = context.replica.store()) {

@@ -27,8 +27,23 @@ Task<wire::Reply> node_lost(Context& context, const pb::NodeRef& request);
 
 // vdi_requests.cc
 Task<wire::Reply> vdi_create(Context& context, const pb::CreateVdi& request);
-Task<wire::Reply> vdi_list(Context& context, const pb::VdiName& request);
 Task<wire::Reply> vdi_delete(Context& context, const pb::VdiName& request);
+Task<wire::Reply> vdi_snapshot(Context& context, const pb::VdiChange& request);
+Task<wire::Reply> vdi_rollback(Context& context, const pb::VdiChange& request);
+Task<wire::Reply> vdi_clone(Context& context, const pb::VdiChange& request);
+Task<wire::Reply> vdi_resize(Context& context, const pb::VdiChange& request);
+Task<wire::Reply> vdi_flatten(Context& context, const pb::VdiChange& request);
+Task<wire::Reply> vdi_alter_copy(Context& context, const pb::VdiChange& request);
+Task<wire::Reply> vdi_setattr(Context& context, const pb::Attribute& request);
+Task<wire::Reply> vdi_getattr(Context& context, const pb::Attribute& request);
+/// Takes the VDI over, and pauses its I/O for the change.
+Task<Result<>> change_at_rest(Context& context, VdiId vdi,
+                              const gateway::Ownership::ActionMaker& make_action);
+
+// vdi_listing.cc
+Task<wire::Reply> vdi_list(Context& context, const pb::VdiQuery& request);
+Task<wire::Reply> vdi_usage(Context& context, const pb::Nothing& request);
+pb::VdiInfo info_of(const Context& context, const catalog::Vdi& vdi);
 /// The VdiInfo of a VDI or snapshot.
 wire::Reply describe_vdi(const Context& context, const std::string& name);
 

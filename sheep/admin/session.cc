@@ -1,5 +1,6 @@
 #include "admin/session.h"
 
+#include "admin/open_vdi.h"
 #include "admin/requests.h"
 
 namespace sheepfold::admin {
@@ -9,7 +10,7 @@ using wire::Method;
 
 class Session final : public net::Handler {
 public:
-    explicit Session(Context& context) : context_(context) {}
+    explicit Session(Context& context) : context_(context), open_vdi_(context) {}
 
     Task<wire::Reply> handle(Method method, wire::Message request) override {
         switch (method) {
@@ -28,10 +29,22 @@ public:
             case Method::vdi_create: return answer(vdi_create, std::move(request));
             case Method::vdi_list: return answer(vdi_list, std::move(request));
             case Method::vdi_delete: return answer(vdi_delete, std::move(request));
-            case Method::vdi_open: return open(std::move(request));
+            case Method::vdi_snapshot: return answer(vdi_snapshot, std::move(request));
+            case Method::vdi_rollback: return answer(vdi_rollback, std::move(request));
+            case Method::vdi_clone: return answer(vdi_clone, std::move(request));
+            case Method::vdi_resize: return answer(vdi_resize, std::move(request));
+            case Method::vdi_flatten: return answer(vdi_flatten, std::move(request));
+            case Method::vdi_alter_copy: return answer(vdi_alter_copy, std::move(request));
+            case Method::vdi_setattr: return answer(vdi_setattr, std::move(request));
+            case Method::vdi_getattr: return answer(vdi_getattr, std::move(request));
+            case Method::vdi_usage: return answer(vdi_usage, std::move(request));
+            case Method::vdi_open:
             case Method::vdi_read:
             case Method::vdi_write:
-            case Method::vdi_zero: return transfer(method, std::move(request));
+            case Method::vdi_zero:
+            case Method::vdi_map:
+            case Method::vdi_stage:
+            case Method::vdi_publish: return open_vdi_.handle(method, std::move(request));
             default: return net::refuse_unknown(method);
         }
     }
@@ -42,9 +55,7 @@ public:
         return range ? std::min(range->length(), kMaxRequestBytes) : 0;
     }
 
-    void hang_up() override {
-        if (volume_) volume_->close();
-    }
+    void hang_up() override { open_vdi_.hang_up(); }
 
 private:
     template <typename Proto>
@@ -54,35 +65,8 @@ private:
         co_return co_await serve(context_, *parsed);
     }
 
-    Task<wire::Reply> open(wire::Message request) {
-        const auto parsed = wire::parse<pb::OpenVdi>(request.head);
-        if (!parsed) co_return pass_on(parsed);
-        if (const auto serves = co_await context_.current_catalog(); !serves) co_return pass_on(serves);
-        auto volume = co_await context_.gateway.open(parsed->name());
-        if (!volume) co_return pass_on(volume);
-        hang_up();
-        volume_ = std::move(*volume);
-        co_return describe_vdi(context_, parsed->name());
-    }
-
-    Task<wire::Reply> transfer(Method method, wire::Message request) {
-        const auto range = wire::parse<pb::Range>(request.head);
-        if (!range) co_return pass_on(range);
-        const std::shared_ptr<gateway::Volume> volume = volume_;
-        if (!volume) co_return fail(Code::invalid, "no VDI is open");
-        if (method == Method::vdi_read) {
-            auto data = co_await volume->read(range->offset(), range->length());
-            if (!data) co_return pass_on(data);
-            co_return wire::Message{.data = std::move(*data)};
-        }
-        auto change = method == Method::vdi_zero ? volume->zero(range->offset(), range->length())
-                                                 : volume->write(range->offset(), std::move(request.data));
-        if (auto done = co_await change; !done) co_return pass_on(done);
-        co_return wire::Message();
-    }
-
     Context& context_;
-    std::shared_ptr<gateway::Volume> volume_;
+    OpenVdi open_vdi_;
 };
 
 }  // namespace

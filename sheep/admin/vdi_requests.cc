@@ -1,54 +1,135 @@
 #include "admin/requests.h"
+#include "sheepfold/base/units.h"
 
 namespace sheepfold::admin {
 namespace {
 
-pb::VdiInfo info_of(const Context& context, const catalog::Vdi& vdi) {
-    pb::VdiInfo info;
-    info.set_name(vdi.name);
-    info.set_id(vdi.id.value);
-    info.set_size(vdi.size);
-    info.set_copies(vdi.copies);
-    info.set_unix_seconds(vdi.created.time_since_epoch() / 1s);
-    if (const Member* owner = vdi.owner_in(context.membership.log().latest()))
-        info.set_owner(to_string(owner->address));
-    return info;
+constexpr Duration kRestPatience = 10s;
+
+Task<wire::Reply> change_and_describe(Context& context, catalog::Action action, const std::string& name) {
+    if (auto done = co_await context.change(std::move(action)); !done) co_return pass_on(done);
+    co_return describe_vdi(context, name);
+}
+
+Task<Result<catalog::Vdi>> find_writable(Context& context, const std::string& name) {
+    const auto catalog = co_await context.current_catalog();
+    if (!catalog) co_return pass_on(catalog);
+    const auto vdi = (*catalog)->find_writable(name);
+    if (!vdi) co_return pass_on(vdi);
+    co_return **vdi;
+}
+
+/// Writes go to the new copies at once, so with too few zones a guest would hang.
+Result<> check_zones(const membership::View& view, unsigned copies) {
+    if (!view.serving || copies > kMaxCopies) return {};
+    const auto known = view.catalog->redundancies.find(static_cast<std::uint8_t>(copies));
+    const unsigned needed =
+        known == view.catalog->redundancies.end() ? default_min_copies(copies) : known->second.min_copies;
+    const std::size_t zones = count_zones(view.serving->members);
+    if (zones >= needed) return {};
+    return fail(Code::failed, "with {} copies a write needs {} zones, and the cluster has {}", copies, needed,
+                zones);
+}
+
+/// One more than the highest tag that is a number.
+std::string next_tag(const catalog::Catalog& catalog, const std::string& name) {
+    std::uint64_t highest = 0;
+    for (const catalog::Vdi* snapshot : catalog.snapshots_of(name))
+        highest = std::max(highest, parse_number(snapshot->tag, 0, UINT32_MAX).value_or(0));
+    while (catalog.names.contains(fmt::format("{}@{}", name, highest + 1))) ++highest;
+    return std::to_string(highest + 1);
 }
 
 }  // namespace
 
-wire::Reply describe_vdi(const Context& context, const std::string& name) {
-    const auto vdi = context.membership.view().catalog->find(name);
-    if (!vdi) return pass_on(vdi);
-    return wire::to_message(info_of(context, **vdi));
+Task<Result<>> change_at_rest(Context& context, VdiId vdi,
+                              const gateway::Ownership::ActionMaker& make_action) {
+    const std::shared_ptr<gateway::Disk> disk = context.gateway.disk(vdi);
+    const gateway::Client client{.deadline = now() + kRestPatience};
+    co_return co_await disk->ownership().change_at_rest(client, make_action);
 }
 
 Task<wire::Reply> vdi_create(Context& context, const pb::CreateVdi& request) {
-    catalog::Action create = catalog::CreateVdi{
+    const catalog::CreateVdi create{
         .name = request.name(), .size = request.size(), .copies = request.copies(), .time = wall_time()};
-    if (auto done = co_await context.change(std::move(create)); !done) co_return pass_on(done);
-    co_return describe_vdi(context, request.name());
-}
-
-Task<wire::Reply> vdi_list(Context& context, const pb::VdiName& request) {
-    const auto current = co_await context.current_catalog();
-    if (!current) co_return pass_on(current);
-    const catalog::Catalog& catalog = **current;
-    pb::VdiList list;
-    if (request.has_name()) {
-        const auto vdi = catalog.find(request.name());
-        if (!vdi) co_return pass_on(vdi);
-        *list.add_vdis() = info_of(context, **vdi);
-    } else {
-        for (const auto& [name, id] : catalog.names) *list.add_vdis() = info_of(context, *catalog.find(id));
-    }
-    co_return wire::to_message(list);
+    return change_and_describe(context, create, request.name());
 }
 
 Task<wire::Reply> vdi_delete(Context& context, const pb::VdiName& request) {
     catalog::Action remove = catalog::DeleteVdi{.name = request.name()};
     if (auto done = co_await context.change(std::move(remove)); !done) co_return pass_on(done);
+    pb::Deleted deleted;
+    deleted.set_snapshots_kept(context.membership.view().catalog->snapshots_of(request.name()).size());
+    co_return wire::to_message(deleted);
+}
+
+Task<wire::Reply> vdi_snapshot(Context& context, const pb::VdiChange& request) {
+    const auto vdi = co_await find_writable(context, request.name());
+    if (!vdi) co_return pass_on(vdi);
+    catalog::TakeSnapshot snapshot{.tag = request.tag(),
+                                   .identity = catalog::Identity(context.random.next() | 1U)};
+    // No other snapshot comes between this and the change, or the claim fails and this runs again.
+    const gateway::Ownership::ActionMaker take = [&](const catalog::Claim& claim) {
+        snapshot.claim = claim;
+        snapshot.time = wall_time();
+        if (!request.has_tag()) snapshot.tag = next_tag(*context.membership.view().catalog, vdi->name);
+        return snapshot;
+    };
+    if (auto done = co_await change_at_rest(context, vdi->id, take); !done) co_return pass_on(done);
+    co_return describe_vdi(context, vdi->name + '@' + snapshot.tag);
+}
+
+Task<wire::Reply> vdi_rollback(Context& context, const pb::VdiChange& request) {
+    const auto vdi = co_await find_writable(context, request.name());
+    if (!vdi) co_return pass_on(vdi);
+    const gateway::Ownership::ActionMaker roll_back = [&](const catalog::Claim& claim) {
+        return catalog::Rollback{.claim = claim, .tag = request.tag()};
+    };
+    if (auto done = co_await change_at_rest(context, vdi->id, roll_back); !done) co_return pass_on(done);
+    co_return describe_vdi(context, vdi->name);
+}
+
+Task<wire::Reply> vdi_clone(Context& context, const pb::VdiChange& request) {
+    const catalog::Clone clone{.snapshot = request.source(), .name = request.name(), .time = wall_time()};
+    return change_and_describe(context, clone, request.name());
+}
+
+Task<wire::Reply> vdi_resize(Context& context, const pb::VdiChange& request) {
+    return change_and_describe(context, catalog::Resize{.name = request.name(), .size = request.size()},
+                               request.name());
+}
+
+Task<wire::Reply> vdi_flatten(Context& context, const pb::VdiChange& request) {
+    return change_and_describe(context, catalog::Flatten{.name = request.name()}, request.name());
+}
+
+Task<wire::Reply> vdi_alter_copy(Context& context, const pb::VdiChange& request) {
+    if (const auto vdi = co_await find_writable(context, request.name()); !vdi) co_return pass_on(vdi);
+    if (auto possible = check_zones(context.membership.view(), request.copies()); !possible)
+        co_return pass_on(possible);
+    catalog::Action alter = catalog::AlterCopies{.name = request.name(), .copies = request.copies()};
+    co_return co_await change_and_describe(context, std::move(alter), request.name());
+}
+
+Task<wire::Reply> vdi_setattr(Context& context, const pb::Attribute& request) {
+    catalog::SetAttribute change{
+        .name = request.name(), .key = request.key(), .exclusive = request.exclusive()};
+    if (request.has_value()) change.value = request.value();
+    catalog::Action action = std::move(change);
+    if (auto done = co_await context.change(std::move(action)); !done) co_return pass_on(done);
     co_return wire::Message();
+}
+
+Task<wire::Reply> vdi_getattr(Context& context, const pb::Attribute& request) {
+    const auto vdi = co_await find_writable(context, request.name());
+    if (!vdi) co_return pass_on(vdi);
+    if (!vdi->attributes || !vdi->attributes->contains(request.key())) {
+        co_return fail(Code::missing, "{} has no attribute {}", quoted_text(vdi->name),
+                       quoted_text(request.key()));
+    }
+    pb::Attribute attribute = request;
+    attribute.set_value(vdi->attributes->at(request.key()));
+    co_return wire::to_message(attribute);
 }
 
 }  // namespace sheepfold::admin

@@ -15,6 +15,9 @@ Result<> perform(Catalog& catalog, const Clone& clone);
 Result<> perform(Catalog& catalog, const Resize& resize);
 Result<> perform(Catalog& catalog, const AlterCopies& alter);
 Result<> perform(Catalog& catalog, const SetAttribute& change);
+Result<> perform(Catalog& catalog, const Stage& stage);
+Result<> perform(Catalog& catalog, const Publish& publish);
+Result<> perform(Catalog& catalog, const Discard& discard);
 Result<Vdi*> check_claim(Catalog& catalog, const Claim& claim);
 
 // layers.cc

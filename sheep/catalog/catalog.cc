@@ -1,9 +1,19 @@
 #include "catalog/catalog.h"
 
 #include "catalog/actions.h"
+#include "catalog/layers.h"
 #include "sheepfold/base/units.h"
 
 namespace sheepfold::catalog {
+namespace {
+
+/// These leave every layer with its name, its readers' number of copies, and at least the children it had.
+template <typename Kind>
+constexpr bool kMakesNoChore =
+    std::is_same_v<Kind, CreateVdi> || std::is_same_v<Kind, SetOwner> || std::is_same_v<Kind, TakeSnapshot> ||
+    std::is_same_v<Kind, Clone> || std::is_same_v<Kind, Resize> || std::is_same_v<Kind, SetAttribute>;
+
+}  // namespace
 
 Result<Catalog> Catalog::format(unsigned copies, unsigned min_copies) {
     Catalog catalog;
@@ -27,6 +37,13 @@ Result<const Vdi*> Catalog::find(const std::string& full_name) const {
     }
     return fail(Code::missing, "there is no {} named {}", full_name.contains('@') ? "snapshot" : "VDI",
                 quoted_text(full_name));
+}
+
+Result<const Vdi*> Catalog::find_writable(const std::string& name) const {
+    auto found = find(name);
+    if (found && (*found)->is_snapshot())
+        return fail(Code::invalid, "{} is a snapshot, which never changes", quoted_text(name));
+    return found;
 }
 
 std::vector<const Vdi*> Catalog::snapshots_of(const std::string& name) const {
@@ -58,15 +75,28 @@ bool Catalog::has_applied(NodeId origin, RequestNumber number) const {
 Result<> Catalog::apply(const Change& change) {
     auto done = std::visit([this](const auto& action) { return perform(*this, action); }, change.action);
     if (!done) return done;
+    may_have_chores |=
+        std::visit([]<typename Kind>(const Kind&) { return !kMakesNoChore<Kind>; }, change.action);
+    may_have_chores = !find_chores(*this).empty();
     last_requests[change.origin] = change.number;
     ++position.sequence;
     return {};
 }
 
 void Catalog::insert(Vdi vdi) {
-    names[vdi.full_name()] = vdi.id;
     const VdiId id = vdi.id;
-    vdis[id] = std::move(vdi);
+    if (vdi.stage) {
+        staged[vdi.stage] = id;
+    } else {
+        names.put(vdi.full_name(), id);
+    }
+    vdis.put(id, std::move(vdi));
+}
+
+void Catalog::remove(VdiId id) {
+    staged.erase(vdis.at(id).stage);
+    names.erase(vdis.at(id).full_name());
+    vdis.erase(id);
 }
 
 }  // namespace sheepfold::catalog

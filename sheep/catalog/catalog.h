@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "catalog/change.h"
+#include "catalog/shared_map.h"
 #include "sheepfold/base/error.h"
 #include "sheepfold/cluster/placement.h"
 #include "sheepfold/cluster/settings.h"
@@ -54,6 +55,10 @@ struct Vdi {
     Tenure tenure;
     /// Null for none. Shared, since each change copies the catalog.
     std::shared_ptr<const Attributes> attributes;
+    /// Of a snapshot.
+    Identity identity;
+    /// Set while a restore fills it. It has no name until then, and only its owner knows of it.
+    StageId stage;
 
     [[nodiscard]] bool is_snapshot() const { return !tag.empty(); }
     [[nodiscard]] std::string full_name() const { return is_snapshot() ? name + '@' + tag : name; }
@@ -88,10 +93,13 @@ struct Catalog {
     std::uint8_t default_copies = 0;
     /// By number of copies: the classes of shards that exist.
     std::map<std::uint8_t, Redundancy> redundancies;
-    std::map<VdiId, Vdi> vdis;
+    SharedMap<VdiId, Vdi> vdis;
     /// By full name.
-    std::map<std::string, VdiId> names;
-    std::map<LayerId, Layer> layers;
+    SharedMap<std::string, VdiId> names;
+    std::map<StageId, VdiId> staged;
+    SharedMap<LayerId, Layer> layers;
+    /// False once it is known that no layer has work due, which spares most changes a look at all of them.
+    bool may_have_chores = true;
     std::map<std::string, std::uint64_t, std::less<>> settings;
     Losses lost;
     std::set<NodeId> drained;
@@ -102,6 +110,7 @@ struct Catalog {
 
     [[nodiscard]] const Vdi* find(VdiId id) const;
     [[nodiscard]] Result<const Vdi*> find(const std::string& full_name) const;
+    [[nodiscard]] Result<const Vdi*> find_writable(const std::string& name) const;
     /// The snapshots that go by a name, in the order of their tags.
     [[nodiscard]] std::vector<const Vdi*> snapshots_of(const std::string& name) const;
     /// From `top` down to the layer without a parent.
@@ -116,6 +125,8 @@ struct Catalog {
     /// Moves on by one position, or fails with nothing changed.
     Result<> apply(const Change& change);
     void insert(Vdi vdi);
+    /// Leaves its layers.
+    void remove(VdiId id);
 };
 
 }  // namespace sheepfold::catalog

@@ -10,6 +10,9 @@
 /// The changes that can be made to the catalog. A snapshot goes by the name NAME@TAG.
 namespace sheepfold::catalog {
 
+/// Names the contents of a snapshot, in every cluster that it is restored into. Drawn at random.
+using Identity = Strong<struct IdentityTag, std::uint64_t>;
+
 /// The run of a node whose gateway last took a VDI. It counts only while that run is a member.
 struct Owner {
     NodeId node;
@@ -51,6 +54,7 @@ struct TakeSnapshot {
     Claim claim;
     std::string tag;
     WallTime time;
+    Identity identity;
 };
 
 struct Rollback {
@@ -126,10 +130,44 @@ struct Erase {
     unsigned min_copies = 0;
 };
 
+/// Names one restore. Drawn at random.
+using StageId = Strong<struct StageTag, std::uint64_t>;
+
+/// Makes a VDI without a name, which a restore fills. It is to become the snapshot NAME@TAG.
+struct Stage {
+    StageId stage;
+    Owner owner;
+    std::string name;
+    std::string tag;
+    /// What it rests on; empty for nothing.
+    std::string snapshot;
+    std::uint64_t size = 0;
+    /// 0 for those of the snapshot, or else the cluster's default.
+    unsigned copies = 0;
+};
+
+/// Turns a staged VDI into the snapshot NAME@TAG, with a VDI named NAME on top of it unless there is one.
+struct Publish {
+    Claim claim;
+    std::string name;
+    std::string tag;
+    WallTime time;
+    Identity identity;
+    /// It was staged on a snapshot, so NAME may exist.
+    bool incremental = false;
+    /// Says that NAME's newest layer was empty in that tenure, in which it had no owner. If it still is that
+    /// tenure, and NAME rests on the same snapshot, NAME moves on to the new one.
+    Claim unwritten;
+};
+
+struct Discard {
+    StageId stage;
+};
+
 /// The order is stored, so new kinds go at the end.
-using Action =
-    std::variant<CreateVdi, DeleteVdi, SetOwner, TakeSnapshot, Rollback, Clone, Resize, Flatten, AlterCopies,
-                 SetAttribute, BeginSinking, FinishWork, Set, DeclareLost, Drain, Erase>;
+using Action = std::variant<CreateVdi, DeleteVdi, SetOwner, TakeSnapshot, Rollback, Clone, Resize, Flatten,
+                            AlterCopies, SetAttribute, BeginSinking, FinishWork, Set, DeclareLost, Drain,
+                            Erase, Stage, Publish, Discard>;
 
 /// A node makes one request at a time, so its last one tells whether any has been applied.
 struct RequestNumber {

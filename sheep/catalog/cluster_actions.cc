@@ -47,6 +47,7 @@ Result<> perform(Catalog& catalog, const Erase& erase) {
     if (auto checked = check_copies(erase.copies, erase.min_copies); !checked) return checked;
     catalog.vdis.clear();
     catalog.names.clear();
+    catalog.staged.clear();
     catalog.layers.clear();
     catalog.settings.clear();
     catalog.drained.clear();

@@ -40,6 +40,8 @@ void put(const Vdi& vdi, pb::Vdi& out) {
     out.set_created_microseconds(vdi.created.time_since_epoch().count());
     put(vdi.owner, *out.mutable_owner());
     out.set_tenure(vdi.tenure.value);
+    out.set_identity(vdi.identity.value);
+    out.set_stage(vdi.stage.value);
     if (!vdi.attributes) return;
     for (const auto& [key, value] : *vdi.attributes) {
         pb::Attribute& attribute = *out.add_attributes();
@@ -60,7 +62,9 @@ Vdi vdi_from(const pb::Vdi& vdi) {
             .created = WallTime(WallTime::duration(vdi.created_microseconds())),
             .owner = owner_from(vdi.owner()),
             .tenure = Tenure(vdi.tenure()),
-            .attributes = attributes.empty() ? nullptr : std::make_shared<Attributes>(std::move(attributes))};
+            .attributes = attributes.empty() ? nullptr : std::make_shared<Attributes>(std::move(attributes)),
+            .identity = Identity(vdi.identity()),
+            .stage = StageId(vdi.stage())};
 }
 
 void put(const Layer& layer, pb::Layer& out) {
@@ -83,7 +87,7 @@ bool load_layers(const pb::Catalog& in, Catalog& catalog) {
             (layer.work != Layer::Work::none && !layer.parent)) {
             return false;
         }
-        catalog.layers[layer.id] = layer;
+        catalog.layers.put(layer.id, layer);
     }
     std::set<LayerId> grounded{LayerId()};
     for (const auto& [id, layer] : catalog.layers) {
@@ -114,6 +118,10 @@ void put_action(const Fields& in, pb::Change& out) {
     if constexpr (requires { in.sank; }) out.set_sank(in.sank);
     if constexpr (requires { in.up_to; }) out.set_incarnation(in.up_to.value);
     if constexpr (requires { in.cancel; }) out.set_cancel(in.cancel);
+    if constexpr (requires { in.identity; }) out.set_identity(in.identity.value);
+    if constexpr (requires { in.stage; }) out.set_stage(in.stage.value);
+    if constexpr (requires { in.incremental; }) out.set_incremental(in.incremental);
+    if constexpr (requires { in.unwritten; }) *out.mutable_unwritten() = catalog::to_proto(in.unwritten);
     if constexpr (std::is_same_v<Fields, Set>) out.set_number_value(in.value);
     if constexpr (std::is_same_v<Fields, SetAttribute>) {
         if (in.value) out.set_text_value(*in.value);
@@ -139,6 +147,10 @@ Action action_from(const pb::Change& in) {
     if constexpr (requires { out.sank; }) out.sank = in.sank();
     if constexpr (requires { out.up_to; }) out.up_to = Incarnation(in.incarnation());
     if constexpr (requires { out.cancel; }) out.cancel = in.cancel();
+    if constexpr (requires { out.identity; }) out.identity = Identity(in.identity());
+    if constexpr (requires { out.stage; }) out.stage = StageId(in.stage());
+    if constexpr (requires { out.incremental; }) out.incremental = in.incremental();
+    if constexpr (requires { out.unwritten; }) out.unwritten = catalog::from_proto(in.unwritten());
     if constexpr (std::is_same_v<Fields, Set>) out.value = in.number_value();
     if constexpr (std::is_same_v<Fields, SetAttribute>) {
         if (in.has_text_value()) out.value = in.text_value();

@@ -1,5 +1,8 @@
 #include "catalog/layers.h"
 
+#include <ranges>
+#include <unordered_map>
+
 #include "catalog/actions.h"
 
 namespace sheepfold::catalog {
@@ -21,7 +24,7 @@ public:
         bool receives = false;
     };
 
-    explicit Tree(const Catalog& catalog) : catalog_(catalog) {
+    explicit Tree(const Catalog& catalog) : catalog_(catalog), nodes_(catalog.layers.size()) {
         for (const auto& [id, layer] : catalog.layers) {
             if (!layer.parent) continue;
             ++nodes_[layer.parent].children;
@@ -55,26 +58,33 @@ public:
     }
 
 private:
+    struct Hash {
+        std::size_t operator()(LayerId id) const noexcept { return id.value; }
+    };
+
     bool is_busy(const Layer& layer) { return layer.work != Work::none || nodes_[layer.id].receives; }
 
     const Catalog& catalog_;
-    std::map<LayerId, Node> nodes_;
+    std::unordered_map<LayerId, Node, Hash> nodes_;
 };
 
 }  // namespace
 
 LayerId add_layer(Catalog& catalog, LayerId parent, VdiId family, std::uint8_t copies) {
     const LayerId id(catalog.next_id++);
-    catalog.layers[id] = {.id = id, .parent = parent, .family = family, .copies = copies};
+    catalog.layers.put(id, {.id = id, .parent = parent, .family = family, .copies = copies});
     return id;
 }
 
 void prune_layers(Catalog& catalog) {
     Tree tree(catalog);
-    std::erase_if(catalog.layers, [&](const auto& entry) { return tree[entry.first].wanted_copies == 0; });
+    for (const auto before = catalog.layers; const auto& [id, layer] : before) {
+        if (tree[id].wanted_copies == 0) catalog.layers.erase(id);
+    }
 }
 
 std::vector<Chore> find_chores(const Catalog& catalog) {
+    if (!catalog.may_have_chores) return {};
     Tree tree(catalog);
     std::vector<Chore> chores;
     for (const auto& [id, layer] : catalog.layers) {
@@ -83,6 +93,34 @@ std::vector<Chore> find_chores(const Catalog& catalog) {
         }
     }
     return chores;
+}
+
+std::map<VdiId, Standing> find_standings(const Catalog& catalog, const BlockCounts& blocks) {
+    Tree tree(catalog);
+    std::set<LayerId> busy;
+    for (const Chore& chore : find_chores(catalog)) busy.insert(chore.layer);
+
+    // As for a VDI whose newest layer it is. Each is worked out once, from that of its parent.
+    std::map<LayerId, Standing> known{{LayerId(), {}}};
+    std::map<VdiId, Standing> standings;
+    for (const auto& [id, vdi] : catalog.vdis) {
+        std::vector<const Layer*> path;
+        for (LayerId at = vdi.layer; !known.contains(at); at = path.back()->parent)
+            path.push_back(&catalog.layers.at(at));
+        for (const Layer* layer : std::views::reverse(path)) {
+            Standing standing = known.at(layer->parent);
+            const Tree::Node& parent = tree[layer->parent];
+            if (parent.named != nullptr) standing.parent = parent.named->id;
+            if (parent.named != nullptr || parent.children > 1)
+                standing.shared_blocks += std::exchange(standing.own_blocks, 0);
+            if (const auto count = blocks.find(layer->id); count != blocks.end())
+                standing.own_blocks += count->second;
+            standing.moving |= busy.contains(layer->id);
+            known[layer->id] = standing;
+        }
+        standings[id] = known.at(vdi.layer);
+    }
+    return standings;
 }
 
 /// The new layer goes below the VDI's own snapshots, so that they come free of the origin too.
@@ -98,17 +136,18 @@ Result<> perform(Catalog& catalog, const Flatten& flatten) {
     Tree tree(catalog);
     const std::vector<Layer> chain = catalog.chain(vdi.layer);
     // Clones of this VDI read its own snapshots too, which does not make those foreign.
-    const auto is_own = [&](const Layer& layer) {
-        const Vdi* named = tree[layer.id].named;
-        return named != nullptr && named->name == vdi.name;
-    };
-    auto lowest = std::ranges::find_if(chain.rbegin(), chain.rend(), is_own).base() - 1;
+    auto lowest = chain.begin();
+    for (auto layer = chain.begin(); layer != chain.end(); ++layer) {
+        const Vdi* named = tree[layer->id].named;
+        if (named != nullptr && named->name != vdi.name) break;
+        if (named != nullptr) lowest = layer;
+    }
     while (lowest->parent && (lowest->work == Work::sinking || !foreign.contains(lowest->parent))) ++lowest;
     if (!lowest->parent || lowest->work == Work::filling) return {};
 
     const LayerId added = add_layer(catalog, lowest->parent, lowest->family, tree[lowest->id].wanted_copies);
-    catalog.layers.at(added).work = Work::filling;
-    catalog.layers.at(lowest->id).parent = added;
+    catalog.layers.edit(added).work = Work::filling;
+    catalog.layers.edit(lowest->id).parent = added;
     return {};
 }
 
@@ -125,7 +164,7 @@ Result<> perform(Catalog& catalog, const BeginSinking& begin) {
         if (!vdi) return pass_on(vdi);
         (*vdi)->tenure = begin.claim.tenure.next();
     }
-    Layer& layer = found->second;
+    Layer& layer = catalog.layers.edit(begin.layer);
     if (descent == Tree::Descent::into_parent) {
         layer.work = Work::sinking;
     } else {
@@ -141,15 +180,16 @@ Result<> perform(Catalog& catalog, const FinishWork& finish) {
         found->second.work != (finish.sank ? Work::sinking : Work::filling)) {
         return fail(Code::retry, "the layer has changed meanwhile");
     }
-    Layer& layer = found->second;
+    Layer& layer = catalog.layers.edit(finish.layer);
     if (std::exchange(layer.work, Work::none) == Work::filling) {
         layer.parent = LayerId();
     } else {
-        for (auto& [id, vdi] : catalog.vdis) {
-            if (vdi.layer == layer.id) vdi.layer = layer.parent;
+        const Layer sunk = layer;
+        for (const auto before = catalog.vdis; const auto& [id, vdi] : before) {
+            if (vdi.layer == sunk.id) catalog.vdis.edit(id).layer = sunk.parent;
         }
-        for (auto& [id, child] : catalog.layers) {
-            if (child.parent == layer.id) child.parent = layer.parent;
+        for (const auto before = catalog.layers; const auto& [id, child] : before) {
+            if (child.parent == sunk.id) catalog.layers.edit(id).parent = sunk.parent;
         }
     }
     prune_layers(catalog);

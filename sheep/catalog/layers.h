@@ -17,4 +17,20 @@ struct Chore {
 /// number of copies: it then sinks into a new parent with the right one.
 std::vector<Chore> find_chores(const Catalog& catalog);
 
+/// Blocks of data in each layer, not counting copies.
+using BlockCounts = std::map<LayerId, std::uint64_t>;
+
+/// Where a VDI or snapshot stands among the others.
+struct Standing {
+    /// The nearest snapshot that it rests on.
+    VdiId parent;
+    /// In the layers down to the first that is a snapshot or has another child, and in the rest.
+    std::uint64_t own_blocks = 0;
+    std::uint64_t shared_blocks = 0;
+    /// One of its layers has a chore.
+    bool moving = false;
+};
+
+std::map<VdiId, Standing> find_standings(const Catalog& catalog, const BlockCounts& blocks);
+
 }  // namespace sheepfold::catalog

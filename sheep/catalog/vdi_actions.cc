@@ -50,12 +50,20 @@ Result<> check_depth(const Catalog& catalog, LayerId layer) {
     return fail(Code::full, "a VDI rests on at most {} snapshots; delete some, or flatten it", kMaxSnapshots);
 }
 
-Result<Vdi*> find_writable(Catalog& catalog, const std::string& name) {
-    const auto found = catalog.find(name);
+/// A full restore makes a VDI too, and never joins one that exists.
+Result<> check_restorable(const Catalog& catalog, const std::string& name, const std::string& tag,
+                          bool incremental) {
+    if (auto named = check_name("a VDI's name", name); !named) return named;
+    if (auto named = check_name("a tag", tag); !named) return named;
+    if (auto vacant = check_vacant(catalog, name); !vacant && !(incremental && catalog.names.contains(name)))
+        return vacant;
+    return check_vacant(catalog, name + '@' + tag);
+}
+
+Result<Vdi*> edit_writable(Catalog& catalog, const std::string& name) {
+    const auto found = catalog.find_writable(name);
     if (!found) return pass_on(found);
-    if ((*found)->is_snapshot())
-        return fail(Code::invalid, "{} is a snapshot, which never changes", quoted_text(name));
-    return &catalog.vdis.at((*found)->id);
+    return &catalog.vdis.edit((*found)->id);
 }
 
 /// It starts a family, so that the clones of one image do not all burden the same nodes.
@@ -80,7 +88,7 @@ Result<Vdi*> check_claim(Catalog& catalog, const Claim& claim) {
         return fail(Code::missing, "the VDI has been deleted");
     if (found->second.tenure != claim.tenure) return fail(Code::retry, "the VDI has changed hands meanwhile");
     if (claim.epoch != catalog.position.epoch) return fail(Code::retry, "the epoch has ended meanwhile");
-    return &found->second;
+    return &catalog.vdis.edit(claim.vdi);
 }
 
 Result<> perform(Catalog& catalog, const CreateVdi& create) {
@@ -103,9 +111,7 @@ Result<> perform(Catalog& catalog, const CreateVdi& create) {
 Result<> perform(Catalog& catalog, const DeleteVdi& remove) {
     const auto vdi = catalog.find(remove.name);
     if (!vdi) return pass_on(vdi);
-    const VdiId id = (*vdi)->id;
-    catalog.names.erase(remove.name);
-    catalog.vdis.erase(id);
+    catalog.remove((*vdi)->id);
     prune_layers(catalog);
     return {};
 }
@@ -132,7 +138,8 @@ Result<> perform(Catalog& catalog, const TakeSnapshot& snapshot) {
                     .size = vdi.size,
                     .copies = vdi.copies,
                     .layer = vdi.layer,
-                    .created = snapshot.time});
+                    .created = snapshot.time,
+                    .identity = snapshot.identity});
     vdi.layer = add_layer(catalog, vdi.layer, catalog.layers.at(vdi.layer).family, vdi.copies);
     vdi.tenure = vdi.tenure.next();
     return {};
@@ -167,7 +174,7 @@ Result<> perform(Catalog& catalog, const Clone& clone) {
 }
 
 Result<> perform(Catalog& catalog, const Resize& resize) {
-    const auto vdi = find_writable(catalog, resize.name);
+    const auto vdi = edit_writable(catalog, resize.name);
     if (!vdi) return pass_on(vdi);
     if (auto sized = check_size(resize.size); !sized) return sized;
     if (resize.size < (*vdi)->size) {
@@ -179,18 +186,18 @@ Result<> perform(Catalog& catalog, const Resize& resize) {
 }
 
 Result<> perform(Catalog& catalog, const AlterCopies& alter) {
-    const auto vdi = find_writable(catalog, alter.name);
+    const auto vdi = edit_writable(catalog, alter.name);
     if (!vdi) return pass_on(vdi);
     if (auto checked = check_copies(alter.copies, 1); !checked) return checked;
     add_redundancy(catalog, alter.copies, default_min_copies(alter.copies), catalog.position.epoch);
     (*vdi)->copies = static_cast<std::uint8_t>(alter.copies);
     for (const Vdi* snapshot : catalog.snapshots_of(alter.name))
-        catalog.vdis.at(snapshot->id).copies = (*vdi)->copies;
+        catalog.vdis.edit(snapshot->id).copies = (*vdi)->copies;
     return {};
 }
 
 Result<> perform(Catalog& catalog, const SetAttribute& change) {
-    const auto found = find_writable(catalog, change.name);
+    const auto found = edit_writable(catalog, change.name);
     if (!found) return pass_on(found);
     Vdi& vdi = **found;
     if (auto named = check_text("an attribute's key", change.key); !named) return named;
@@ -215,6 +222,87 @@ Result<> perform(Catalog& catalog, const SetAttribute& change) {
         }
     }
     vdi.attributes = std::move(attributes);
+    return {};
+}
+
+Result<> perform(Catalog& catalog, const Stage& stage) {
+    if (!stage.stage || catalog.staged.contains(stage.stage))
+        return fail(Code::retry, "another restore has drawn the same number");
+    if (auto sized = check_size(stage.size); !sized) return sized;
+    if (auto free = check_restorable(catalog, stage.name, stage.tag, !stage.snapshot.empty()); !free)
+        return free;
+    const VdiId id(catalog.next_id);
+    Layer base{.family = id, .copies = catalog.default_copies};
+    if (!stage.snapshot.empty()) {
+        const auto found = catalog.find(stage.snapshot);
+        if (!found) return pass_on(found);
+        const Vdi& snapshot = **found;
+        // What lay past the new end would come back with the next resize.
+        if (!snapshot.is_snapshot() || snapshot.size > stage.size) {
+            return fail(Code::failed, "{} is no snapshot of at most {} bytes, so the backup does not fit it",
+                        quoted_text(stage.snapshot), stage.size);
+        }
+        if (auto shallow = check_depth(catalog, snapshot.layer); !shallow) return shallow;
+        base = catalog.layers.at(snapshot.layer);
+        base.copies = snapshot.copies;
+    }
+    const unsigned copies = stage.copies == 0 ? base.copies : stage.copies;
+    if (auto checked = check_copies(copies, 1); !checked) return checked;
+
+    add_redundancy(catalog, copies, default_min_copies(copies), catalog.position.epoch);
+    Vdi vdi{.id = id,
+            .size = stage.size,
+            .copies = static_cast<std::uint8_t>(copies),
+            .owner = stage.owner,
+            .stage = stage.stage};
+    vdi.layer = add_layer(catalog, base.id, base.family, vdi.copies);
+    catalog.insert(std::move(vdi));
+    return {};
+}
+
+Result<> perform(Catalog& catalog, const Publish& publish) {
+    const auto found = check_claim(catalog, publish.claim);
+    if (!found) return pass_on(found);
+    const Vdi staged = **found;
+    if (!staged.stage) return fail(Code::invalid, "the VDI is not being restored");
+    if (auto free = check_restorable(catalog, publish.name, publish.tag, publish.incremental); !free)
+        return free;
+
+    const Layer layer = catalog.layers.at(staged.layer);
+    catalog.remove(staged.id);
+    const Vdi restored{.id = staged.id,
+                       .name = publish.name,
+                       .tag = publish.tag,
+                       .size = staged.size,
+                       .copies = staged.copies,
+                       .layer = layer.id,
+                       .created = publish.time,
+                       .identity = publish.identity};
+    catalog.insert(restored);
+    if (!catalog.names.contains(publish.name)) {
+        catalog.insert({.id = VdiId(catalog.next_id),
+                        .name = publish.name,
+                        .size = staged.size,
+                        .copies = staged.copies,
+                        .layer = add_layer(catalog, layer.id, layer.family, staged.copies),
+                        .created = publish.time});
+    } else if (const auto unwritten = check_claim(catalog, publish.unwritten)) {
+        Vdi& vdi = **unwritten;
+        const Layer& top = catalog.layers.at(vdi.layer);
+        if (top.parent != layer.parent || vdi.size > staged.size) return {};
+        vdi.size = staged.size;
+        vdi.layer = add_layer(catalog, layer.id, layer.family, vdi.copies);
+        vdi.tenure = vdi.tenure.next();
+        prune_layers(catalog);
+    }
+    return {};
+}
+
+Result<> perform(Catalog& catalog, const Discard& discard) {
+    const auto found = catalog.staged.find(discard.stage);
+    if (found == catalog.staged.end()) return fail(Code::missing, "the restore has ended");
+    catalog.remove(found->second);
+    prune_layers(catalog);
     return {};
 }
 

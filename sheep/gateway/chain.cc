@@ -7,6 +7,9 @@ namespace {
 constexpr std::size_t kShortChain = 3;
 /// 8 MiB, which covers 16 GiB.
 constexpr std::size_t kMaxRememberedObjects = 4096;
+/// Mapping an object in every layer costs as much as many reads that walk the chain. So once the memory is
+/// full, only one in this many misses makes room for its object.
+constexpr unsigned kMissesPerReplacement = 64;
 
 }  // namespace
 
@@ -15,6 +18,9 @@ Chain::Chain(std::vector<catalog::Layer> layers, bool writable)
 
 Task<Result<replica::Findings>> Chain::look_up(const RoutePointer& route, Lookup lookup) {
     if (layers_.size() - first_frozen_ <= kShortChain) return gateway::look_up(route, layers_, lookup);
+    if (depths_.size() >= kMaxRememberedObjects && !depths_.contains(lookup.index) &&
+        ++misses_ % kMissesPerReplacement != 0)
+        return gateway::look_up(route, layers_, lookup);
     return look_up_by_depth(route, lookup);
 }
 

@@ -31,6 +31,7 @@ private:
     std::vector<catalog::Layer> layers_;
     std::size_t first_frozen_;
     std::map<std::uint32_t, Depths> depths_;
+    unsigned misses_ = 0;
 };
 
 }  // namespace sheepfold::gateway

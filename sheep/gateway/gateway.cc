@@ -101,12 +101,24 @@ Task<Result<std::vector<std::string>>> Gateway::names() {
     co_return names;
 }
 
+Task<Result<std::vector<Snapshot>>> Gateway::snapshots(std::string name) {
+    const auto catalog = co_await current_catalog();
+    if (!catalog) co_return pass_on(catalog);
+    const auto vdi = (*catalog)->find(name);
+    if (!vdi) co_return pass_on(vdi);
+    std::vector<Snapshot> snapshots;
+    for (const catalog::Vdi* snapshot : (*catalog)->snapshots_of((*vdi)->name)) {
+        if (snapshot != *vdi) snapshots.push_back({.id = snapshot->id, .tag = snapshot->tag});
+    }
+    co_return snapshots;
+}
+
 Task<Result<std::unique_ptr<Volume>>> Gateway::open(std::string name) {
     const auto catalog = co_await current_catalog();
     if (!catalog) co_return pass_on(catalog);
     const auto vdi = (*catalog)->find(name);
     if (!vdi) co_return pass_on(vdi);
-    co_return open_volume(disk((*vdi)->id), **vdi);
+    co_return open_volume(*this, **vdi);
 }
 
 Task<wire::Reply> Gateway::serve_hand_over(wire::Message request) {

@@ -18,6 +18,7 @@ public:
     Gateway(membership::Cluster& cluster, Network& network, net::Handler& local);
 
     Task<Result<std::vector<std::string>>> names() override;
+    Task<Result<std::vector<Snapshot>>> snapshots(std::string name) override;
     Task<Result<std::unique_ptr<Volume>>> open(std::string name) override;
 
     /// Has every change that was confirmed, on any node, before the call.

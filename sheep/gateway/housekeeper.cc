@@ -2,64 +2,20 @@
 
 #include "base/log.h"
 #include "catalog/layers.h"
+#include "gateway/moving.h"
 
 namespace sheepfold::gateway {
 namespace {
 
 using catalog::Layer;
-using store::BlockRange;
-using store::BlockState;
 
 constexpr Duration kRetryPause = 200ms;
-/// After a full store or a block without a good copy.
-constexpr Duration kLongRetryPause = 10s;
+constexpr Duration kStuckRetryPause = 10s;
 constexpr Duration kPatience = 5s;
 
-/// The runs of blocks in one state, other than absent.
-std::vector<std::pair<BlockRange, BlockState>> runs_of(const replica::Findings& findings) {
-    std::vector<std::pair<BlockRange, BlockState>> runs;
-    for (std::uint32_t block = 0; block < findings.blocks.size(); ++block) {
-        const BlockState state = findings.blocks[block].info.state;
-        if (state == BlockState::absent) continue;
-        if (runs.empty() || runs.back().second != state || runs.back().first.end() != block) {
-            runs.emplace_back(BlockRange{.first = block}, state);
-        }
-        ++runs.back().first.count;
-    }
-    return runs;
-}
-
-Task<Result<>> write_run(Writer& writer, ObjectId object, BlockRange range, Buffer data, bool clears) {
-    const auto ticket = co_await writer.prepare(object, data.empty() ? 0 : range.count);
-    if (!ticket) co_return pass_on(ticket);
-    co_return co_await writer.send(*ticket, range, std::move(data), clears);
-}
-
-/// One object's part of a chore. `chain` begins with the layer that the work is on.
-Task<Result<>> copy_object(const RoutePointer& route, Writer& writer, std::span<const Layer> chain,
-                           std::uint32_t index) {
-    const bool sinks = chain.front().work == Layer::Work::sinking;
-    const Lookup whole{.index = index, .range = store::kWholeObject};
-    const auto found = co_await look_up(route, sinks ? chain.first(1) : chain, whole);
-    if (!found) co_return pass_on(found);
-
-    const ObjectId target = chain[sinks ? 1 : 0].object(index, route->buckets());
-    std::vector<Task<Result<>>> writes;
-    for (const auto& [range, state] : runs_of(*found)) {
-        const bool has_data = state == BlockState::data;
-        const auto is_there = [&](const replica::Finding& block) { return block.layer == target.layer; };
-        const auto blocks = std::span(found->blocks).subspan(range.first, range.count);
-        if (!sinks && (!has_data || std::ranges::all_of(blocks, is_there))) continue;
-        Buffer data =
-            has_data ? found->data.slice(range.first * kBlockBytes, range.count * kBlockBytes) : Buffer();
-        writes.push_back(write_run(writer, target, range, std::move(data), false));
-    }
-    const bool moved_any = !writes.empty();
-    if (auto written = co_await all_succeed(std::move(writes)); !written || !sinks || !moved_any)
-        co_return written;
-    // Only now, so that a read on its way down meets each block in one layer or the other.
-    co_return co_await write_run(writer, chain.front().object(index, route->buckets()), store::kWholeObject,
-                                 Buffer(), true);
+/// A full store or a block without a good copy, which another try soon after would meet again.
+bool is_lasting(const Error& error) {
+    return error.code == Code::full || error.code == Code::corrupt;
 }
 
 class Housekeeper {
@@ -70,22 +26,13 @@ public:
         while (true) {
             const RoutePointer route = context_.route;
             const auto seen = context_.cluster.view().catalog;
-            Duration pause = Duration::max();
-            const std::vector<catalog::Chore> chores =
-                route ? catalog::find_chores(*seen) : std::vector<catalog::Chore>();
-            for (const catalog::Chore& chore : chores) {
-                if (!is_mine(route, chore)) continue;
-                const auto done = co_await carry_out(route, chore);
-                if (done) continue;
-                const bool lasting = done.error().code == Code::full || done.error().code == Code::corrupt;
-                if (lasting)
-                    log::warning("cannot move the blocks of layer {}: {}", chore.layer.value,
-                                 done.error().message);
-                pause = std::min(pause, lasting ? kLongRetryPause : kRetryPause);
+            Instant wake_at = Instant::max();
+            if (const auto chore = route ? choose(route, wake_at) : std::nullopt) {
+                note(*route, chore->layer, co_await carry_out(route, *chore));
+                continue;
             }
-            const Instant deadline = pause == Duration::max() ? Instant::max() : now() + pause;
-            while (route == context_.route && seen == context_.cluster.view().catalog && now() < deadline) {
-                co_await context_.changed.wait_until(deadline);
+            while (route == context_.route && seen == context_.cluster.view().catalog && now() < wake_at) {
+                co_await context_.changed.wait_until(wake_at);
             }
         }
     }
@@ -93,10 +40,38 @@ public:
 private:
     [[nodiscard]] const catalog::Catalog& catalog() const { return *context_.cluster.view().catalog; }
 
+    /// From the catalog of this moment, since a merge can make a frozen layer writable. Older layers come
+    /// first, so that a row of deleted snapshots sinks into the lowest without moving any block twice.
+    std::optional<catalog::Chore> choose(const RoutePointer& route, Instant& wake_at) {
+        std::vector<catalog::Chore> chores = catalog::find_chores(catalog());
+        std::erase_if(chores, [&](const catalog::Chore& chore) { return !is_mine(route, chore); });
+        const auto is_gone = [&](const auto& entry) {
+            return !std::ranges::binary_search(chores, entry.first, {}, &catalog::Chore::layer);
+        };
+        std::erase_if(route->stuck_layers, is_gone);
+        std::erase_if(put_off_, is_gone);
+        for (const catalog::Chore& chore : chores) {
+            const auto later = put_off_.find(chore.layer);
+            if (later == put_off_.end() || later->second <= now()) return chore;
+            wake_at = std::min(wake_at, later->second);
+        }
+        return std::nullopt;
+    }
+
+    void note(Route& route, LayerId layer, const Result<>& outcome) {
+        if (outcome) return;
+        const bool lasting = is_lasting(outcome.error());
+        put_off_[layer] = now() + (lasting ? kStuckRetryPause : kRetryPause);
+        if (lasting) {
+            route.stuck_layers[layer] = outcome.error();
+            log::warning("cannot move the blocks of layer {}: {}", layer.value, outcome.error().message);
+        }
+    }
+
     [[nodiscard]] bool is_mine(const RoutePointer& route, const catalog::Chore& chore) const {
         if (route->ended || !catalog().layers.contains(chore.layer)) return false;
         const catalog::Vdi* vdi = catalog().find(chore.writer);
-        if (chore.writer && (vdi == nullptr || vdi->layer != chore.layer)) return false;
+        if (chore.writer && (vdi == nullptr || vdi->is_snapshot() || vdi->layer != chore.layer)) return false;
         const Member* owner = vdi == nullptr ? nullptr : vdi->owner_in(route->map.record());
         return (owner == nullptr ? route->map.record().members.front() : *owner).id ==
                context_.cluster.self().id;
@@ -104,6 +79,7 @@ private:
 
     /// Nothing sinks below a layer while it is being filled, since the master does both, one at a time.
     Task<Result<>> carry_out(const RoutePointer& route, catalog::Chore chore) {
+        route->stuck_layers.erase(chore.layer);
         const std::shared_ptr<Disk> disk = chore.writer ? gateway_.disk(chore.writer) : nullptr;
         if (catalog().layers.at(chore.layer).work == Layer::Work::none)
             co_return co_await begin(disk, chore.layer);
@@ -114,27 +90,33 @@ private:
             co_await list_objects(route, sinks ? std::span(chain).first(1) : std::span(chain));
         if (!indexes) co_return pass_on(indexes);
         Writer writer(route);
+        Result<> damaged;
         for (const std::uint32_t index : *indexes) {
             const Instant began = now();
             const Client client{.takes_over = false, .deadline = began + kPatience};
             const Disk::Attempt attempt = [&](const Access& access) {
-                return copy_as_owner(access, chore.layer, index);
+                return move_as_owner(access, chore.layer, index);
             };
             auto step =
-                disk ? disk->rearrange(client, index, attempt) : copy_object(route, writer, chain, index);
-            if (auto done = co_await step; !done) co_return done;
-            if (!is_mine(route, chore)) co_return fail(Code::retry, "the layer has changed meanwhile");
+                disk ? disk->rearrange(client, index, attempt) : move_object(route, writer, chain, index);
+            if (auto done = co_await step; !done) {
+                // The other objects can still give their space back.
+                if (done.error().code != Code::corrupt) co_return done;
+                damaged = done;
+            }
             // Clients get at least half of the time.
             co_await sleep_for(now() - began + Duration(1));
+            if (!is_mine(route, chore)) co_return fail(Code::retry, "the layer has changed meanwhile");
         }
+        if (!damaged) co_return damaged;
         catalog::Action finish = catalog::FinishWork{.layer = chore.layer, .sank = sinks};
         co_return co_await context_.cluster.change(std::move(finish), now() + kPatience);
     }
 
-    static Task<Result<>> copy_as_owner(const Access& access, LayerId layer, std::uint32_t index) {
-        if (access.chain->layers().front().id != layer)
+    static Task<Result<>> move_as_owner(const Access& access, LayerId layer, std::uint32_t index) {
+        if (!access.writer || access.chain->layers().front().id != layer)
             co_return fail(Code::retry, "the layer has changed meanwhile");
-        co_return co_await copy_object(access.route, *access.writer, access.chain->layers(), index);
+        co_return co_await move_object(access.route, *access.writer, access.chain->layers(), index);
     }
 
     Task<Result<>> begin(const std::shared_ptr<Disk>& disk, LayerId layer) {
@@ -148,13 +130,48 @@ private:
 
     Gateway& gateway_;
     Context& context_;
+    /// Chores that have failed, and when to try them again.
+    std::map<LayerId, Instant> put_off_;
 };
+
+/// A node discards its own once their client is gone, and the master those whose node is.
+std::vector<catalog::StageId> abandoned_restores(const Context& context) {
+    std::vector<catalog::StageId> abandoned;
+    if (!context.route) return abandoned;
+    const EpochRecord& record = context.route->map.record();
+    const catalog::Catalog& catalog = *context.cluster.view().catalog;
+    const NodeId self = context.cluster.self().id;
+    for (const auto& [stage, vdi] : catalog.staged) {
+        const Member* owner = catalog.vdis.at(vdi).owner_in(record);
+        if (owner == nullptr ? record.members.front().id == self
+                             : owner->id == self && !context.restores.contains(stage))
+            abandoned.push_back(stage);
+    }
+    return abandoned;
+}
+
+Task<> discard_abandoned_restores(Context& context) {
+    while (true) {
+        const std::vector<catalog::StageId> abandoned = abandoned_restores(context);
+        if (abandoned.empty()) co_await context.changed.wait();
+        for (const catalog::StageId stage : abandoned) {
+            catalog::Action discard = catalog::Discard{.stage = stage};
+            const auto done = co_await context.cluster.change(std::move(discard), now() + kPatience);
+            if (!done) co_await sleep_for(kRetryPause);
+        }
+    }
+}
 
 }  // namespace
 
 Task<> keep_house(Gateway& gateway) {
+    spawn(discard_abandoned_restores(gateway.context()));
     Housekeeper housekeeper(gateway);
     co_await housekeeper.run();
+}
+
+std::size_t count_chores(const Context& context) {
+    return catalog::find_chores(*context.cluster.view().catalog).size() + abandoned_restores(context).size();
 }
 
 }  // namespace sheepfold::gateway

@@ -1,8 +1,10 @@
 core_sources += files(
   'chain.cc',
+  'comparison.cc',
   'disk.cc',
   'gateway.cc',
   'housekeeper.cc',
+  'moving.cc',
   'open_volume.cc',
   'ownership.cc',
   'range_lock.cc',

@@ -1,5 +1,7 @@
 #include "gateway/open_volume.h"
 
+#include "gateway/comparison.h"
+
 namespace sheepfold::gateway {
 namespace {
 
@@ -26,8 +28,12 @@ Piece first_piece_to_zero(std::uint64_t offset, std::uint64_t end) {
 
 class OpenVolume final : public Volume {
 public:
-    OpenVolume(std::shared_ptr<Disk> disk, const catalog::Vdi& vdi)
-        : disk_(std::move(disk)), size_(vdi.size), read_only_(vdi.is_snapshot()) {
+    OpenVolume(Gateway& gateway, const catalog::Vdi& vdi)
+        : gateway_(gateway),
+          vdi_(vdi.id),
+          disk_(gateway.disk(vdi.id)),
+          size_(vdi.size),
+          read_only_(vdi.is_snapshot()) {
         if (!read_only_) disk_->attach(attachment_);
     }
 
@@ -86,13 +92,36 @@ public:
     }
 
     Task<Result<std::vector<Extent>>> extents(std::uint64_t offset, std::uint64_t length) override {
+        return map(offset, length, VdiId());
+    }
+
+    Task<Result<std::vector<Extent>>> changes(VdiId snapshot, std::uint64_t offset,
+                                              std::uint64_t length) override {
+        return map(offset, length, snapshot);
+    }
+
+private:
+    /// Whether each block holds data or, given a snapshot, may differ from that.
+    Task<Result<std::vector<bool>>> mark(Piece piece, VdiId since) {
+        const Lookup lookup{.index = piece.index, .range = piece.blocks(), .with_data = false};
+        const Comparison comparison(gateway_, attachment_.client, vdi_, since);
+        if (since) co_return co_await comparison.blocks(lookup);
+        const auto found = co_await disk_->look_up(attachment_.client, lookup);
+        if (!found) co_return pass_on(found);
+        std::vector<bool> marks;
+        marks.reserve(found->blocks.size());
+        for (const replica::Finding& block : found->blocks)
+            marks.push_back(block.info.state == store::BlockState::data);
+        co_return marks;
+    }
+
+    Task<Result<std::vector<Extent>>> map(std::uint64_t offset, std::uint64_t length, VdiId since) {
         if (auto valid = check(offset, length, kMaxVdiBytes, false); !valid) co_return pass_on(valid);
         std::vector<Piece> pieces;
-        std::vector<Task<Result<replica::Findings>>> lookups;
+        std::vector<Task<Result<std::vector<bool>>>> lookups;
         for (const std::uint64_t end = offset + length; offset < end && pieces.size() < kPiecesAtOnce;) {
             const Piece& piece = pieces.emplace_back(first_piece(offset, end));
-            lookups.push_back(disk_->look_up(
-                attachment_.client, {.index = piece.index, .range = piece.blocks(), .with_data = false}));
+            lookups.push_back(mark(piece, since));
             offset += piece.length;
         }
         const auto maps = co_await when_all(std::move(lookups));
@@ -101,18 +130,16 @@ public:
         for (std::size_t i = 0; i < pieces.size(); ++i) {
             if (!maps[i]) co_return pass_on(maps[i]);
             std::uint64_t at = pieces[i].offset;
-            for (const replica::Finding& block : maps[i]->blocks) {
+            for (const bool marked : *maps[i]) {
                 const std::uint64_t next = std::min<std::uint64_t>(at - at % kBlockBytes + kBlockBytes,
                                                                    pieces[i].offset + pieces[i].length);
-                const bool hole = block.info.state != store::BlockState::data;
-                if (extents.empty() || extents.back().hole != hole) extents.push_back({.hole = hole});
+                if (extents.empty() || extents.back().hole == marked) extents.push_back({.hole = !marked});
                 extents.back().length += next - std::exchange(at, next);
             }
         }
         co_return extents;
     }
 
-private:
     /// On one node, work on holes never waits for anything, and would keep heartbeats from being sent.
     static Waiter breathe() { return sleep_for(Duration(1)); }
 
@@ -134,6 +161,8 @@ private:
         co_return findings->data.slice(piece.offset % kBlockBytes, piece.length);
     }
 
+    Gateway& gateway_;
+    VdiId vdi_;
     std::shared_ptr<Disk> disk_;
     std::uint64_t size_;
     bool read_only_;
@@ -142,8 +171,8 @@ private:
 
 }  // namespace
 
-std::unique_ptr<Volume> open_volume(std::shared_ptr<Disk> disk, const catalog::Vdi& vdi) {
-    return std::make_unique<OpenVolume>(std::move(disk), vdi);
+std::unique_ptr<Volume> open_volume(Gateway& gateway, const catalog::Vdi& vdi) {
+    return std::make_unique<OpenVolume>(gateway, vdi);
 }
 
 }  // namespace sheepfold::gateway

@@ -1,11 +1,10 @@
 #pragma once
 
-#include "gateway/disk.h"
-#include "gateway/volume.h"
+#include "gateway/gateway.h"
 
 namespace sheepfold::gateway {
 
 /// A Volume that splits its requests by object.
-std::unique_ptr<Volume> open_volume(std::shared_ptr<Disk> disk, const catalog::Vdi& vdi);
+std::unique_ptr<Volume> open_volume(Gateway& gateway, const catalog::Vdi& vdi);
 
 }  // namespace sheepfold::gateway

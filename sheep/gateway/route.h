@@ -2,6 +2,7 @@
 
 #include <map>
 #include <memory>
+#include <set>
 
 #include "membership/cluster.h"
 #include "net/peers.h"
@@ -33,6 +34,8 @@ struct Route {
     Condition room_changed;
     /// Requests to mend that nobody waits for.
     std::size_t mends_under_way = 0;
+    /// Why this node's work on a layer cannot go on until someone helps.
+    std::map<LayerId, Error> stuck_layers;
 };
 
 using RoutePointer = std::shared_ptr<Route>;
@@ -44,6 +47,8 @@ struct Context {
     RoutePointer route;
     /// Wakes whatever waits for the view, a lease, ownership, or the end of a pause.
     Condition changed;
+    /// The restores that this node still has a client for.
+    std::set<catalog::StageId> restores;
 };
 
 }  // namespace sheepfold::gateway

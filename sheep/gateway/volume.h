@@ -9,6 +9,7 @@
 #include "sheepfold/async/task.h"
 #include "sheepfold/base/buffer.h"
 #include "sheepfold/base/error.h"
+#include "sheepfold/base/ids.h"
 
 namespace sheepfold::gateway {
 
@@ -18,6 +19,11 @@ struct Extent {
     bool hole = false;
 
     bool operator==(const Extent&) const = default;
+};
+
+struct Snapshot {
+    VdiId id;
+    std::string tag;
 };
 
 /// One client's open VDI. Calls may overlap, have any alignment, and wait while the cluster does not serve.
@@ -38,6 +44,9 @@ public:
     virtual Task<Result<>> zero(std::uint64_t offset, std::uint64_t length) = 0;
     /// Describes at least the first byte of a range that is not empty, and never more than the range.
     virtual Task<Result<std::vector<Extent>>> extents(std::uint64_t offset, std::uint64_t length) = 0;
+    /// Like `extents`, where a hole is a range that is the same in the snapshot. The others may differ.
+    virtual Task<Result<std::vector<Extent>>> changes(VdiId snapshot, std::uint64_t offset,
+                                                      std::uint64_t length) = 0;
 
     /// Fails the calls that have not reached a holder yet. Call it as soon as the client is gone: the client
     /// may repeat them through another node and then move on.
@@ -47,12 +56,14 @@ public:
     virtual void on_revoked(std::function<void()> hang_up) = 0;
 };
 
-/// Both calls wait a few seconds for a cluster that does not serve, then fail with Code::unavailable.
+/// All calls wait a few seconds for a cluster that does not serve, then fail with Code::unavailable.
 class Volumes {
 public:
     virtual ~Volumes() = default;
 
     virtual Task<Result<std::vector<std::string>>> names() = 0;
+    /// Those of the VDI that `name` is or is a snapshot of, other than `name` itself.
+    virtual Task<Result<std::vector<Snapshot>>> snapshots(std::string name) = 0;
     /// Takes no lock. The volume must outlive the calls made on it.
     virtual Task<Result<std::unique_ptr<Volume>>> open(std::string name) = 0;
 };

@@ -175,8 +175,8 @@ std::string vdis(const Inventory& inventory) {
         // In <bdi>, a name cannot turn the text around it.
         html += fmt::format(
             "<tr><td class=name><bdi>{}</bdi><td class=number>{}<td class=number>{}<td>{}<td>{}\n",
-            escaped(vdi.name()), format_size(vdi.size()), vdi.copies(), date_of(vdi.unix_seconds()),
-            escaped(vdi.owner()));
+            escaped(vdi.tag().empty() ? vdi.name() : vdi.name() + '@' + vdi.tag()), format_size(vdi.size()),
+            vdi.copies(), date_of(vdi.unix_seconds()), escaped(vdi.owner()));
     }
     html += "</table>";
     if (list.vdis_size() <= kMaxVdisShown) return html;

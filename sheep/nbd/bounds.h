@@ -16,6 +16,7 @@ inline constexpr std::size_t kMaxOptionBytes = 64 * kKiB;
 inline constexpr std::uint64_t kMaxBytesInFlight = 64 * kMiB;
 inline constexpr std::uint64_t kMaxRequestsInFlight = 1024;
 inline constexpr std::size_t kMaxExtentsInReply = 8192;
+inline constexpr std::size_t kMaxSelectedContexts = 16;
 
 static_assert(kMaxBytesInFlight >= 2 * kMaxRequestBytes, "one request arrives while another is served");
 static_assert(kMaxExtentsInReply * 8 <= kMaxBytesInFlight / kMaxRequestsInFlight,

@@ -1,7 +1,6 @@
 #include "nbd/handshake.h"
 
 #include <array>
-#include <optional>
 
 #include "nbd/bounds.h"
 #include "nbd/opening.h"
@@ -30,7 +29,7 @@ public:
             progress = co_await take_option();
         }
         if (!progress) co_return pass_on(progress);
-        export_.block_status = allocation_selected_for_ == export_.name;
+        if (contexts_selected_for_ != export_.name) export_.contexts.clear();
         co_return std::move(export_);
     }
 
@@ -51,7 +50,7 @@ private:
 
     Task<Result<>> refuse_oversized(std::uint32_t length) {
         if (option_ == option::kExportName) co_return fail(Code::invalid, "the export name is too long");
-        if (option_ == option::kSetMetaContext) allocation_selected_for_.reset();
+        if (option_ == option::kSetMetaContext) export_.contexts.clear();
         auto skipped = co_await channel_.skip(length);
         refuse(option_reply::kTooBig, fmt::format("an option may have at most {} bytes", kMaxOptionBytes));
         co_return skipped;
@@ -69,7 +68,7 @@ private:
             case option::kGo: co_await describe_export(payload); break;
             case option::kStructuredReply: agree_on_structured_replies(payload); break;
             case option::kListMetaContext:
-            case option::kSetMetaContext: match_contexts(payload); break;
+            case option::kSetMetaContext: co_await match_contexts(payload); break;
             case option::kStartTls:
                 refuse(opening_.tls ? option_reply::kInvalid : option_reply::kUnsupported,
                        opening_.tls ? "TLS has begun already" : "this socket has no TLS");
@@ -129,30 +128,29 @@ private:
         }
     }
 
-    /// Every export has the same one context, so the name is not looked up.
-    void match_contexts(std::string_view payload) {
+    Task<> match_contexts(std::string_view payload) {
         const bool selecting = option_ == option::kSetMetaContext;
-        if (selecting) allocation_selected_for_.reset();
+        if (selecting) export_.contexts.clear();
 
         Decoder in(payload);
         const std::string_view name = get_string(in);
-        const auto queries = in.get<std::uint32_t>();
-        bool matched = queries == 0 && !selecting;
-        for (std::uint32_t i = 0; i < queries && in.ok(); ++i) {
-            const std::string_view query = get_string(in);
-            matched = matched || query == kAllocationContext || (query == "base:" && !selecting);
-        }
+        std::vector<std::string_view> queries;
+        for (auto left = in.get<std::uint32_t>(); left > 0 && in.ok(); --left)
+            queries.push_back(get_string(in));
+        if (!in.complete()) co_return refuse(option_reply::kInvalid, "the option's lengths do not add up");
+        if (selecting && !export_.structured_replies)
+            co_return refuse(option_reply::kInvalid, "ask for structured replies first");
 
-        if (!in.complete()) {
-            refuse(option_reply::kInvalid, "the option's lengths do not add up");
-        } else if (selecting && !export_.structured_replies) {
-            refuse(option_reply::kInvalid, "ask for structured replies first");
-        } else {
-            const std::uint32_t id = selecting ? kAllocationContextId : 0;
-            if (matched) reply(option_reply::kMetaContext, encode_fields(id).append(kAllocationContext));
-            if (matched && selecting) allocation_selected_for_ = name;
-            reply(option_reply::kAck);
-        }
+        auto found = co_await find_contexts(volumes_, name, queries, !selecting);
+        if (!found && found.error().code == Code::invalid)
+            co_return refuse(option_reply::kTooBig, found.error().message);
+        if (!found) co_return refuse(found.error());
+        for (std::uint32_t id = kFirstContextId; const MetaContext& context : *found)
+            reply(option_reply::kMetaContext, encode_fields(selecting ? id++ : 0) + context.name);
+        reply(option_reply::kAck);
+        if (!selecting) co_return;
+        contexts_selected_for_ = name;
+        export_.contexts = std::move(*found);
     }
 
     Task<Result<std::unique_ptr<gateway::Volume>>> open(std::string_view name) {
@@ -196,7 +194,7 @@ private:
     /// The option that is being answered.
     std::uint32_t option_ = 0;
     /// A selection holds only for the export that it names.
-    std::optional<std::string> allocation_selected_for_;
+    std::string contexts_selected_for_;
     Export export_;
 };
 

@@ -3,7 +3,7 @@
 #include <memory>
 #include <string>
 
-#include "gateway/volume.h"
+#include "nbd/contexts.h"
 #include "sheepfold/io/channel.h"
 
 namespace sheepfold::nbd {
@@ -13,8 +13,8 @@ struct Export {
     std::string name;
     std::unique_ptr<gateway::Volume> volume;
     bool structured_replies = false;
-    /// The client selected base:allocation.
-    bool block_status = false;
+    /// Those that the client selected. Their ids count from kFirstContextId.
+    std::vector<MetaContext> contexts;
 };
 
 /// What was settled before the options.

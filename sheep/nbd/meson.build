@@ -1,1 +1,1 @@
-core_sources += files('handshake.cc', 'opening.cc', 'request.cc', 'server.cc', 'transmission.cc')
+core_sources += files('contexts.cc', 'handshake.cc', 'opening.cc', 'request.cc', 'server.cc', 'transmission.cc')

@@ -21,7 +21,7 @@ inline constexpr std::size_t kMaxStringBytes = 4096;
 
 inline constexpr std::string_view kAllocationContext = "base:allocation";
 /// The server chooses this one.
-inline constexpr std::uint32_t kAllocationContextId = 1;
+inline constexpr std::uint32_t kFirstContextId = 1;
 
 namespace handshake_flag {
 inline constexpr std::uint16_t kFixedNewstyle = 1U << 0U;

@@ -52,7 +52,7 @@ std::optional<Refusal> vet(const Request& request, const Export& target) {
         return Refusal{error::kNotSupported, "zeros that keep their space are no faster than a write"};
     }
     if (request.command == command::kBlockStatus) {
-        if (!target.block_status) return Refusal{error::kInvalid, "no metadata context was selected"};
+        if (target.contexts.empty()) return Refusal{error::kInvalid, "no metadata context was selected"};
         if (request.length == 0) return Refusal{error::kInvalid, "an empty range has no status"};
     }
     return std::nullopt;

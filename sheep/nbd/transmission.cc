@@ -85,7 +85,7 @@ private:
         } else if (request.command == command::kWrite) {
             reply(request, co_await volume_.write(request.offset, std::move(payload)));
         } else if (request.command == command::kBlockStatus) {
-            reply_extents(request, co_await volume_.extents(request.offset, request.length));
+            co_await tell_status(request);
         } else if (request.command == command::kTrim) {
             reply(request, co_await trim(request));
         } else if (request.has(command_flag::kNoHole)) {
@@ -160,22 +160,25 @@ private:
         channel_.send(std::move(*data));
     }
 
-    void reply_extents(const Request& request, const Result<std::vector<gateway::Extent>>& extents) {
-        if (!extents) {
-            reply_failure(request, extents.error());
-            return;
+    /// A chunk for each context. An error chunk may follow others, and ends the reply.
+    Task<> tell_status(Request request) {
+        const std::size_t wanted =
+            request.has(command_flag::kOneExtent) ? 1 : kMaxExtentsInReply / export_.contexts.size();
+        for (std::uint32_t id = kFirstContextId; const MetaContext& context : export_.contexts) {
+            const auto extents = co_await context.extents(volume_, request.offset, request.length);
+            if (!extents) co_return reply_failure(request, extents.error());
+            INVARIANT(!extents->empty());
+            Encoder body;
+            body.put(id++);
+            for (const gateway::Extent& extent :
+                 std::span(*extents).first(std::min(wanted, extents->size()))) {
+                INVARIANT(extent.length > 0 && extent.length <= request.length);
+                body.put(static_cast<std::uint32_t>(extent.length), context.flags_of(extent));
+            }
+            send_chunk_header(request, chunk::kBlockStatus, body.view().size(),
+                              &context == &export_.contexts.back());
+            channel_.send(body.view());
         }
-        INVARIANT(!extents->empty());
-        const std::size_t wanted = request.has(command_flag::kOneExtent) ? 1 : kMaxExtentsInReply;
-        Encoder body;
-        body.put(kAllocationContextId);
-        for (const gateway::Extent& extent : std::span(*extents).first(std::min(wanted, extents->size()))) {
-            INVARIANT(extent.length > 0 && extent.length <= request.length);
-            body.put(static_cast<std::uint32_t>(extent.length),
-                     extent.hole ? allocation::kHole | allocation::kZero : 0U);
-        }
-        send_chunk_header(request, chunk::kBlockStatus, body.view().size());
-        channel_.send(body.view());
     }
 
     void reply_failure(const Request& request, const Error& failure) {
@@ -206,10 +209,9 @@ private:
         channel_.send(encode_fields(kSimpleReplyMagic, number, request.cookie));
     }
 
-    /// Every structured reply is a single chunk.
-    void send_chunk_header(const Request& request, std::uint16_t type, std::size_t length) {
-        channel_.send(encode_fields(kChunkMagic, chunk::kDoneFlag, type, request.cookie,
-                                    static_cast<std::uint32_t>(length)));
+    void send_chunk_header(const Request& request, std::uint16_t type, std::size_t length, bool last = true) {
+        channel_.send(encode_fields(kChunkMagic, last ? chunk::kDoneFlag : std::uint16_t{0}, type,
+                                    request.cookie, static_cast<std::uint32_t>(length)));
     }
 
     void hang_up() {

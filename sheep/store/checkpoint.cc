@@ -17,7 +17,7 @@ Task<Result<>> Checkpoint::run(Superblock superblock) {
     if (auto merged = co_await merge_pages(); !merged) co_return merged;
     find_homes();
     if (auto moved = co_await move_blocks(); !moved) co_return moved;
-    co_return co_await index_.commit(superblock, overlay_, pages_, allocator_);
+    co_return co_await index_.commit(superblock, overlay_, pages_, tallies_, allocator_);
 }
 
 Task<Result<>> Checkpoint::merge_pages() {
@@ -38,6 +38,7 @@ Task<Result<>> Checkpoint::merge_pages() {
             const Page& old = *(*old_pages)[i];
             auto page = std::make_shared<Page>(old);
             if (auto merged = merge(*page, *changes[first + i]); !merged) co_return merged;
+            tally(some[i].object, old.data_blocks(), page->data_blocks());
             if (!page->empty() || !old.empty()) pages_.emplace_back(some[i], std::move(page));
         }
     }
@@ -67,6 +68,15 @@ Result<> Checkpoint::merge(Page& page, const Overlay::DirtyPage& dirty) {
         }
     }
     return {};
+}
+
+void Checkpoint::tally(const ObjectId& object, std::uint64_t before, std::uint64_t after) {
+    if (before == after) return;
+    const std::pair place(object.shard, object.layer);
+    const auto stored = index_.tallies().find(place);
+    std::uint64_t& blocks =
+        tallies_.try_emplace(place, stored == index_.tallies().end() ? 0 : stored->second).first->second;
+    blocks = blocks + after - std::min(before, blocks);
 }
 
 void Checkpoint::find_homes() {

@@ -29,6 +29,7 @@ private:
 
     Task<Result<>> merge_pages();
     Result<> merge(Page& page, const Overlay::DirtyPage& dirty);
+    void tally(const ObjectId& object, std::uint64_t before, std::uint64_t after);
     void find_homes();
     Task<Result<>> move_blocks();
     Task<Result<>> move_window(std::span<Move> moves);
@@ -40,6 +41,7 @@ private:
     File& data_;
 
     std::vector<std::pair<PageId, PagePointer>> pages_;
+    Tallies tallies_;
     /// Entries of `pages_` that still point into the journal, in the order of their objects.
     std::vector<Entry*> homeless_;
     std::vector<Move> moves_;

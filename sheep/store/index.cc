@@ -11,7 +11,8 @@ enum class Table : std::uint8_t {
     bitmap = 'b',
     object = 'o',
     page = 'p',
-    superblock = 's'
+    superblock = 's',
+    tally = 't'
 };
 
 template <typename... Fields>
@@ -28,13 +29,16 @@ RowChange row_of(const Superblock& super) {
                                                      super.journal_blocks, super.journal_start)};
 }
 
-bool load_row(const Row& row, ObjectTable& objects, Allocator& allocator) {
+bool load_row(const Row& row, ObjectTable& objects, Allocator& allocator, Tallies& tallies) {
     Decoder key(row.key);
     Decoder value(row.value);
     const auto table = static_cast<Table>(key.get<std::uint8_t>());
     if (table == Table::bitmap) return allocator.load_chunk(key.get<std::uint64_t>(), row.value);
     if (table == Table::activation) {
         objects.set_activated(key.get<ShardId>(), value.get<Epoch>());
+    } else if (table == Table::tally) {
+        const auto shard = key.get<ShardId>();
+        tallies[{shard, key.get<LayerId>()}] = value.get<std::uint64_t>();
     } else {
         ObjectState state;
         value.into(state.version, state.wanted);
@@ -70,10 +74,10 @@ Task<Result<>> Index::write_superblock(Superblock superblock) {
 
 Task<Result<>> Index::load(ObjectTable& objects, Allocator& allocator) {
     const auto visit = [&](const Row& row) -> Result<> {
-        if (load_row(row, objects, allocator)) return {};
+        if (load_row(row, objects, allocator, tallies_)) return {};
         return fail(Code::corrupt, "the index is malformed, or the data file has been cut short");
     };
-    for (const Table table : {Table::activation, Table::bitmap, Table::object}) {
+    for (const Table table : {Table::activation, Table::bitmap, Table::object, Table::tally}) {
         if (auto loaded = co_await for_each_row(table_, key_of(table), visit); !loaded) co_return loaded;
     }
     co_return {};
@@ -134,7 +138,8 @@ Task<Result<std::vector<PagePointer>>> Index::pages(std::vector<PageId> ids) {
 }
 
 Task<Result<>> Index::commit(const Superblock& superblock, const Overlay& overlay,
-                             const std::vector<std::pair<PageId, PagePointer>>& pages, Allocator& allocator) {
+                             const std::vector<std::pair<PageId, PagePointer>>& pages, const Tallies& tallies,
+                             Allocator& allocator) {
     Batch batch{row_of(superblock)};
     for (const auto& [shard, epoch] : overlay.activations) {
         batch.push_back({key_of(Table::activation, shard)});
@@ -152,9 +157,16 @@ Task<Result<>> Index::commit(const Superblock& superblock, const Overlay& overla
         batch.push_back({key_of(id)});
         if (!page->empty()) batch.back().value = page->encode();
     }
+    for (const auto& [place, blocks] : tallies) {
+        batch.push_back({key_of(Table::tally, place.first, place.second)});
+        if (blocks > 0) batch.back().value = encode_fields(blocks);
+    }
     if (auto written = co_await table_.write(std::move(batch)); !written) co_return written;
 
     ++commits_;
+    for (const auto& [place, blocks] : tallies) {
+        if ((tallies_[place] = blocks) == 0) tallies_.erase(place);
+    }
     for (const auto& [id, page] : pages) remember(id, page->empty() ? empty_page_ : page);
     co_return {};
 }

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <list>
+#include <map>
 #include <memory>
 #include <optional>
 #include <unordered_map>
@@ -27,6 +28,9 @@ struct Superblock {
 
 using PagePointer = std::shared_ptr<const Page>;
 
+/// Blocks of data, by shard and layer.
+using Tallies = std::map<std::pair<ShardId, LayerId>, std::uint64_t>;
+
 /// The store as of its last checkpoint, in RocksDB, with a bounded cache of block-map pages.
 class Index {
 public:
@@ -42,9 +46,12 @@ public:
     /// Null unless it is in the cache.
     PagePointer cached(const PageId& id);
 
-    /// Moves the index on by one checkpoint, atomically.
+    [[nodiscard]] const Tallies& tallies() const { return tallies_; }
+
+    /// Moves the index on by one checkpoint, atomically. `tallies` are those that have changed.
     Task<Result<>> commit(const Superblock& superblock, const Overlay& overlay,
-                          const std::vector<std::pair<PageId, PagePointer>>& pages, Allocator& allocator);
+                          const std::vector<std::pair<PageId, PagePointer>>& pages, const Tallies& tallies,
+                          Allocator& allocator);
 
 private:
     struct PageHash {
@@ -55,6 +62,7 @@ private:
     void remember(const PageId& id, PagePointer page);
 
     KeyValue& table_;
+    Tallies tallies_;
     std::uint64_t commits_ = 0;
     const PagePointer empty_page_ = std::make_shared<Page>();
     Recency recency_;

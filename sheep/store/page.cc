@@ -10,6 +10,10 @@ bool Page::empty() const {
     return std::ranges::all_of(entries, [](const Entry& e) { return e.place.kind == Place::Kind::absent; });
 }
 
+std::uint64_t Page::data_blocks() const {
+    return std::ranges::count_if(entries, [](const Entry& e) { return e.place.has_data(); });
+}
+
 std::string Page::encode() const {
     std::uint64_t data_mask = 0;
     std::uint64_t zero_mask = 0;

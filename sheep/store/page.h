@@ -34,6 +34,7 @@ struct Page {
     std::array<Entry, kBlocksPerPage> entries;
 
     [[nodiscard]] bool empty() const;
+    [[nodiscard]] std::uint64_t data_blocks() const;
     /// No entry may point into the journal.
     [[nodiscard]] std::string encode() const;
     static Result<Page> decode(std::string_view bytes);

@@ -57,6 +57,8 @@ public:
     [[nodiscard]] std::uint64_t capacity_bytes() const { return options_.capacity_bytes; }
     /// Overwritten and trimmed blocks count until the next checkpoint.
     [[nodiscard]] std::uint64_t used_bytes() const { return committed_blocks() * kBlockBytes; }
+    /// As of the last checkpoint.
+    [[nodiscard]] const Tallies& tallies() const { return index_.tallies(); }
     /// Blocks that may still be written without touching the reserve.
     [[nodiscard]] std::uint64_t room() const;
     /// Frees and reserves what it can, so that `room` is as large as it gets.

@@ -41,6 +41,13 @@ def cluster(new_cluster):
 
 
 @pytest.fixture
+def single(empty):
+    """One running node, formatted with one copy."""
+    empty.start_formatted(count=1, copies=1)
+    return empty
+
+
+@pytest.fixture
 def port():
     """A port on which nothing listens."""
     with PortBlock() as block:

@@ -248,6 +248,11 @@ class Cluster(contextlib.AbstractContextManager["Cluster"]):
         for node in live:
             node.collie("cluster", "wait", "--nodes", len(live))
 
+    def settled_bytes(self) -> int:
+        """The data on all members together, once nothing is left to copy or free."""
+        self.settle()
+        return int(self.json("node", "info")["total"]["used"])
+
     def write_random(self, vdi: str, size: int) -> bytes:
         data = os.urandom(size)
         self.collie("vdi", "write", vdi, stdin=data)

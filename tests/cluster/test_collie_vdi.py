@@ -2,17 +2,13 @@
 
 import json
 import os
+import pty
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from harness import COLLIE, MIB, assert_same_bytes, run
-
-
-@pytest.fixture
-def single(empty):
-    """One node is enough for most of these."""
-    empty.start_formatted(count=1, copies=1)
-    return empty
+from harness import COLLIE, KIB, MIB, assert_same_bytes, run
 
 
 def names(cluster):
@@ -56,7 +52,8 @@ def test_names_are_kept_whole_or_refused(single):
 
 def test_raw_output_has_one_record_a_line(single):
     vdi = single.json("vdi", "create", "my disk\\1", "1M")
-    assert single.collie("vdi", "list", "-r").text == f"my\\ disk\\\\1 {vdi['id']} {MIB} 1 {vdi['time']} -\n"
+    expected = f"my\\ disk\\\\1 - {vdi['id']} {MIB} 0 0 1 {vdi['time']} -\n"
+    assert single.collie("vdi", "list", "-r").text == expected
 
 
 def test_any_range_can_be_written_and_read(cluster):
@@ -134,3 +131,102 @@ def test_a_full_cluster_says_so_and_can_be_emptied(new_cluster):
     cluster.collie("vdi", "delete", "x")
     cluster.settle()
     cluster.assert_serves("y", cluster.create_random("y", MIB))
+
+
+def test_holes_survive_a_trip_through_files_however_large(single):
+    size, islands = 1 << 40, {5: b"first", 4 * MIB: b"x" * (4 * KIB), 1 << 39: b"middle"}
+    source, copy = single.folder / "source", single.folder / "copy"
+    with source.open("wb") as file:
+        file.truncate(size)
+        for offset, data in islands.items():
+            os.pwrite(file.fileno(), data, offset)
+    single.collie("vdi", "create", "x", size)
+    single.collie("vdi", "write", "x", 1 << 38, stdin=b"in the way")
+
+    with source.open("rb") as file:
+        single.collie("vdi", "write", "x", stdin=file)
+    run("sh", "-c", '"$0" -p "$1" vdi read x > "$2"', COLLIE, single.nodes[0].port, copy)
+
+    assert single.json("vdi", "list")["vdis"][0]["used"] == 12 * KIB
+    assert copy.stat().st_size == size and copy.stat().st_blocks * 512 < MIB
+    with copy.open("rb") as file:
+        for offset, data in {**islands, 1 << 38: bytes(10)}.items():
+            assert os.pread(file.fileno(), len(data), offset) == data
+
+
+@pytest.mark.parametrize("redirection, expected", [("1<>", bytes(8) + b"!"), (">>", b"contents!" + bytes(8))])
+def test_holes_are_written_out_into_a_file_that_has_contents(single, redirection, expected):
+    single.collie("vdi", "create", "x", 8)
+    path = single.folder / "output"
+    path.write_bytes(b"contents!")
+    run("sh", "-c", f'"$0" -p "$1" vdi read x {redirection} "$2"', COLLIE, single.nodes[0].port, path)
+    assert path.read_bytes() == expected
+
+
+def test_a_terminal_gets_a_progress_bar_and_a_pipe_does_not(single):
+    data = single.create_random("x", MIB)
+    assert single.collie("vdi", "read", "x").stderr == ""
+    screen, terminal = pty.openpty()
+    with open(screen, "rb", 0) as shown, open(terminal, "wb") as stderr:
+        command = [COLLIE, "-p", str(single.nodes[0].port), "vdi", "read", "x"]
+        assert subprocess.run(command, stdout=subprocess.PIPE, stderr=stderr, check=True).stdout == data
+        while b"100%" not in shown.readline():
+            pass
+
+
+def test_a_vdi_grows_with_zeros_and_never_shrinks(single):
+    data = single.create_random("x", 5000)
+    assert single.json("vdi", "resize", "x", "5M")["size"] == 5 * MIB
+    assert "shrink" in single.collie("vdi", "resize", "x", "1M", code=1).stderr
+    single.collie("vdi", "resize", "x", "5P", code=64)
+    single.collie("vdi", "resize", "y", "1M", code=5)
+    single.assert_serves("x", data.ljust(5 * MIB, b"\0"))
+
+
+def test_attributes_hold_any_bytes_up_to_their_limit(single):
+    single.collie("vdi", "create", "x", 1)
+    value = os.urandom(64 * KIB)
+    single.collie("vdi", "setattr", "x", "鍵", stdin=value)
+    assert "64 KiB" in single.collie("vdi", "setattr", "x", "鍵", stdin=value + b"!", code=64).stderr
+    assert single.collie("vdi", "getattr", "x", "鍵").stdout == value
+    single.collie("vdi", "setattr", "x", "鍵", "")
+    assert single.json("vdi", "getattr", "x", "鍵")["value"] == ""
+
+    single.collie("vdi", "setattr", "x", "鍵", "-d", "-x", code=64)
+    single.collie("vdi", "setattr", "x", "鍵", "-d")
+    single.collie("vdi", "setattr", "x", "鍵", "-d", code=5)
+    single.collie("vdi", "getattr", "x", "鍵", code=5)
+
+
+def test_an_exclusive_attribute_has_exactly_one_winner(cluster):
+    cluster.collie("vdi", "create", "x", 1)
+
+    def claim(number):
+        node = cluster.nodes[number % 3]
+        return node.collie("vdi", "setattr", "x", "lock", number, "-x", code=None).returncode
+
+    with ThreadPoolExecutor(9) as pool:
+        codes = list(pool.map(claim, range(9)))
+
+    assert sorted(codes) == [0] + [3] * 8
+    for node in cluster.nodes:
+        assert node.collie("vdi", "getattr", "x", "lock").text == str(codes.index(0))
+
+
+def test_alter_copy_moves_a_vdi_and_its_snapshots_to_other_copies(cluster):
+    old = cluster.create_random("x", 8 * MIB)
+    cluster.collie("vdi", "snapshot", "x", "-s", "old")
+    new = cluster.write_random("x", MIB) + old[MIB:]
+    assert "zones" in cluster.collie("vdi", "alter-copy", "x", "-c", 9, code=1).stderr
+    cluster.collie("vdi", "alter-copy", "x", code=64)
+
+    for copies in (1, 3):
+        cluster.collie("vdi", "alter-copy", "x", "-c", copies)
+        cluster.assert_serves("x", new)
+        assert cluster.settled_bytes() == 9 * MIB * copies
+        assert [(vdi["copies"], vdi["used"]) for vdi in cluster.json("vdi", "list")["vdis"]] == [
+            (copies, MIB), (copies, 8 * MIB)]
+
+    cluster.nodes[0].stop()
+    cluster.assert_serves("x", new)
+    cluster.assert_serves("x@old", old)

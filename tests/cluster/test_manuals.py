@@ -18,7 +18,7 @@ def help_pages(program, *path):
     """Yields each command, at any depth, with its help."""
     text = run(program, *path, "--help").text
     yield path, text
-    for name in re.findall(r"^  (\w+)", text.partition("Subcommands:\n")[2], re.MULTILINE):
+    for name in re.findall(r"^  (\w[\w-]*)", text.partition("Subcommands:\n")[2], re.MULTILINE):
         yield from help_pages(program, *path, name)
 
 
@@ -32,4 +32,4 @@ def test_every_option_is_in_the_manual(program):
 def test_the_manual_has_exactly_the_commands_of_collie():
     offered = {" ".join(path) for path, _ in help_pages(COLLIE) if len(path) == 2}
     assert "vdi create" in offered
-    assert set(re.findall(r'^\.TP\n\.B[IR]? "?((?:cluster|node|vdi) \w+)', manual(COLLIE), re.M)) == offered
+    assert set(re.findall(r'^\.TP\n\.B[IR]? "?((?:cluster|node|vdi) [\w-]+)', manual(COLLIE), re.M)) == offered

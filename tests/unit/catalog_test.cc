@@ -62,6 +62,47 @@ TEST(Catalog, GivesAVdiToOnlyOneOfTwoClaimants) {
     EXPECT_EQ(decode_catalog(encode(catalog))->find(vdi.id)->owner.start, StartId(1));
 }
 
+TEST(SharedMap, AgreesWithAMapAndLeavesItsCopiesAlone) {
+    using Plain = std::map<std::uint64_t, std::uint64_t>;
+    sim::Dice dice{sim::Seed(1)};
+    std::vector<std::pair<SharedMap<std::uint64_t, std::uint64_t>, Plain>> versions(1);
+    for (std::uint64_t step = 0; step < 20'000; ++step) {
+        if (step % 500 == 0) versions.push_back(versions.back());
+        auto& [shared, plain] = versions.back();
+        const std::uint64_t key = dice.below(1000);
+        ASSERT_EQ(shared.contains(key), plain.contains(key));
+        if (step > 10'000 || dice.one_in(4)) {
+            shared.erase(key);
+            plain.erase(key);
+        } else if (plain.contains(key)) {
+            shared.edit(key) = plain[key] = step;
+        } else {
+            shared.put(key, plain[key] = step);
+        }
+    }
+    for (const auto& [shared, plain] : versions) {
+        std::vector<Plain::value_type> entries;
+        for (const auto& entry : shared) entries.push_back(entry);
+        EXPECT_EQ(entries, std::vector(plain.begin(), plain.end()));
+        EXPECT_EQ(shared.size(), plain.size());
+    }
+}
+
+TEST(Catalog, RefusesMoreSnapshotsAndVdisThanItsLimits) {
+    Catalog catalog = Catalog::format(1, 1).value();
+    ASSERT_EQ(refusal(catalog, create("a")), kApplied);
+    const auto snapshot = [&](std::size_t number) {
+        const Vdi& vdi = *catalog.find("a").value();
+        return TakeSnapshot{.claim = {vdi.id, vdi.tenure, Epoch(1)}, .tag = std::to_string(number)};
+    };
+    for (std::size_t i = 0; i < kMaxSnapshots; ++i) ASSERT_TRUE(catalog.apply({.action = snapshot(i)}));
+    EXPECT_EQ(refusal(catalog, snapshot(kMaxSnapshots)), Code::full);
+    while (catalog.vdis.size() < kMaxVdis)
+        ASSERT_TRUE(catalog.apply({.action = create(std::to_string(catalog.vdis.size()))}));
+    EXPECT_EQ(refusal(catalog, create("b")), Code::full);
+    EXPECT_EQ(refusal(catalog, Clone{.snapshot = "a@0", .name = "b"}), Code::full);
+}
+
 TEST(Catalog, OfAnUnknownFormatIsRefusedByItsNumber) {
     pb::Catalog stored;
     stored.set_format_version(77);

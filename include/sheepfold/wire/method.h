@@ -43,12 +43,24 @@ enum class Method : std::uint16_t {
     node_drain = 0x0513,        ///< Drain -> nothing
     node_stat = 0x0514,         ///< nothing -> NodeUsage of this node, even while the cluster does not serve
     vdi_create = 0x0520,        ///< CreateVdi -> VdiInfo
-    vdi_list = 0x0521,          ///< VdiName, or none for all -> VdiList
-    vdi_delete = 0x0522,        ///< VdiName -> nothing
+    vdi_list = 0x0521,          ///< VdiQuery -> VdiList
+    vdi_delete = 0x0522,        ///< VdiName -> Deleted
     vdi_open = 0x0523,          ///< OpenVdi -> VdiInfo; the next three act on the connection's open VDI
     vdi_read = 0x0524,          ///< Range -> data
     vdi_write = 0x0525,         ///< Range and data -> nothing
     vdi_zero = 0x0526,          ///< Range -> nothing
+    vdi_map = 0x0527,           ///< MapQuery -> Map, also of the open VDI
+    vdi_snapshot = 0x0528,      ///< VdiChange with a name, and perhaps a tag -> VdiInfo of the snapshot
+    vdi_rollback = 0x0529,      ///< VdiChange with a name and a tag -> VdiInfo
+    vdi_clone = 0x052a,         ///< VdiChange with a name and a source -> VdiInfo
+    vdi_resize = 0x052b,        ///< VdiChange with a name and a size -> VdiInfo
+    vdi_flatten = 0x052c,       ///< VdiChange with a name -> VdiInfo
+    vdi_alter_copy = 0x052d,    ///< VdiChange with a name and copies -> VdiInfo
+    vdi_setattr = 0x052e,       ///< Attribute -> nothing
+    vdi_getattr = 0x052f,       ///< Attribute without a value -> Attribute
+    vdi_usage = 0x0530,         ///< nothing -> LayerUsage of this node, for the one that lists
+    vdi_stage = 0x0531,         ///< Restore -> nothing; opens a VDI that vanishes with the connection
+    vdi_publish = 0x0532,       ///< nothing -> Restored; gives that VDI its name
 };
 
 enum class Service : std::uint8_t { membership = 1, data = 2, peering = 3, gateway = 4, admin = 5 };

@@ -141,6 +141,11 @@ public:
         co_return disk_.extents;
     }
 
+    Task<Result<std::vector<gateway::Extent>>> changes(VdiId /*snapshot*/, std::uint64_t offset,
+                                                       std::uint64_t length) override {
+        return extents(offset, length);
+    }
+
     void close() override {
         closed_ = true;
         disk_.changed.notify_all();
@@ -175,6 +180,10 @@ struct Disks final : gateway::Volumes {
         all.reserve(by_name.size());
         for (const auto& [name, disk] : by_name) all.push_back(name);
         co_return all;
+    }
+
+    Task<Result<std::vector<gateway::Snapshot>>> snapshots(std::string /*name*/) override {
+        co_return std::vector<gateway::Snapshot>();
     }
 
     Task<Result<std::unique_ptr<gateway::Volume>>> open(std::string name) override {

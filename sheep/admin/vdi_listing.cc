@@ -1,0 +1,135 @@
+#include "admin/requests.h"
+#include "catalog/layers.h"
+
+namespace sheepfold::admin {
+namespace {
+
+struct Usage {
+    catalog::BlockCounts blocks;
+    std::vector<pb::Stuck> stuck;
+    std::vector<std::string> warnings;
+};
+
+Task<Usage> gather_usage(Context& context) {
+    const Epoch epoch = context.membership.log().epoch();
+    const std::vector<Member> members = context.membership.log().latest().members;
+    wire::Message nothing;
+    const auto replies = co_await context.ask_each(members, wire::Method::vdi_usage, std::move(nothing));
+    Usage usage;
+    for (std::size_t i = 0; i < members.size(); ++i) {
+        const auto part = wire::parse_reply<pb::LayerUsage>(replies[i]);
+        const bool counts = part && part->epoch() == epoch.value;
+        if (!counts || part->incomplete()) {
+            usage.warnings.push_back(fmt::format("the space in use may be understated, since {} {}",
+                                                 to_string(members[i].address),
+                                                 counts ? "is recovering" : "did not answer"));
+        }
+        if (!counts) continue;
+        for (const auto& [layer, blocks] : part->blocks()) usage.blocks[LayerId(layer)] += blocks;
+        usage.stuck.insert(usage.stuck.end(), part->stuck().begin(), part->stuck().end());
+    }
+    co_return usage;
+}
+
+Result<std::vector<const catalog::Vdi*>> select(const catalog::Catalog& catalog, const pb::VdiQuery& query) {
+    std::vector<const catalog::Vdi*> vdis;
+    if (query.has_name()) {
+        vdis = catalog.snapshots_of(query.name());
+        const auto vdi = catalog.find(query.name());
+        if (!vdi && vdis.empty()) return pass_on(vdi);
+        if (vdi) vdis.push_back(*vdi);
+    } else {
+        for (const auto& [id, vdi] : catalog.vdis) {
+            if (!vdi.stage) vdis.push_back(&vdi);
+        }
+    }
+    std::ranges::sort(vdis, {}, [](const catalog::Vdi* vdi) {
+        return std::tuple(std::string_view(vdi->name), vdi->is_snapshot(), vdi->id);
+    });
+    return vdis;
+}
+
+std::set<LayerId> layers_of(const catalog::Catalog& catalog, const std::vector<const catalog::Vdi*>& vdis) {
+    std::set<LayerId> layers;
+    for (const catalog::Vdi* vdi : vdis) {
+        for (LayerId at = vdi->layer; at && layers.insert(at).second;) at = catalog.layers.at(at).parent;
+    }
+    return layers;
+}
+
+}  // namespace
+
+pb::VdiInfo info_of(const Context& context, const catalog::Vdi& vdi) {
+    pb::VdiInfo info;
+    info.set_name(vdi.name);
+    info.set_tag(vdi.tag);
+    info.set_id(vdi.id.value);
+    info.set_identity(vdi.identity.value);
+    info.set_size(vdi.size);
+    info.set_copies(vdi.copies);
+    info.set_unix_seconds(vdi.created.time_since_epoch() / 1s);
+    if (const Member* owner = vdi.owner_in(context.membership.log().latest()))
+        info.set_owner(to_string(owner->address));
+    return info;
+}
+
+wire::Reply describe_vdi(const Context& context, const std::string& name) {
+    const auto vdi = context.membership.view().catalog->find(name);
+    if (!vdi) return pass_on(vdi);
+    return wire::to_message(info_of(context, **vdi));
+}
+
+Task<wire::Reply> vdi_list(Context& context, const pb::VdiQuery& request) {
+    const auto current = co_await context.current_catalog();
+    if (!current) co_return pass_on(current);
+    const catalog::Catalog& catalog = **current;
+    const auto vdis = select(catalog, request);
+    if (!vdis) co_return pass_on(vdis);
+    Usage usage;
+    if (request.with_usage() && !vdis->empty()) usage = co_await gather_usage(context);
+
+    pb::VdiList list;
+    const auto standings = catalog::find_standings(catalog, usage.blocks);
+    for (const catalog::Vdi* vdi : *vdis) {
+        const catalog::Standing& standing = standings.at(vdi->id);
+        pb::VdiInfo& info = *list.add_vdis() = info_of(context, *vdi);
+        if (standing.parent) info.set_parent(catalog.find(standing.parent)->full_name());
+        info.set_used(standing.own_blocks * kBlockBytes);
+        info.set_shared(standing.shared_blocks * kBlockBytes);
+        info.set_moving(standing.moving);
+    }
+    for (const std::string& warning : usage.warnings) list.add_warnings(warning);
+    const std::set<LayerId> layers = usage.stuck.empty() ? std::set<LayerId>() : layers_of(catalog, *vdis);
+    for (const pb::Stuck& stuck : usage.stuck) {
+        if (layers.contains(LayerId(stuck.layer()))) *list.add_stuck() = stuck;
+    }
+    co_return wire::to_message(list);
+}
+
+Task<wire::Reply> vdi_usage(Context& context, const pb::Nothing& /*request*/) {
+    const auto found = co_await context.replica.term_for(context.membership.log().epoch());
+    if (!found) co_return pass_on(found);
+    replica::Term& term = **found;
+    pb::LayerUsage usage;
+    usage.set_epoch(term.epoch().value);
+    if (const gateway::RoutePointer& route = context.gateway.context().route) {
+        for (const auto& [layer, cause] : route->stuck_layers) {
+            pb::Stuck& stuck = *usage.add_stuck();
+            stuck.set_layer(layer.value);
+            stuck.set_full(cause.code == Code::full);
+            stuck.set_reason(cause.message);
+        }
+    }
+    if (term.store == nullptr) co_return wire::to_message(usage);
+
+    usage.set_incomplete(term.store->table().lacking() > 0);
+    if (auto done = co_await term.store->checkpoint(); !done) co_return pass_on(done);
+    for (const auto& [place, blocks] : term.store->tallies()) {
+        const Holders* holders = term.map.holders(place.first);
+        if (holders != nullptr && !holders->nodes.empty() && holders->nodes.front()->id == term.self())
+            (*usage.mutable_blocks())[place.second.value] += blocks;
+    }
+    co_return wire::to_message(usage);
+}
+
+}  // namespace sheepfold::admin

@@ -1,0 +1,14 @@
+#pragma once
+
+#include <span>
+
+#include "gateway/writer.h"
+
+namespace sheepfold::gateway {
+
+/// Does one object's part of the work on the first layer of `chain`, which is sinking or filling. Nobody else
+/// may write to that object meanwhile. No read sees a difference, wherever it stops.
+Task<Result<>> move_object(const RoutePointer& route, Writer& writer, std::span<const catalog::Layer> chain,
+                           std::uint32_t index);
+
+}  // namespace sheepfold::gateway

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "gateway/volume.h"
+
+namespace sheepfold::nbd {
+
+/// One thing that BLOCK_STATUS can tell: where the holes are, or what has changed since a snapshot.
+struct MetaContext {
+    std::string name;
+    /// None for base:allocation.
+    VdiId since;
+
+    [[nodiscard]] Task<Result<std::vector<gateway::Extent>>> extents(gateway::Volume& volume,
+                                                                     std::uint64_t offset,
+                                                                     std::uint64_t length) const;
+    [[nodiscard]] std::uint32_t flags_of(const gateway::Extent& extent) const;
+};
+
+/// The contexts of an export that the queries name. In a listing, no query stands for all of them, and one
+/// that ends after a namespace for all of that.
+Task<Result<std::vector<MetaContext>>> find_contexts(gateway::Volumes& volumes, std::string_view name,
+                                                     const std::vector<std::string_view>& queries,
+                                                     bool listing);
+
+}  // namespace sheepfold::nbd
