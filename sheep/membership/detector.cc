@@ -44,12 +44,16 @@ void Detector::set_expected(const std::vector<Member>& members) {
     for (auto& [id, peer] : peers_) peer.expected = false;
     for (const Member& member : members) {
         if (member.id == self_.member.id) continue;
-        const auto [entry, added] = peers_.try_emplace(member.id);
-        Peer& peer = entry->second;
+        Peer& peer = peers_[member.id];
+        if (member.incarnation >
+            (peer.report ? peer.report->member.incarnation : peer.recorded_incarnation)) {
+            peer = {.address = member.address,
+                    .recorded_incarnation = member.incarnation,
+                    .recorded_start = member.start,
+                    .last_sign = now_,
+                    .last_heard = now_};
+        }
         peer.expected = true;
-        const bool newer_run = peer.report && peer.report->member.incarnation < member.incarnation;
-        if (added || newer_run) peer = {.last_sign = now_, .last_heard = now_, .expected = true};
-        if (!peer.report) peer.address = member.address;
     }
 }
 
@@ -96,7 +100,8 @@ const Report* Detector::last_report(NodeId node) const {
 
 const Report* Detector::trusted(NodeId node) const {
     const auto found = peers_.find(node);
-    return found == peers_.end() || is_trusted(found->second) ? last_report(node) : nullptr;
+    if (found == peers_.end()) return node == self_.member.id ? &self_ : nullptr;
+    return is_trusted(found->second) ? &*found->second.report : nullptr;
 }
 
 const Report* Detector::trusted(const Member& run) const {
@@ -128,8 +133,8 @@ bool Detector::is_proven_dead(const Member& run) const {
 std::set<StartId> Detector::unreachable() const {
     std::set<StartId> starts;
     for (const auto& [id, peer] : peers_) {
-        if (peer.report && now_ - peer.last_sign >= kUnreachableAfter)
-            starts.insert(peer.report->member.start);
+        if (now_ - peer.last_sign < kUnreachableAfter) continue;
+        starts.insert(peer.report ? peer.report->member.start : peer.recorded_start);
     }
     return starts;
 }

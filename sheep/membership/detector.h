@@ -61,6 +61,9 @@ private:
     struct Peer {
         Address address;
         std::optional<Report> report;
+        /// The run that a record names, which stands in for the report until there is one.
+        Incarnation recorded_incarnation;
+        StartId recorded_start;
         /// The last echo or, before any, the time since which one could have come.
         Instant last_sign;
         Instant last_heard;

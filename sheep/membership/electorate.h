@@ -25,6 +25,23 @@ public:
 
     /// Any two quorums share a voter who remembers. `restarted` matters only without stable storage.
     [[nodiscard]] bool is_quorum(const NodeSet& nodes, const NodeSet& restarted) const;
+    /// The same, for voters that are given by predicates.
+    template <typename Counts, typename Restarted>
+    [[nodiscard]] bool has_quorum(Counts counts, Restarted restarted) const {
+        std::size_t answers = 0;
+        std::size_t forgetful = 0;
+        bool breaks_tie = false;
+        for (const Member& voter : voters_) {
+            if (max_bad_ && restarted(voter)) {
+                ++forgetful;
+            } else if (counts(voter)) {
+                ++answers;
+                breaks_tie |= voter.id == tie_breaker_;
+            }
+        }
+        if (max_bad_) return answers > *max_bad_ && answers + *max_bad_ + forgetful >= voters_.size();
+        return 2 * answers > voters_.size() || (2 * answers == voters_.size() && breaks_tie);
+    }
     /// Whether `nodes` share a voter with every quorum.
     [[nodiscard]] bool grants_lease(const NodeSet& nodes) const;
 

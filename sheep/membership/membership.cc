@@ -38,7 +38,7 @@ void Membership::tick(bool disk_hangs) {
     const Duration elapsed = state_.now - std::exchange(last_tick_, state_.now);
     if (state_.serves())
         state_.attendance.note_service(state_.log.latest(), std::min(elapsed, kSuspectAfter));
-    state_.self.unreachable = state_.detector.unreachable();
+    state_.describe_reach();
     watch_for_twin();
     if (state_.now >= next_beat_) send_beats();
     if (state_.now >= next_resend_) resend();
@@ -151,9 +151,11 @@ void Membership::on_resume(NodeId from) {
 
 Outlook Membership::outlook() const {
     const Situation situation = state_.situation();
-    Outlook outlook{.restarted = situation.restarted_voters()};
-    for (const NodeId voter : situation.present_voters()) {
-        outlook.trusted[voter] = state_.detector.trusted(voter)->member.incarnation;
+    Outlook outlook;
+    if (!state_.log.electorate().remembers()) outlook.restarted = situation.restarted_voters();
+    for (const Member& voter : state_.log.electorate().voters()) {
+        if (const Report* report = situation.voting_run(voter))
+            outlook.trusted[voter.id] = report->member.incarnation;
     }
     return outlook;
 }

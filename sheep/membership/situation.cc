@@ -4,11 +4,19 @@
 
 namespace sheepfold::membership {
 
+const Report* Situation::voting_run(const Member& voter) const {
+    return log.electorate().remembers() ? detector.trusted(voter.id) : detector.trusted(voter);
+}
+
+bool Situation::has_restarted(const Member& voter) const {
+    const Report* report = detector.last_report(voter.id);
+    return report != nullptr && report->member.incarnation > voter.incarnation;
+}
+
 NodeSet Situation::present_voters() const {
     NodeSet present;
     for (const Member& voter : log.electorate().voters()) {
-        const Report* report = detector.trusted(voter.id);
-        if (report != nullptr && log.electorate().may_vote(report->member)) present.insert(voter.id);
+        if (voting_run(voter) != nullptr) present.insert(voter.id);
     }
     return present;
 }
@@ -16,8 +24,7 @@ NodeSet Situation::present_voters() const {
 NodeSet Situation::restarted_voters() const {
     NodeSet restarted;
     for (const Member& voter : log.electorate().voters()) {
-        const Report* report = detector.last_report(voter.id);
-        if (report != nullptr && report->member.incarnation > voter.incarnation) restarted.insert(voter.id);
+        if (has_restarted(voter)) restarted.insert(voter.id);
     }
     return restarted;
 }
@@ -30,15 +37,21 @@ std::vector<Member> Situation::absent_voters() const {
 }
 
 bool Situation::has_quorum() const {
-    return log.electorate().is_quorum(present_voters(), restarted_voters());
+    return log.electorate().has_quorum([this](const Member& voter) { return voting_run(voter) != nullptr; },
+                                       [this](const Member& voter) { return has_restarted(voter); });
 }
 
 bool Situation::quorum_runs_as_recorded() const {
-    NodeSet running;
-    for (const Member& voter : log.electorate().voters()) {
-        if (detector.trusted(voter) != nullptr) running.insert(voter.id);
-    }
-    return log.electorate().is_quorum(running, restarted_voters());
+    return log.electorate().has_quorum(
+        [this](const Member& voter) { return detector.trusted(voter) != nullptr; },
+        [this](const Member& voter) { return has_restarted(voter); });
+}
+
+/// The few who still reach a stranded node would defer to it for ever, and the others to them. A node whose
+/// own quorum is new gives it time to see that quorum too.
+bool Situation::may_lead(NodeId node) const {
+    const Report* report = detector.last_report(node);
+    return !has_long_had_quorum || report == nullptr || !report->stranded;
 }
 
 bool Situation::is_live(const Member& member) const {
@@ -48,15 +61,18 @@ bool Situation::is_live(const Member& member) const {
 
 bool Situation::needs_crash_recovery() const {
     if (log.latest().serving && !quorum_runs_as_recorded()) return true;
-    return std::ranges::none_of(log.latest().members, [this](const Member& m) { return is_live(m); });
+    return std::ranges::none_of(log.latest().members,
+                                [this](const Member& m) { return is_live(m) && may_lead(m.id); });
 }
 
 std::optional<NodeId> Situation::master() const {
     if (!needs_crash_recovery()) {
-        return std::ranges::find_if(log.latest().members, [this](const Member& m) { return is_live(m); })->id;
+        for (const Member& member : log.latest().members) {
+            if (is_live(member) && may_lead(member.id)) return member.id;
+        }
     }
     for (const Report* report : detector.all_trusted()) {
-        if (report->base_epoch && may_join(*report)) return report->member.id;
+        if (report->base_epoch && may_join(*report) && may_lead(report->member.id)) return report->member.id;
     }
     return std::nullopt;
 }

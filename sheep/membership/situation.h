@@ -26,8 +26,10 @@ struct Situation {
     const Attendance& attendance;
     const catalog::Catalog& catalog;
     Instant now;
+    bool has_long_had_quorum = false;
 
-    /// Trusted voters, in whatever incarnation may vote.
+    /// Null unless the voter is trusted, in whatever incarnation may vote.
+    [[nodiscard]] const Report* voting_run(const Member& voter) const;
     [[nodiscard]] NodeSet present_voters() const;
     [[nodiscard]] NodeSet restarted_voters() const;
     [[nodiscard]] std::vector<Member> absent_voters() const;
@@ -49,6 +51,8 @@ struct Situation {
 
 private:
     [[nodiscard]] bool quorum_runs_as_recorded() const;
+    [[nodiscard]] bool has_restarted(const Member& voter) const;
+    [[nodiscard]] bool may_lead(NodeId node) const;
     [[nodiscard]] bool is_live(const Member& member) const;
     [[nodiscard]] bool may_join(const Report& report) const;
     [[nodiscard]] bool is_needed(NodeId node, const std::vector<Member>& members) const;

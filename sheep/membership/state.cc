@@ -1,6 +1,7 @@
 #include "membership/state.h"
 
 #include "catalog/codec.h"
+#include "membership/timing.h"
 #include "proto/convert.h"
 
 namespace sheepfold::membership {
@@ -12,7 +13,8 @@ State::State(const Member& member, WallTime started, Instant start_time, Stored&
       catalog(member, std::move(stored.catalog)),
       now(start_time),
       wall_time(started),
-      installed_at(start_time) {
+      installed_at(start_time),
+      quorate_changed_at(start_time) {
     if (!log.empty()) describe_latest_record();
 }
 
@@ -22,7 +24,8 @@ Situation State::situation() const {
             .detector = detector,
             .attendance = attendance,
             .catalog = catalog.held(),
-            .now = now};
+            .now = now,
+            .has_long_had_quorum = quorate && now - quorate_changed_at >= kQuorumSettles};
 }
 
 bool State::knows_of_later_record() const {
@@ -52,6 +55,16 @@ void State::describe_latest_record() {
     std::vector<Member> expected = log.electorate().voters();
     expected.insert(expected.end(), latest.members.begin(), latest.members.end());
     detector.set_expected(expected);
+}
+
+void State::describe_reach() {
+    self.unreachable = detector.unreachable();
+    if (log.empty()) return;
+    if (situation().has_quorum() != quorate) {
+        quorate = !quorate;
+        quorate_changed_at = now;
+    }
+    self.stranded = !quorate && now - quorate_changed_at >= kQuorumSettles;
 }
 
 pb::Control State::message() const {

@@ -45,6 +45,8 @@ struct State {
     /// Stops serving the latest epoch, for good.
     void flush();
     void describe_latest_record();
+    /// Every tick.
+    void describe_reach();
     /// An empty message, stamped with this run and its latest record.
     [[nodiscard]] pb::Control message() const;
     void send(NodeId to, const pb::Control& control);
@@ -60,6 +62,9 @@ struct State {
     WallTime wall_time;
     /// When this node learned the latest record. Every lease of an earlier epoch began before.
     Instant installed_at;
+    /// Whether this node had a quorum at the last tick, and since when that has been so.
+    bool quorate = false;
+    Instant quorate_changed_at;
     Effects effects;
 };
 

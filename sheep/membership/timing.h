@@ -12,6 +12,8 @@ inline constexpr Duration kResendInterval = 300ms;
 inline constexpr Duration kSuspectAfter = 1500ms;
 /// Later than suspicion, so that the master has dropped a silent node before a healthy one is blamed for it.
 inline constexpr Duration kUnreachableAfter = kSuspectAfter + 4 * kBeatInterval;
+/// By then, the nodes that were lost with a quorum count as unreachable, and a starting one has been met.
+inline constexpr Duration kQuorumSettles = kUnreachableAfter - kSuspectAfter + kBeatInterval;
 inline constexpr Duration kLease = 1s;
 /// A lease is over by then on any clock that runs within 10% of ours.
 inline constexpr Duration kLeaseWait = kLease * 11 / 10;

@@ -39,6 +39,7 @@ test(
   executable(
     'scenarios',
     'scenarios/data_test.cc',
+    'scenarios/detector_test.cc',
     'scenarios/membership_test.cc',
     'scenarios/recovery_test.cc',
     'scenarios/simulator_test.cc',

@@ -132,6 +132,34 @@ TEST_F(Data, AllReadsAgreeAfterAGatewayDiesWithAWriteOnOneHolder) {
     EXPECT_TRUE(ends_with_image(1));
 }
 
+TEST_F(Data, AWinnerThatOneHolderAloneHadOutlivesThatHolder) {
+    for (int count = 0; count < 4; ++count) cluster.add_machine().config.gateway = count == 3;
+    ASSERT_OK(begin(4));
+    ASSERT_OK(cluster.admin.set(cluster.address(0), kRecoveryEnabled, 0));
+    write_to_one_holder(3, 1);
+    node(3).crash();
+    release();
+    ASSERT_TRUE(comes_to_members(0, "012"));
+    pass(1s);
+    node(1).crash();
+    EXPECT_EQ(read(0), 2U);
+}
+
+TEST_F(Data, AReadWaitsForTheOnlyHolderAndTheStatusNamesIt) {
+    ASSERT_OK(begin(3, 1));
+    node(2).crash();
+    Client reader = client(0);
+    std::vector<Pending<Stamp>> reads;
+    for (std::uint64_t object = 0; object < kObjects; ++object)
+        reads.push_back(reader.begin_read({object * kBlocksPerObject}));
+    pass(5s);
+    const bool held_any = used_bytes(2) > 0;
+    EXPECT_EQ(status(0).contains("waiting for 127.0.0.1:7002"), held_any) << status(0);
+    node(2).start();
+    for (const Pending<Stamp>& call : reads) EXPECT_EQ(reader.await(call).value_or(kUnreadable), 1U);
+    EXPECT_TRUE(ends_with_image(1));
+}
+
 TEST_F(Data, TheOldValueStaysWhenTheOnlyHolderOfANewOneReturns) {
     ASSERT_OK(begin(3));
     write_to_one_holder(0, 0);

@@ -9,15 +9,9 @@ using pb::Control;
 class Membership : public testing::Test, public Story {
 protected:
     void join() { cluster.add_machine().start(); }
-    Epoch epoch(std::size_t number) { return Epoch(records_on(node(number).disk()).size()); }
     bool is_vote(const Frame& frame, pb::Vote::Kind kind) {
         const Control control = control_in(frame);
         return control.has_vote() && control.vote().kind() == kind;
-    }
-    /// Image 2 has been acknowledged.
-    void expect_no_stale_read(Client& reader) {
-        const auto read = reader.await(reader.begin_read({0}), 3s);
-        EXPECT_TRUE(!read || *read == 2);
     }
 };
 
@@ -198,112 +192,6 @@ TEST_F(Membership, ARecordOfDeadIncarnationsIsLoggedAndFollowedByAnother) {
     for (const Member& member : records[1]->members) EXPECT_EQ(member.incarnation, Incarnation(1));
 }
 
-TEST_F(Membership, NobodyWritesBehindTheBackOfANodeWhoseCorosyncStopped) {
-    cluster.groups.proves_death = false;
-    ASSERT_OK(begin(3));
-    Client reader = client(0);
-    cluster.groups.set_hidden(node(0).host, true);
-    pass(10s);
-    EXPECT_EQ(table(1), "012");
-    ASSERT_OK(write_image(1, 2));
-    EXPECT_EQ(reader.read({0}).value_or(0), 2U);
-    EXPECT_TRUE(ends_with_image(2));
-}
-
-TEST_F(Membership, ANodeThatRestartsTwentyTimesIsHeldOut) {
-    ASSERT_OK(begin(3));
-    for (Stamp round = 0; round < 20; ++round) {
-        node(2).crash();
-        pass(300ms);
-        node(2).start();
-        const Duration next = cluster.world.now() + 500ms;
-        ASSERT_OK(write_image(0, round + 2));
-        pass(next - cluster.world.now());
-    }
-    EXPECT_EQ(members(0), "01");
-    EXPECT_TRUE(ends_with_image(21));
-    EXPECT_LE(epoch(0).value, 1U + 12U) << table(0);
-}
-
-TEST_F(Membership, AStoppedSheepIsDroppedWithinSecondsAndServesNothingStaleLater) {
-    ASSERT_OK(begin(3));
-    Client reader = client(0);
-    node(0).host.pause();
-    const Duration stopped = cluster.world.now();
-    ASSERT_OK(write_image(1, 2));
-    EXPECT_LT(cluster.world.now() - stopped, 3s);
-    node(0).host.resume();
-    expect_no_stale_read(reader);
-    EXPECT_TRUE(ends_with_image(2));
-    EXPECT_EQ(table(0), "012 12 012");
-}
-
-TEST_F(Membership, ASheepWhoseDiskHangsIsDropped) {
-    ASSERT_OK(begin(3));
-    node(2).disk().drive.stalled_until = cluster.world.now() + 30s;
-    ASSERT_OK(write_image(0, 2));
-    EXPECT_EQ(table(0), "012 01");
-    EXPECT_TRUE(ends_with_image(2));
-}
-
-TEST_F(Membership, ACutOffGatewayGetsNoLeaseFromNodesOfANewerEpoch) {
-    ASSERT_OK(begin(3));
-    Client reader = client(0);
-    cluster.isolate(0);
-    ASSERT_OK(write_image(1, 2));
-    // It hears echoes again, but none of the messages that would teach it the new epoch.
-    unsigned echoes = 0;
-    cluster.fabric.set_tap([&](const Frame& frame) {
-        const Control control = control_in(frame);
-        echoes += is(frame.to, 0) && control.has_echo() && control.epoch() > 1 ? 1 : 0;
-        const bool news =
-            frame.header.method == wire::Method::control && !control.has_beat() && !control.has_echo();
-        return is(frame.to, 0) && news ? Verdict::reset : Verdict::deliver;
-    });
-    cluster.heal();
-    ASSERT_TRUE(until([&] { return echoes >= 2; }));
-    expect_no_stale_read(reader);
-    EXPECT_EQ(table(0), "012");
-    release();
-    EXPECT_TRUE(ends_with_image(2));
-}
-
-TEST_F(Membership, AMastersSuccessorWaitsOutALeaseToo) {
-    ASSERT_OK(begin(5, 5));
-    Client reader = client(4);
-    ASSERT_OK(reader.read({0}));
-    // The master alone loses sight of node 4, which renews its lease with the others until they flush.
-    cluster.cut(4, 0);
-    cluster.fabric.set_tap([&](const Frame& frame) {
-        if (control_in(frame).has_flush() && node(0).running()) cluster.isolate(4);
-        if (control_in(frame).has_view_ack()) node(0).crash();
-        return Verdict::deliver;
-    });
-    Client writer = client(1);
-    ASSERT_TRUE(until([&] { return !node(0).running(); }));
-    ASSERT_EQ(reader.await(reader.begin_read({0}), 10ms).value_or(0), 1U) << "its lease must still run";
-    ASSERT_OK(writer.write({0}, 2));
-    expect_no_stale_read(reader);
-    ASSERT_OK(write_image(1, 2));
-    release();
-    cluster.heal();
-    EXPECT_TRUE(ends_with_image(2));
-}
-
-TEST_F(Membership, OneOfTwoMembersThatCannotReachEachOtherIsDropped) {
-    ASSERT_OK(begin(3));
-    cluster.cut(1, 2);
-    cluster.cut(2, 1);
-    pass(5s);
-    const std::string left = members(0);
-    ASSERT_TRUE(left == "01" || left == "02") << table(0);
-    ASSERT_OK(write_image(left[1] - '0', 2));
-    pass(90s);
-    EXPECT_EQ(table(0), "012 " + left);
-    cluster.heal();
-    EXPECT_TRUE(ends_with_image(2));
-}
-
 TEST_F(Membership, ACatalogChangeThatADeadMasterStoredAloneIsDropped) {
     ASSERT_OK(begin(3));
     const auto held = hold([](const Frame& frame) { return control_in(frame).catalog().has_append(); });
@@ -326,6 +214,35 @@ TEST_F(Membership, ACatalogChangeThatADeadMasterStoredAloneIsDropped) {
     ASSERT_TRUE(ends_with_image(1));
     EXPECT_EQ(cluster.admin.list(cluster.address(0)).value(), (std::vector<std::string>{"agreed", kVdi}));
     EXPECT_EQ(Client::open(node(0), "agreed").value().read({0}).value_or(0), 7U);
+}
+
+TEST_F(Membership, AStaleMasterTakesTheNewestCatalogOfTheQuorum) {
+    ASSERT_OK(begin(3));
+    // Node 2 logs the epoch that drops it, and so never fetches the changes made in it.
+    cluster.cut(1, 2);
+    cluster.cut(2, 1);
+    ASSERT_TRUE(until([&] { return epoch(1) == Epoch(2) && epoch(2) == Epoch(2); }));
+    const std::size_t stale = members(0) == "01" ? 2 : 1;
+    ASSERT_OK(cluster.admin.create(cluster.address(0), "late", kMiB));
+    for (Machine& machine : cluster.machines) machine.crash(Crash::power_cut);
+    cluster.heal();
+    node(stale).start();
+    pass(1s);
+    node(0).start();
+    node(3 - stale).start();
+    EXPECT_TRUE(ends_with_image(1));
+    EXPECT_OK(Client::open(node(stale), "late"));
+}
+
+TEST_F(Membership, ACatalogChangeIsDurableWhenItIsConfirmed) {
+    ASSERT_OK(begin(3));
+    for (Machine& machine : cluster.machines) machine.disk().drive.latency = {.least = 100ms, .most = 100ms};
+    ASSERT_OK(cluster.admin.create(cluster.address(0), "kept", kMiB));
+    for (Machine& machine : cluster.machines) machine.crash(Crash::power_cut);
+    node(1).start();
+    node(2).start();
+    EXPECT_TRUE(ends_with_image(1));
+    EXPECT_OK(Client::open(node(1), "kept"));
 }
 
 TEST_F(Membership, TheClusterWaitsIfItsLastSurvivorComesBackEmpty) {

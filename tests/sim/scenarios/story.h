@@ -45,6 +45,7 @@ public:
 
     /// Each epoch's members, as "012 12 2".
     std::string table(std::size_t number);
+    Epoch epoch(std::size_t number) { return Epoch(records_on(node(number).disk()).size()); }
     /// The latest epoch's.
     std::string members(std::size_t number);
     testing::AssertionResult comes_to_members(std::size_t number, const std::string& wanted);
