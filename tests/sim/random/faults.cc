@@ -1,5 +1,7 @@
 #include "sim/random/faults.h"
 
+#include <array>
+
 #include "sim/cluster/narrator.h"
 
 namespace sheepfold::sim {
@@ -19,19 +21,22 @@ std::size_t count_storing_zones(const Cluster& cluster) {
 
 Faults::Faults(Cluster& cluster, Workload& workload, HistoryCheck& history, const admin::pb::Format& format)
     : cluster_(cluster), dice_(cluster.world.dice()), workload_(workload), history_(history) {
-    std::vector<Fault> all{&Faults::crash_one,     &Faults::crash_and_restart, &Faults::crash_at_a_message,
+    std::vector<Fault> all{&Faults::crash_one,     &Faults::crash_and_restart, &Faults::strike_at_a_message,
                            &Faults::crash_all,     &Faults::terminate,         &Faults::shut_down,
                            &Faults::pause,         &Faults::isolate,           &Faults::split,
                            &Faults::cut_one_way,   &Faults::reset_connections, &Faults::stop_group_messaging,
                            &Faults::stall_disk,    &Faults::fail_sync,         &Faults::fill_disk,
-                           &Faults::replace_a_vdi, &Faults::add_node};
+                           &Faults::replace_a_vdi, &Faults::add_node,          &Faults::change_address};
     // Each of these destroys a copy, so a run has only one of them, and only where another copy must exist.
     if (dice_.one_in(2)) {
         if (format.min_copies() >= 2) all.push_back(&Faults::rot);
     } else if (format.copies() >= 2 && count_storing_zones(cluster) >= 3) {
         all.push_back(&Faults::replace_disk);
     }
-    for (int count = dice_.between(2, 7); count > 0; --count) kinds_.push_back(dice_.pick(all));
+    constexpr std::array kUpheavals{&Faults::crash_and_restart, &Faults::strike_at_a_message,
+                                    &Faults::isolate, &Faults::split};
+    kinds_.assign(2, dice_.pick(kUpheavals));
+    for (int count = dice_.between(1, 6); count > 0; --count) kinds_.push_back(dice_.pick(all));
 }
 
 Result<> Faults::strike() {
@@ -57,9 +62,9 @@ void Faults::restart(Machine& machine) {
 }
 
 void Faults::repair() {
-    if (dice_.one_in(2)) cluster_.heal();
+    if (!dice_.one_in(4)) cluster_.heal();
     for (Machine& machine : cluster_.machines) {
-        if (dice_.one_in(3)) continue;
+        if (dice_.one_in(4)) continue;
         restart(machine);
         cluster_.groups.set_hidden(machine.host, false);
     }
@@ -102,19 +107,28 @@ void Faults::crash_all() {
 }
 
 /// Counts only messages that do something, so that it often falls into a view change or peering.
-void Faults::crash_at_a_message() {
+void Faults::strike_at_a_message() {
     const auto service = static_cast<wire::Service>(dice_.between(1, 3));
     cluster_.fabric.set_tap([this, service, left = dice_.between(1, 30)](const Frame& frame) mutable {
         if (wire::service_of(frame.header.method) != service || is_heartbeat(frame) || --left > 0)
             return Verdict::deliver;
         cluster_.fabric.set_tap(nullptr);
-        for (Machine& machine : cluster_.machines) {
+        for (std::size_t number = 0; number < cluster_.machines.size(); ++number) {
+            Machine& machine = cluster_.machines[number];
             const bool involved = &machine.host == &frame.from || &machine.host == &frame.to;
-            if (dice_.one_in(involved ? 2 : 8)) machine.crash(any_crash());
+            if (!dice_.one_in(involved ? 2 : 8)) continue;
+            dice_.one_in(3) ? cluster_.isolate(number) : machine.crash(any_crash());
         }
         return Verdict::deliver;
     });
     if (service != wire::Service::data) crash_and_restart();
+}
+
+void Faults::change_address() {
+    Machine& machine = any();
+    machine.crash(any_crash());
+    machine.config.address.port += 100;
+    restart(machine);
 }
 
 void Faults::terminate() {
@@ -137,10 +151,12 @@ void Faults::pause() {
 }
 
 void Faults::isolate() {
+    if (dice_.one_in(2)) cluster_.heal();
     cluster_.isolate(dice_.below(cluster_.machines.size()));
 }
 
 void Faults::split() {
+    if (dice_.one_in(2)) cluster_.heal();
     const std::uint64_t sides = dice_.next();
     for (std::size_t from = 0; from < cluster_.machines.size(); ++from) {
         for (std::size_t to = 0; to < cluster_.machines.size(); ++to) {

@@ -38,7 +38,8 @@ private:
     void crash_one();
     void crash_and_restart();
     void crash_all();
-    void crash_at_a_message();
+    void strike_at_a_message();
+    void change_address();
     void terminate();
     void shut_down();
     void pause();

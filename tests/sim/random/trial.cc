@@ -21,9 +21,9 @@ public:
         if (!outcome) return pass_on(outcome);
 
         Faults faults(cluster_, workload_, history_, format);
-        for (int count = dice_.between(5, 25); count > 0 && outcome; --count) {
+        for (int count = dice_.between(10, 40); count > 0 && outcome; --count) {
             // Faults fall within one view change as often as they fall between two.
-            constexpr std::array<Duration, 5> kScales{1ms, 10ms, 100ms, 1s, 4s};
+            constexpr std::array<Duration, 5> kScales{2ms, 20ms, 200ms, 1s, 4s};
             cluster_.world.run_for(dice_.between(0s, dice_.pick(kScales)));
             outcome = faults.strike();
         }
