@@ -3,7 +3,16 @@ project(
   'cpp',
   version: '0.1.0',
   meson_version: '>= 1.0.0',
-  default_options: ['buildtype=custom', 'optimization=2', 'debug=false', 'warning_level=2', 'b_staticpic=false'],
+  default_options: [
+    'buildtype=custom',
+    'optimization=2',
+    'debug=false',
+    'warning_level=2',
+    'b_staticpic=false',
+    # Compiling sources in groups takes a third of the time, since most of it goes into library headers.
+    'unity=on',
+    'unity_size=14',
+  ],
 )
 
 # Meson 1.0 does not know C++23 as a cpp_std. Line tables are enough for profiles and backtraces.
@@ -13,6 +22,8 @@ add_project_arguments(
   '-Wconversion',
   '-Wno-sign-conversion',
   '-Wno-missing-field-initializers',
+  # In a group, g++ takes sources for headers.
+  '-Wno-subobject-linkage',
   language: 'cpp',
 )
 version_flag = '-DSHEEPFOLD_VERSION="@0@"'.format(meson.project_version())

@@ -149,7 +149,6 @@ Result<Report> recovery(Session& session, const Arguments& arguments) {
     Report report;
     if (!enabled)
         report.warnings.emplace_back("recovery is off; 'collie cluster recover enable' turns it on");
-    constexpr auto kRight = Table::Align::right;
     Table table(
         arguments.has(kRaw),
         {{"Address"}, {"Objects left", kRight}, {"Fetched", kRight}, {"Received", kRight}, {"State"}});

@@ -11,12 +11,11 @@ namespace {
 namespace pb = admin::pb;
 using Kind = Parameter::Kind;
 
-constexpr auto kRight = Table::Align::right;
 constexpr Parameter kName{Kind::required, "NAME", "The VDI's name, or NAME@TAG for a snapshot"};
 constexpr Parameter kDryRun{Kind::flag, "--dry-run", "Only report; mend nothing"};
 constexpr Parameter kIndex{Kind::option, "-i,--index", "Which 4 MiB of the VDI (default 0)", "INDEX"};
 
-const char* state_word(pb::Damage::State state) {
+const char* damage_word(pb::Damage::State state) {
     if (state == pb::Damage::MENDED) return "mended";
     return state == pb::Damage::MENDABLE ? "mendable" : "lost";
 }
@@ -56,13 +55,13 @@ Result<Report> check(Session& session, const Arguments& arguments) {
     std::array<std::uint64_t, pb::Damage::State_ARRAYSIZE> blocks{};
     for (const pb::Damage& range : checked->damage()) {
         table.add({range.name(), std::to_string(range.offset()), std::to_string(range.length()),
-                   range.address(), state_word(range.state())});
+                   range.address(), damage_word(range.state())});
         damage.append(Json()
                           .set("name", range.name())
                           .set("offset", range.offset())
                           .set("length", range.length())
                           .set("address", range.address())
-                          .set("state", state_word(range.state())));
+                          .set("state", damage_word(range.state())));
         blocks[pb::Damage::State_IsValid(range.state()) ? range.state() : pb::Damage::LOST] +=
             range.length() / kBlockBytes;
     }

@@ -19,9 +19,7 @@ namespace pb = admin::pb;
 using Kind = Parameter::Kind;
 using wire::Method;
 
-constexpr auto kRight = Table::Align::right;
-
-constexpr Parameter kVerbose{Kind::flag, "-v,--verbose", "With -r, also show nodes that are not members"};
+constexpr Parameter kWithOthers{Kind::flag, "-v,--verbose", "With -r, also show nodes that are not members"};
 constexpr Parameter kCancel{Kind::flag, "--cancel", "Let a drained node hold data again"};
 constexpr Parameter kId{Kind::required, "ID",
                         "The node's number in 'collie node list', its HOST:PORT or its UUID"};
@@ -42,11 +40,11 @@ const char* role_word(const pb::Node& node) {
     return node.master() ? "master" : "member";
 }
 
-Result<Report> list(Session& session, const Arguments& arguments) {
+Result<Report> list_nodes(Session& session, const Arguments& arguments) {
     const auto info = session.ask<pb::ClusterInfo>(Method::cluster_info);
     if (!info) return pass_on(info);
 
-    const bool members_only = arguments.has(kRaw) && !arguments.has(kVerbose);
+    const bool members_only = arguments.has(kRaw) && !arguments.has(kWithOthers);
     Table table(arguments.has(kRaw), {{"Id", kRight},
                                       {"Address"},
                                       {"Zone", kRight},
@@ -83,7 +81,7 @@ std::string percent(std::uint64_t used, std::uint64_t size) {
     return fmt::format("{:.0f}%", 100 * static_cast<double>(used) / static_cast<double>(size));
 }
 
-Result<Report> info(Session& session, const Arguments& arguments) {
+Result<Report> node_info(Session& session, const Arguments& arguments) {
     pb::UsageQuery query;
     query.set_settle(true);
     const auto usage = session.ask<pb::Usage>(Method::node_usage, wire::to_message(query));
@@ -219,20 +217,21 @@ Result<Report> lost(Session& session, const Arguments& arguments) {
 }  // namespace
 
 Family node_family() {
-    return {"node",
-            "Inspect and stop nodes",
-            {
-                {"list", "Show the members, and after them the other nodes known", {&kVerbose}, list},
-                {"info", "Show how much space each member has and uses", {}, info},
-                stat_command(),
-                recovery_command(),
-                {"drain",
-                 "Move all data off a node, and wait until it is safe elsewhere",
-                 {&kId, &kCancel},
-                 drain},
-                {"kill", "Stop one node cleanly", {&kId}, kill},
-                {"lost", "Declare that an absent node will not return", {&kId}, lost},
-            }};
+    return {
+        "node",
+        "Inspect and stop nodes",
+        {
+            {"list", "Show the members, and after them the other nodes known", {&kWithOthers}, list_nodes},
+            {"info", "Show how much space each member has and uses", {}, node_info},
+            stat_command(),
+            recovery_command(),
+            {"drain",
+             "Move all data off a node, and wait until it is safe elsewhere",
+             {&kId, &kCancel},
+             drain},
+            {"kill", "Stop one node cleanly", {&kId}, kill},
+            {"lost", "Declare that an absent node will not return", {&kId}, lost},
+        }};
 }
 
 }  // namespace sheepfold::collie

@@ -17,8 +17,8 @@ using Kind = Parameter::Kind;
 using Unit = Setting::Unit;
 
 constexpr Parameter kAnyKey{Kind::optional, "KEY", "The setting to show (default: all)"};
-constexpr Parameter kKey{Kind::required, "KEY", "A setting that 'collie cluster get' lists"};
-constexpr Parameter kValue{Kind::required, "VALUE", "Seconds, or for a rate a size such as 50M"};
+constexpr Parameter kSettingKey{Kind::required, "KEY", "A setting that 'collie cluster get' lists"};
+constexpr Parameter kSettingValue{Kind::required, "VALUE", "Seconds, or for a rate a size such as 50M"};
 
 Result<const Setting*> setting_named(std::string_view typed) {
     std::string key = normalized(typed);
@@ -71,9 +71,9 @@ Result<Report> get(Session& session, const Arguments& arguments) {
 }
 
 Result<Report> set(Session& session, const Arguments& arguments) {
-    const auto setting = setting_named(arguments.text(kKey));
+    const auto setting = setting_named(arguments.text(kSettingKey));
     if (!setting) return pass_on(setting);
-    return change_setting(session, **setting, arguments.text(kValue));
+    return change_setting(session, **setting, arguments.text(kSettingValue));
 }
 
 }  // namespace
@@ -95,7 +95,7 @@ Command get_command() {
 }
 
 Command set_command() {
-    return {"set", "Change a setting", {&kKey, &kValue}, set};
+    return {"set", "Change a setting", {&kSettingKey, &kSettingValue}, set};
 }
 
 }  // namespace sheepfold::collie

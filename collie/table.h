@@ -32,6 +32,8 @@ private:
     std::vector<std::vector<std::string>> rows_;
 };
 
+inline constexpr auto kRight = Table::Align::right;
+
 /// "2026-03-01 10:15:07", in the user's time zone.
 std::string local_time(std::int64_t unix_seconds);
 

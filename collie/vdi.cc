@@ -12,8 +12,6 @@ namespace pb = admin::pb;
 using Kind = Parameter::Kind;
 using wire::Method;
 
-constexpr auto kRight = Table::Align::right;
-
 constexpr Parameter kAnyName{Kind::optional, "NAME", "The VDI to show, with its snapshots (default: all)"};
 constexpr Parameter kSize{Kind::required, "SIZE", "Bytes, or with a unit: 512M, 10G, 1.5T"};
 

@@ -1,5 +1,7 @@
 #include "sheepfold/base/units.h"
 
+#include "sheepfold/base/text.h"
+
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -14,12 +16,6 @@ __extension__ using Wide = unsigned __int128;
 
 constexpr std::string_view kPrefixes = "KMGTPE";
 constexpr std::size_t kMaxDecimals = 18;
-
-std::string_view trimmed(std::string_view text) {
-    constexpr std::string_view kBlanks = " \t\r\n";
-    text.remove_prefix(std::min(text.find_first_not_of(kBlanks), text.size()));
-    return text.substr(0, text.find_last_not_of(kBlanks) + 1);
-}
 
 std::optional<std::uint64_t> decimal(std::string_view digits) {
     std::uint64_t value = 0;

@@ -19,7 +19,7 @@ constexpr const char* kPriorities =
     "-CIPHER-ALL:+AES-128-GCM:+CHACHA20-POLY1305:%SERVER_PRECEDENCE";
 constexpr std::size_t kRecordBytes = 16 * kKiB;
 constexpr std::size_t kMaxHandshakeBytes = 16 * kKiB;
-constexpr std::size_t kSmallInboxBytes = 16 * kKiB;
+constexpr std::size_t kFirstInboxBytes = 16 * kKiB;
 constexpr std::size_t kBatchBytes = 256 * kKiB;
 
 /// For calls that fail only without memory, or through a fault of ours.
@@ -173,7 +173,7 @@ MutableBytes TlsSession::inbox() {
     INVARIANT(unread_.empty());
     // Only a connection that fills the small inbox gets the large one.
     if (inbox_.empty()) {
-        inbox_ = Buffer(kSmallInboxBytes);
+        inbox_ = Buffer(kFirstInboxBytes);
     } else if (inbox_.size() < kBatchBytes && unread_.data() == inbox_.data() + inbox_.size()) {
         inbox_ = Buffer(kBatchBytes);
     }

@@ -3,7 +3,7 @@
 namespace sheepfold::gateway {
 namespace {
 
-constexpr Duration kRetryPause = 50ms;
+constexpr Duration kRepeatPause = 50ms;
 
 bool is_aligned_in_memory(const Buffer& data) {
     return reinterpret_cast<std::uintptr_t>(data.data()) % kBlockBytes == 0;
@@ -23,7 +23,7 @@ struct Disk::Change {
 };
 
 Task<> Disk::pause(const Access& after) {
-    if (ownership_->current().get() == &after) co_await context_.changed.wait_for(kRetryPause);
+    if (ownership_->current().get() == &after) co_await context_.changed.wait_for(kRepeatPause);
 }
 
 Result<> Disk::check_still_valid(const Client& client, const Access& access) {

@@ -9,7 +9,7 @@ namespace {
 
 using catalog::Layer;
 
-constexpr Duration kRetryPause = 200ms;
+constexpr Duration kChorePause = 200ms;
 constexpr Duration kStuckRetryPause = 10s;
 constexpr Duration kPatience = 5s;
 
@@ -61,7 +61,7 @@ private:
     void note(Route& route, LayerId layer, const Result<>& outcome) {
         if (outcome) return;
         const bool lasting = is_lasting(outcome.error());
-        put_off_[layer] = now() + (lasting ? kStuckRetryPause : kRetryPause);
+        put_off_[layer] = now() + (lasting ? kStuckRetryPause : kChorePause);
         if (lasting) {
             route.stuck_layers[layer] = outcome.error();
             log::warning("cannot move the blocks of layer {}: {}", layer.value, outcome.error().message);
@@ -124,7 +124,7 @@ private:
             return catalog::BeginSinking{.layer = layer, .claim = claim};
         };
         if (!disk) co_return co_await context_.cluster.change(sink(catalog::Claim()), now() + kPatience);
-        const Client client{.takes_over = false, .deadline = now() + kRetryPause};
+        const Client client{.takes_over = false, .deadline = now() + kChorePause};
         co_return co_await disk->ownership().change_at_rest(client, sink);
     }
 
@@ -157,7 +157,7 @@ Task<> discard_abandoned_restores(Context& context) {
         for (const catalog::StageId stage : abandoned) {
             catalog::Action discard = catalog::Discard{.stage = stage};
             const auto done = co_await context.cluster.change(std::move(discard), now() + kPatience);
-            if (!done) co_await sleep_for(kRetryPause);
+            if (!done) co_await sleep_for(kChorePause);
         }
     }
 }

@@ -10,7 +10,7 @@ namespace {
 /// Two gateways that both have clients thus spend their time on I/O rather than on handovers.
 constexpr Duration kMinTenure = 20ms;
 constexpr Duration kDrainTime = 3s;
-constexpr Duration kRetryPause = 10ms;
+constexpr Duration kHandOverPause = 10ms;
 
 }  // namespace
 
@@ -85,7 +85,7 @@ Task<> Ownership::acquire(std::shared_ptr<Ownership> self) {
         (void)co_await cluster.change(std::move(take), Instant::max());
     }
     // Success shows in the catalog, which wakes those who wait.
-    if (!self->current()) co_await sleep_for(kRetryPause);
+    if (!self->current()) co_await sleep_for(kHandOverPause);
     self->acquiring_ = false;
     self->context_.changed.notify_all();
 }
@@ -115,7 +115,7 @@ Task<Result<>> Ownership::change_at_rest(const Client& client, const ActionMaker
         auto outcome = co_await drain_and_change(claim, make_action(claim));
         if (outcome || outcome.error().code != Code::retry) co_return outcome;
         if (now() >= client.deadline) co_return fail(Code::unavailable, "{}", outcome.error().message);
-        co_await sleep_for(kRetryPause);
+        co_await sleep_for(kHandOverPause);
     }
 }
 

@@ -1,4 +1,4 @@
-"""scripts/cluster, which the quickstart leaves the user with."""
+"""scripts/cluster, which the quickstart leaves the user with, and scripts/chaos."""
 
 from harness import ROOT, Node, run
 
@@ -23,3 +23,7 @@ def test_a_cluster_keeps_its_data_from_down_to_up(empty):
         assert node.collie("vdi", "read", "x").stdout == b"hello"
     finally:
         script("down")
+
+
+def test_a_little_chaos_loses_nothing():
+    assert "Nothing lost" in run(ROOT / "scripts" / "chaos", "--no-build", "--seconds", 10, "--seed", 1).text

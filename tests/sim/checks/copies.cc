@@ -3,11 +3,11 @@
 namespace sheepfold::sim {
 namespace {
 
-std::string name_of(const ObjectId& object) {
+std::string label_of(const ObjectId& object) {
     return fmt::format("object {} of layer {}", object.index, object.layer.value);
 }
 
-std::string name_of(const Inventory& member) {
+std::string label_of(const Inventory& member) {
     return to_string(member.latest->member(member.node)->address);
 }
 
@@ -30,11 +30,11 @@ Result<> check_copies(std::span<const Inventory> members, std::size_t rotted) {
                 if (!holders.contains(other.node)) continue;
                 const auto twin = other.copies.find(object);
                 if (twin == other.copies.end() || twin->second.state.lacking()) {
-                    return fail(Code::corrupt, "{} lacks {}", name_of(other), name_of(object));
+                    return fail(Code::corrupt, "{} lacks {}", label_of(other), label_of(object));
                 }
                 if (twin->second.state != copy.state || twin->second.blocks != copy.blocks) {
-                    return fail(Code::corrupt, "{} and {} differ in {}", name_of(member), name_of(other),
-                                name_of(object));
+                    return fail(Code::corrupt, "{} and {} differ in {}", label_of(member), label_of(other),
+                                label_of(object));
                 }
             }
         }
@@ -49,19 +49,20 @@ Result<> check_space(std::span<const Inventory> members) {
         std::uint64_t bytes = 0;
         for (const auto& [object, copy] : member.copies) {
             if (member.catalog.is_deleted(object.layer)) {
-                return fail(Code::corrupt, "{} keeps {}, which is deleted", name_of(member), name_of(object));
+                return fail(Code::corrupt, "{} keeps {}, which is deleted", label_of(member),
+                            label_of(object));
             }
             const Holders holders = holders_of(object, member);
             if (holders.complete && holders.nodes.size() == object.shard.copies &&
                 !holders.contains(member.node)) {
-                return fail(Code::corrupt, "{} keeps {} without being a holder", name_of(member),
-                            name_of(object));
+                return fail(Code::corrupt, "{} keeps {} without being a holder", label_of(member),
+                            label_of(object));
             }
             bytes += kBlockBytes *
                      std::ranges::count(copy.blocks, store::BlockState::data, &store::BlockInfo::state);
         }
         if (bytes != member.used_bytes) {
-            return fail(Code::corrupt, "{} uses {} bytes for {} bytes of data", name_of(member),
+            return fail(Code::corrupt, "{} uses {} bytes for {} bytes of data", label_of(member),
                         member.used_bytes, bytes);
         }
     }

@@ -1,0 +1,70 @@
+"""A client that knows what each byte of its disk must be, and moves to another node when its own goes."""
+
+import random
+import threading
+
+import nbd
+
+from harness import KIB, MIB, Cluster, assert_same_bytes
+
+DISK_BYTES = 48 * MIB
+LENGTHS = (1, 512, 4 * KIB, 4 * KIB, 4 * KIB, 64 * KIB, MIB)
+PAUSE_SECONDS = 0.002
+
+
+class Guest(threading.Thread):
+    def __init__(self, cluster: Cluster, vdi: str, seed: int) -> None:
+        super().__init__(daemon=True)
+        cluster.collie("vdi", "create", vdi, DISK_BYTES)
+        self.vdi = vdi
+        self.model = bytearray(DISK_BYTES)
+        self.requests = 0
+        self.fault: Exception | None = None
+        self.stopping = threading.Event()
+        self._cluster = cluster
+        self._dice = random.Random(seed)
+        self._handle: nbd.NBD | None = None
+
+    def run(self) -> None:
+        try:
+            while not self.stopping.wait(PAUSE_SECONDS):
+                self._request()
+                self.requests += 1
+        except Exception as fault:
+            self.fault = fault
+
+    def _request(self) -> None:
+        length = self._dice.choice(LENGTHS)
+        offset = self._dice.randrange(DISK_BYTES - length)
+        if self._dice.random() < 0.7:
+            offset -= offset % (4 * KIB)
+        kind = self._dice.choices(("read", "write", "zero"), (5, 4, 1))[0]
+        data = self._dice.randbytes(length) if kind == "write" else bytes(length)
+        if self._dice.random() < 0.002:
+            self._handle = None
+
+        # As with QEMU, a request on a lost connection is repeated, and an error is final.
+        while True:
+            handle = self._connection()
+            try:
+                if kind == "read":
+                    assert_same_bytes(handle.pread(length, offset), bytes(self.model[offset:offset + length]),
+                                      f"{self.vdi} at offset {offset}")
+                    return
+                handle.pwrite(data, offset) if kind == "write" else handle.zero(length, offset)
+                self.model[offset:offset + length] = data
+                return
+            except nbd.Error:
+                if handle.aio_is_ready():
+                    raise
+                self._handle = None
+
+    def _connection(self) -> nbd.NBD:
+        while self._handle is None:
+            handle = nbd.NBD()
+            try:
+                handle.connect_uri(self._dice.choice(self._cluster.nodes).uri(self.vdi))
+                self._handle = handle
+            except nbd.Error:
+                threading.Event().wait(0.05)
+        return self._handle
