@@ -132,17 +132,18 @@ TEST_F(Data, AllReadsAgreeAfterAGatewayDiesWithAWriteOnOneHolder) {
     EXPECT_TRUE(ends_with_image(1));
 }
 
-TEST_F(Data, AWinnerThatOneHolderAloneHadOutlivesThatHolder) {
+TEST_F(Data, PeeringDoesNotCommitToAVersionThatOneHolderAloneHas) {
     for (int count = 0; count < 4; ++count) cluster.add_machine().config.gateway = count == 3;
     ASSERT_OK(begin(4));
-    ASSERT_OK(cluster.admin.set(cluster.address(0), kRecoveryEnabled, 0));
     write_to_one_holder(3, 1);
     node(3).crash();
-    release();
-    ASSERT_TRUE(comes_to_members(0, "012"));
-    pass(1s);
+    const auto held = hold([](const Frame& frame) { return frame.header.method == Method::manifest; });
+    ASSERT_TRUE(until([&] { return *held > 0; }));
+    pass(500ms);
     node(1).crash();
-    EXPECT_EQ(read(0), 2U);
+    release();
+    EXPECT_EQ(read(0), 1U);
+    EXPECT_TRUE(ends_with_image(1));
 }
 
 TEST_F(Data, AReadWaitsForTheOnlyHolderAndTheStatusNamesIt) {

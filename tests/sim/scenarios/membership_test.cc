@@ -62,6 +62,8 @@ TEST_F(Membership, RecoveryWaitsForANodeThatTheMasterNeverHeardOf) {
     ASSERT_OK(cluster.admin.set(cluster.address(0), kLeaveGrace, 0));
     node(0).crash();
     ASSERT_TRUE(comes_to_members(1, "1"));
+    // Node 0 loses its place, so that the joiner gets a copy of everything.
+    ASSERT_TRUE(until([&] { return epoch(1) == Epoch(3); }));
     join();
     ASSERT_OK(cluster.await_calm());
     node(1).terminate();
