@@ -59,6 +59,25 @@ def test_changes_go_only_onto_their_own_snapshot_and_never_over_newer_writes(sin
     single.assert_serves("y", own)
 
 
+def test_streams_of_version_1_restore_and_are_made_again_byte_for_byte(single):
+    full = bytes.fromhex(
+        "534845455042414b0000000148000000000000000000000000000000283ef8ce60c6281ce20000000000001004000000"
+        "006b2ede31e4ca213be469955300000000000000000001780001610000bd4564d3ce1250b44400000000000010000000"
+        "0000000000041d760edd76d70cd17461696c0c5e0791ebe38ed94500000000000000000000000000000000d02ada4006"
+        "2928fa")
+    changes = bytes.fromhex(
+        "534845455042414b00000001480000000000000000000000000000002944220a39d217dbe20000000000001004000000"
+        "006b2ede3289d9704d6726b6bbe4ca213be4699553000178000162000161f8333dafdc3ece205a000000000000100000"
+        "0000000000000402c843270d3f81cc45000000000000000000000000000000002adb9557d0e54d4d")
+
+    single.collie("vdi", "restore", "x", stdin=full)
+    single.collie("vdi", "restore", "x", stdin=changes)
+
+    single.assert_serves("x@a", bytes(4096) + b"tail")
+    single.assert_serves("x", bytes(4100))
+    assert (backup(single, "a"), backup(single, "b", "-F", "a")) == (full, changes)
+
+
 def test_a_cut_or_damaged_stream_leaves_nothing(single):
     single.create_random("x", 5 * MIB)
     single.collie("vdi", "snapshot", "x", "-s", "a")

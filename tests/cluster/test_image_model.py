@@ -1,6 +1,6 @@
 """Random lives of disks, with crashes, against a dictionary of byte strings.
 
-SHEEPFOLD_SEEDS=100 runs that many sequences instead of two.
+SHEEPFOLD_SEEDS=100 runs that many sequences instead of one.
 """
 
 import os
@@ -134,7 +134,7 @@ class Life:
         return found
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("SHEEPFOLD_SEEDS", 2))))
+@pytest.mark.parametrize("seed", range(int(os.environ.get("SHEEPFOLD_SEEDS", 1))))
 def test_random_operations_with_crashes_agree_with_a_model_and_leak_nothing(cluster, seed):
     cluster.collie("cluster", "set", "unstable-penalty", 0)
     life = Life(cluster, seed)

@@ -1,7 +1,9 @@
 """Snapshots and clones, and the disk of a guest that moves between hosts."""
 
 import os
+import random
 import struct
+from concurrent.futures import ThreadPoolExecutor
 
 import nbd
 import pytest
@@ -172,6 +174,34 @@ def test_reads_stay_right_while_a_long_chain_is_merged_away(cluster):
     for number in (4, 0, 9, 5, 3, 8, 1, 2, 7, 6):
         cluster.collie("vdi", "delete", "x", "-s", number)
         change(number)
+    assert cluster.settled_bytes() == 3 * len(model)
+    cluster.assert_serves("x", model)
+
+
+def test_random_writes_survive_merges_and_new_copies_under_a_guest_on_two_hosts(cluster):
+    dice = random.Random(1)
+    model = bytearray(cluster.create_random("x", 12 * MIB))
+    hosts = [connect(node, "x") for node in cluster.nodes[1:]]
+    steps = [("snapshot", "x", "-s", "a"), ("snapshot", "x", "-s", "b"), ("delete", "x@a"), ("delete", "x@b"),
+             ("alter-copy", "x", "-c", 2), ("snapshot", "x", "-s", "c"), ("alter-copy", "x", "-c", 3),
+             ("delete", "x@c")]
+
+    def operate():
+        for words in steps:
+            cluster.collie("vdi", *words)
+        cluster.settle()
+
+    with ThreadPoolExecutor(1) as pool:
+        work, guest = pool.submit(operate), hosts[0]
+        while not work.done():
+            guest = dice.choice(hosts) if dice.random() < 0.01 else guest
+            data = dice.randbytes(dice.randrange(1, 3 * BLOCK))
+            offset, other = (dice.randrange(len(model) - 64 * KIB) for _ in range(2))
+            model[offset:offset + len(data)] = data
+            guest.pwrite(data, offset)
+            assert_same_bytes(bytes(guest.pread(64 * KIB, other)), model[other:other + 64 * KIB], "a read")
+        work.result()
+
     assert cluster.settled_bytes() == 3 * len(model)
     cluster.assert_serves("x", model)
 
