@@ -136,7 +136,7 @@ TEST_F(Data, PeeringDoesNotCommitToAVersionThatOneHolderAloneHas) {
     for (int count = 0; count < 4; ++count) cluster.add_machine().config.gateway = count == 3;
     ASSERT_OK(begin(4));
     write_to_one_holder(3, 1);
-    node(3).crash();
+    node(3).crash(Crash::power_cut);
     const auto held = hold([](const Frame& frame) { return frame.header.method == Method::manifest; });
     ASSERT_TRUE(until([&] { return *held > 0; }));
     pass(500ms);
