@@ -4,10 +4,13 @@
 #include <liburing.h>
 #include <sys/file.h>
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 
+#include <algorithm>
 #include <cerrno>
 
 #include "gather.h"
+#include "sheepfold/base/limits.h"
 #include "sheepfold/base/units.h"
 #include "sheepfold/io/descriptor.h"
 
@@ -67,6 +70,14 @@ public:
 
     Task<Result<>> grow(std::uint64_t size) override {
         if (size <= size_) co_return {};
+        // The tables need space too, and a sheep that cannot write to them can neither go on nor start.
+        struct statvfs space{};
+        if (fstatvfs(file_.get(), &space) != 0) co_return fail_errno(errno, "cannot examine " + name_);
+        const std::uint64_t headroom =
+            std::clamp<std::uint64_t>(space.f_blocks * space.f_frsize / 50, 32 * kMiB, kGiB);
+        if (space.f_bavail * space.f_frsize < size - size_ + headroom) {
+            co_return fail_errno(ENOSPC, "cannot reserve space for " + name_);
+        }
         EventLoop::Operation allocate(loop_);
         io_uring_prep_fallocate(allocate.entry(), file_.get(), 0, static_cast<off_t>(size_),
                                 static_cast<off_t>(size - size_));

@@ -9,6 +9,9 @@ using membership::Report;
 using membership::Situation;
 using membership::State;
 
+/// Over all epochs shown, newest first.
+constexpr std::size_t kMaxListedNodes = 30'000;
+
 struct Status {
     pb::ClusterInfo::Status kind;
     std::string description;
@@ -78,6 +81,15 @@ Status serving_status(const State& state) {
     if (!absent.empty()) {
         return {pb::ClusterInfo::RUNNING, fmt::format("running (degraded: {} {} absent)", listed(absent),
                                                       absent.size() == 1 ? "is" : "are")};
+    }
+    std::vector<Member> rebuilding = record.members;
+    std::erase_if(rebuilding, [&state](const Member& member) {
+        const Report* report = state.detector.trusted(member);
+        return report == nullptr || !report->rebuilding;
+    });
+    if (!rebuilding.empty()) {
+        return {pb::ClusterInfo::RUNNING,
+                fmt::format("running (degraded: copies are missing on {})", listed(rebuilding))};
     }
     if (const unsigned copies = *in_use.rbegin(); zones < copies) {
         return {pb::ClusterInfo::RUNNING,
@@ -204,8 +216,10 @@ pb::ClusterInfo describe_cluster(const State& state, bool serving) {
 
     for (const Report* report : state.situation().leave_nodes())
         info.add_leave_nodes(to_string(report->member.address));
-    for (Epoch epoch = state.log.epoch(); epoch; epoch = Epoch(epoch.value - 1)) {
+    std::size_t listed_nodes = 0;
+    for (Epoch epoch = state.log.epoch(); epoch && listed_nodes < kMaxListedNodes; --epoch.value) {
         const EpochRecord& record = *state.log.at(epoch);
+        listed_nodes += record.members.size() + record.leave.size();
         pb::EpochSummary& summary = *info.add_epochs();
         summary.set_epoch(epoch.value);
         summary.set_unix_seconds(record.time.time_since_epoch() / 1s);

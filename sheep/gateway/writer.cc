@@ -101,9 +101,11 @@ Task<Result<>> Writer::learn_version(Ticket& ticket, bool frees) {
 
 Task<Result<>> Writer::reserve(Ticket& ticket, std::uint32_t blocks) {
     const std::vector<const Member*>& holders = ticket.holders_->nodes;
+    // Fixed, or on a slow network one answer would always have expired before the last one came.
+    const Instant fresh_after = now() - kRoomLifetime;
     for (auto holder = holders.begin(); holder != holders.end();) {
         const Route::Room& room = route_->rooms[(*holder)->id];
-        const bool fresh = room.advertised_at > now() - kRoomLifetime;
+        const bool fresh = room.advertised_at > fresh_after;
         if (fresh && room.advertised >= room.reserved + blocks) {
             ++holder;
             continue;

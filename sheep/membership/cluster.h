@@ -43,6 +43,7 @@ public:
     virtual void end_epoch(Epoch epoch) = 0;
     /// Names the absent nodes whose data this node waits for in the current epoch.
     virtual void set_awaited(NodeSet nodes) = 0;
+    virtual void set_rebuilding(bool rebuilding) = 0;
 };
 
 }  // namespace sheepfold::membership

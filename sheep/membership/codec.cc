@@ -105,6 +105,7 @@ pb::Report encode_report(const Report& report) {
     out.set_base_epoch(report.base_epoch.value);
     out.set_resumed_epoch(report.resumed_epoch.value);
     out.set_flushed(report.flushed);
+    out.set_rebuilding(report.rebuilding);
     out.set_stranded(report.stranded);
     out.set_intent(static_cast<std::uint32_t>(report.intent));
     for (const StartId start : report.unreachable) out.add_unreachable(start.value);
@@ -126,6 +127,7 @@ Report decode_report(const pb::Report& report) {
                .intent = static_cast<Intent>(report.intent()),
                .stranded = report.stranded()};
     for (const std::uint64_t start : report.unreachable()) out.unreachable.emplace(start);
+    out.rebuilding = report.rebuilding();
     for (const pb::Uuid& node : report.awaited()) out.awaited.emplace(from_proto(node));
     return out;
 }

@@ -53,7 +53,8 @@ void Membership::publish_report() {
     if (self != published_) {
         ++self.serial;
         const Report before = std::exchange(published_, self);
-        if (self.intent != before.intent || self.resumed_epoch != before.resumed_epoch) {
+        if (self.intent != before.intent || self.rebuilding != before.rebuilding ||
+            self.resumed_epoch != before.resumed_epoch) {
             send_beats();
         } else if (!state_.log.empty()) {
             if (const auto master = state_.situation().master()) send_beat(*master);

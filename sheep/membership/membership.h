@@ -34,6 +34,7 @@ public:
     /// Stops serving, which leads to another epoch.
     void end_epoch();
     void set_awaited(NodeSet nodes);
+    void set_rebuilding(bool rebuilding) { state_.self.rebuilding = rebuilding; }
     void hurry(bool force);
     void evict(const Member& run);
     void leave();

@@ -42,6 +42,8 @@ struct Report {
     std::set<StartId> unreachable;
     /// Absent nodes whose data its shards wait for.
     NodeSet awaited;
+    /// It has lacked copies for more than a moment.
+    bool rebuilding = false;
     /// It has been without a quorum for a while, so nobody should wait for it to act as the master.
     bool stranded = false;
 

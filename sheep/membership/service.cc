@@ -116,7 +116,7 @@ Task<> Service::run_ticks() {
     bool hung = false;
     while (!stop_) {
         const bool was_hung = std::exchange(hung, hangs(writing_since_) || hangs(ports_.store_busy_since()));
-        if (hung && !was_hung) log::error("the disk does not finish a write; falling silent until it does");
+        if (hung && !was_hung) log::error("the disk does not answer; falling silent until it does");
         act([hung](Membership& membership) { membership.tick(hung); });
         close_stale_links();
         co_await sleep_for(kTick);
@@ -184,6 +184,11 @@ Task<Result<>> Service::format(FormatOrder order, Instant deadline) {
 
 void Service::end_epoch(Epoch epoch) {
     if (epoch == log().epoch()) act([](Membership& membership) { membership.end_epoch(); });
+}
+
+void Service::set_rebuilding(bool rebuilding) {
+    if (rebuilding != state().self.rebuilding)
+        act([=](Membership& membership) { membership.set_rebuilding(rebuilding); });
 }
 
 void Service::set_awaited(NodeSet nodes) {

@@ -16,7 +16,7 @@ public:
         KeyValue& table;
         net::Peers& peers;
         group::Group& group;
-        /// When the oldest write that the object store has not finished began.
+        /// When the oldest operation that the object store's disk has not finished began.
         std::function<std::optional<Instant>()> store_busy_since;
     };
 
@@ -45,6 +45,7 @@ public:
     Task<Result<>> change(catalog::Action action, Instant deadline) override;
     void end_epoch(Epoch epoch) override;
     void set_awaited(NodeSet nodes) override;
+    void set_rebuilding(bool rebuilding) override;
 
 private:
     Task<Result<>> await_outcome(std::function<void(Membership&)> event, Instant deadline);

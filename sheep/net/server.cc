@@ -23,7 +23,10 @@ struct Server::Connection {
     };
 
     Task<> answer(wire::Header header, wire::Message request, [[maybe_unused]] Admission admission) const {
-        const wire::Reply reply = co_await handler->handle(header.method, std::move(request));
+        wire::Reply reply = co_await handler->handle(header.method, std::move(request));
+        if (reply && reply->head.size() > wire::kMaxHeadBytes) {
+            reply = fail(Code::failed, "the answer is past the limit of {} bytes", wire::kMaxHeadBytes);
+        }
         if (header.call == 0) co_return;
         if (reply) {
             send_frame(channel, header.method, 0, header.call, *reply);

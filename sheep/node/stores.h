@@ -2,6 +2,7 @@
 
 #include <optional>
 
+#include "node/disk_watch.h"
 #include "node/node.h"
 #include "sheepfold/base/invariant.h"
 #include "sheepfold/cluster/epoch_record.h"
@@ -14,8 +15,12 @@ namespace sheepfold {
 class Stores {
 public:
     Stores(const Platform& platform, const NodeConfig& config, store::Store::Options options)
-        : memory_capacity_(config.memory_capacity), options_(std::move(options)) {
-        if (!config.gateway) on_disk_.emplace(platform.index, platform.journal, platform.data, options_);
+        : memory_capacity_(config.memory_capacity),
+          options_(std::move(options)),
+          index_(platform.index, watch_),
+          journal_(platform.journal, watch_),
+          data_(platform.data, watch_) {
+        if (!config.gateway) on_disk_.emplace(index_, journal_, data_, options_);
     }
 
     Task<Result<>> open() {
@@ -37,13 +42,15 @@ public:
         co_return &*in_memory_;
     }
 
-    [[nodiscard]] std::optional<Instant> busy_since() const {
-        return on_disk_ ? on_disk_->busy_since() : std::nullopt;
-    }
+    [[nodiscard]] std::optional<Instant> busy_since() { return watch_.busy_since(); }
 
 private:
     std::uint64_t memory_capacity_;
     store::Store::Options options_;
+    DiskWatch watch_;
+    WatchedTable index_;
+    WatchedFile journal_;
+    WatchedFile data_;
     std::optional<store::Store> on_disk_;
     store::MemoryTable memory_index_;
     store::MemoryFile memory_journal_;

@@ -42,8 +42,8 @@ Task<Result<store::Blocks>> describe(store::Store& store, ObjectId object, store
 Task<wire::Reply> serve_prepare(Term& term, Recovery& recovery, Prepare request) {
     const Instant deadline = now() + kPatience;
     if (auto open = co_await until_open(term, request.object.shard, deadline); !open) co_return pass_on(open);
-    auto here =
-        co_await recovery.demand(request.object, request.frees ? Reserve::may_use : Reserve::keep, deadline);
+    auto here = co_await recovery.demand(request.object,
+                                         request.frees ? Reserve::may_use_half : Reserve::keep, deadline);
     if (!here) co_return pass_on(here);
     if (request.reclaim) co_await term.store->make_room();
     if (auto valid = check_readable(term, std::span(&request.object.layer, 1)); !valid)

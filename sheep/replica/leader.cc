@@ -108,14 +108,19 @@ private:
 
         Peering peering(term_.cluster.log(), term_.epoch(), redundancy_, term_.catalog().lost);
         NodeSet awaited;
+        std::size_t gaps = 0;
         std::vector<ShardPlan> undisturbed;
         std::vector<ShardPlan> disturbed;
         for (const std::uint16_t bucket : closed_) {
             ShardPlan plan = peering.plan(bucket, holders(bucket), (*answers)[bucket]);
+            gaps += plan.awaited.empty() && plan.has_gap ? 1 : 0;
             awaited.insert(plan.awaited.begin(), plan.awaited.end());
             if (plan.awaited.empty())
                 (plan.doubtful.empty() ? undisturbed : disturbed).push_back(std::move(plan));
         }
+        if (gaps > 0)
+            log::error("{} shards go back to an older state or to zeros, since all of their holders are lost",
+                       gaps);
         term_.set_awaited(redundancy_.copies, std::move(awaited));
 
         std::vector<Task<Result<>>> waves;

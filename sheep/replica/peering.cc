@@ -31,19 +31,23 @@ Peering::Attendance Peering::attendance(std::uint16_t bucket, Epoch epoch) {
         // A node in memory that has restarted has forgotten. The shard waits until it is declared lost.
         if (is_member && (!current.charter.in_memory() || current.includes(*holder))) {
             result.any_present = true;
-        } else if (!lost_.covers(*holder)) {
+        } else if (lost_.covers(*holder)) {
+            result.any_lost = true;
+        } else {
             result.absent.insert(holder->id);
         }
     }
     return result;
 }
 
-NodeSet Peering::absent_holders(std::uint16_t bucket, Epoch written) {
-    NodeSet absent;
-    for (Epoch epoch = std::max(written, redundancy_.since); epoch < epoch_; epoch = epoch.next()) {
-        absent.merge(attendance(bucket, epoch).absent);
+Peering::Whereabouts Peering::whereabouts(std::uint16_t bucket, Epoch written) {
+    Whereabouts result;
+    const Epoch first = std::max(written, redundancy_.since);
+    for (Epoch epoch(epoch_.value - 1); epoch >= first && result.absent.empty(); --epoch.value) {
+        Attendance then = attendance(bucket, epoch);
+        result = {.absent = std::move(then.absent), .any_lost = result.any_lost || then.any_lost};
     }
-    return absent;
+    return result;
 }
 
 ShardPlan Peering::plan(std::uint16_t bucket, const Holders& holders, std::span<const Answer> answers) {
@@ -55,10 +59,14 @@ ShardPlan Peering::plan(std::uint16_t bucket, const Holders& holders, std::span<
     }
     // A shard serves only once all its holders have activated it, so any one of them can say that it never
     // did.
-    for (Epoch epoch = std::max(newest.next(), redundancy_.since); epoch < epoch_; epoch = epoch.next()) {
-        if (Attendance then = attendance(bucket, epoch); !then.any_present) plan.awaited.merge(then.absent);
+    // The latest epoch comes first, since its holders' answers usually settle all earlier ones.
+    for (Epoch epoch(epoch_.value - 1); epoch > newest && epoch >= redundancy_.since; --epoch.value) {
+        Attendance then = attendance(bucket, epoch);
+        if (then.any_present) continue;
+        plan.has_gap |= then.any_lost;
+        plan.awaited = std::move(then.absent);
+        if (!plan.awaited.empty()) return plan;
     }
-    if (!plan.awaited.empty()) return plan;
 
     store::ShardState truth;
     for (const Answer& answer : answers) {

@@ -25,6 +25,8 @@ struct ShardPlan {
     std::uint16_t bucket = 0;
     /// If any, the shard must wait for one of them.
     NodeSet awaited;
+    /// All holders of some epoch are lost, and with them what was written then.
+    bool has_gap = false;
     /// Holders that have yet to record their activation.
     std::vector<const Member*> inactive;
     /// Those of them that must compare their objects with the truth.
@@ -45,12 +47,18 @@ public:
 
     /// `answers` leaves out the members that know nothing of the shard.
     ShardPlan plan(std::uint16_t bucket, const Holders& holders, std::span<const Answer> answers);
-    /// The absent nodes that may have a copy of an object written in `written`.
-    NodeSet absent_holders(std::uint16_t bucket, Epoch written);
+    struct Whereabouts {
+        /// The latest holders that are absent; older ones are named once these are back or lost.
+        NodeSet absent;
+        bool any_lost = false;
+    };
+    /// Of the copies of an object that was written in `written`.
+    Whereabouts whereabouts(std::uint16_t bucket, Epoch written);
 
 private:
     struct Attendance {
         bool any_present = false;
+        bool any_lost = false;
         NodeSet absent;
     };
 

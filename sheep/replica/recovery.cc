@@ -9,6 +9,7 @@ namespace sheepfold::replica {
 namespace {
 
 constexpr unsigned kWorkers = 2;
+constexpr Duration kQuietTime = 3s;
 /// While clients are active, recovery rests this many times as long as it works.
 constexpr unsigned kRestFactor = 7;
 constexpr Duration kLongestRest = 1s;
@@ -30,8 +31,24 @@ std::vector<ShardId> Recovery::shards_by_urgency() const {
     return shards;
 }
 
+bool Recovery::lacks_anything() const {
+    return term_->store->table().lacking() > 0 && !shards_by_urgency().empty();
+}
+
+/// A node that merely catches up after a restart is not worth a mention.
+Task<> Recovery::report_progress(std::shared_ptr<Recovery> self) {
+    Term& term = *self->term_;
+    const Instant quiet_until = now() + kQuietTime;
+    while (!term.ended) {
+        const bool lacking = self->lacks_anything();
+        if (!lacking || now() >= quiet_until) term.cluster.set_rebuilding(lacking);
+        co_await term.changed.wait_for(kPatience);
+    }
+}
+
 Task<> Recovery::run(std::shared_ptr<Recovery> self) {
     Term& term = *self->term_;
+    spawn(report_progress(self));
     while (!term.ended) {
         if (self->lost_ != term.catalog().lost) {
             self->lost_ = term.catalog().lost;
@@ -139,19 +156,18 @@ Task<Result<>> Recovery::fetch_object(ObjectId object, Reserve reserve) {
     transaction.updates.push_back(std::move(*update));
     auto done = co_await term_->commit(std::move(transaction));
     if (done) ++term_->counters.objects_recovered;
+    if (term_->store->table().lacking() == 0) term_->changed.notify_all();
     co_return done;
 }
 
-/// With nobody left to wait for, the object is filled with blocks that fail their checksums: reading them is
-/// an error, and writing them mends them.
+/// For a version that no member has. The result goes by that version, so that all holders agree.
 Task<Result<store::Update>> Recovery::give_up_or_wait(ObjectId object, Version wanted) {
     const auto redundancy = term_->catalog().redundancies.find(object.shard.copies);
     if (term_->ended || !is_lacking(object) || redundancy == term_->catalog().redundancies.end()) {
         co_return fail(Code::retry, "the object is no longer wanted");
     }
-    membership::NodeSet absent =
-        Peering(term_->cluster.log(), term_->epoch(), redundancy->second, term_->catalog().lost)
-            .absent_holders(object.shard.bucket, wanted.epoch);
+    Peering peering(term_->cluster.log(), term_->epoch(), redundancy->second, term_->catalog().lost);
+    auto [absent, any_lost] = peering.whereabouts(object.shard.bucket, wanted.epoch);
     if (!absent.empty()) {
         unfound_.insert(object);
         awaited_.merge(absent);
@@ -159,6 +175,25 @@ Task<Result<store::Update>> Recovery::give_up_or_wait(ObjectId object, Version w
         co_return fail(Code::retry, "only absent nodes have the object");
     }
 
+    // Unless a node was lost, a peering that never took effect has replaced it by a version that is as good:
+    // the two differ only in writes that were never acknowledged.
+    const auto best = co_await find_best_version(*term_, object, wanted);
+    if (!best) co_return pass_on(best);
+    if (!*best && any_lost) co_return co_await stage_bad_blocks(object, wanted);
+    if (*best != wanted && any_lost)
+        log::error("{} goes back to an older version, since the newest is lost", to_string(object));
+    Result<store::Update> update = store::Update{.object = object};
+    if (*best && *best != term_->store->table().find(object).version) {
+        update = co_await stage_copy(*term_, object, *best, Reserve::keep);
+    }
+    if (update) update->state = {.version = wanted};
+    co_return update;
+}
+
+/// Blocks that fail their checksums: reading them is an error, and writing them mends them.
+Task<Result<store::Update>> Recovery::stage_bad_blocks(ObjectId object, Version wanted) {
+    if (term_->store->room() < kBlocksPerObject)
+        co_return fail(Code::full, "the store is too full to take a copy");
     log::error("every copy of {} is lost", to_string(object));
     std::vector<std::uint32_t> blocks(kBlocksPerObject);
     std::iota(blocks.begin(), blocks.end(), 0);

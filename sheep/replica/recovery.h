@@ -31,12 +31,15 @@ private:
     [[nodiscard]] bool is_lacking(const ObjectId& object) const;
     [[nodiscard]] std::vector<ShardId> shards_by_urgency() const;
     Task<> work_through(std::vector<ShardId>& shards);
+    [[nodiscard]] bool lacks_anything() const;
+    static Task<> report_progress(std::shared_ptr<Recovery> self);
     [[nodiscard]] bool is_resting() const;
     void pace(Instant began);
     std::shared_ptr<Fetch> begin_fetch(const ObjectId& object, Reserve reserve);
     static Task<> run_fetch(std::shared_ptr<Recovery> self, ObjectId object, std::shared_ptr<Fetch> fetch);
     Task<Result<>> fetch_object(ObjectId object, Reserve reserve);
     Task<Result<store::Update>> give_up_or_wait(ObjectId object, Version wanted);
+    Task<Result<store::Update>> stage_bad_blocks(ObjectId object, Version wanted);
 
     TermPointer term_;
     std::map<ObjectId, std::shared_ptr<Fetch>> fetches_;

@@ -91,6 +91,21 @@ void add_marker(store::Update& update, std::uint32_t block, BlockState state) {
 
 }  // namespace
 
+Task<Result<Version>> find_best_version(Term& term, ObjectId object, Version wanted) {
+    pb::ObjectRequest request = request_for(term, object);
+    *request.mutable_version() = to_proto(wanted);
+    const wire::Message message = wire::to_message(request);
+    Version best = term.store->table().find(object).version;
+    for (const Member* node : other_members(term, object)) {
+        const auto manifest =
+            wire::parse_reply<pb::Manifest>(co_await term.peers.call(*node, wire::Method::manifest, message));
+        if (!manifest) co_return fail(Code::retry, "{}", manifest.error().message);
+        if (from_proto(manifest->version()) == wanted) co_return wanted;
+        best = std::max(best, from_proto(manifest->version()));
+    }
+    co_return best;
+}
+
 Task<Result<Pulled>> pull_blocks(Term& term, ObjectId object, std::span<const std::uint32_t> blocks,
                                  std::span<const std::uint64_t> checksums, const Member* first) {
     std::vector<const Member*> nodes = other_members(term, object);
@@ -98,11 +113,13 @@ Task<Result<Pulled>> pull_blocks(Term& term, ObjectId object, std::span<const st
     Pulled pulled{.bad = std::vector<std::size_t>(blocks.size())};
     std::iota(pulled.bad.begin(), pulled.bad.end(), 0);
     Result<> reached_all;
-    for (auto node = nodes.begin(); node != nodes.end() && !pulled.bad.empty(); ++node) {
+    // Twice round: a passing read error must not become a bad block while the original is deleted.
+    for (std::size_t turn = 0; turn < 2 * nodes.size() && !pulled.bad.empty(); ++turn) {
         pb::ObjectRequest request = request_for(term, object);
         for (const std::size_t position : pulled.bad) request.add_blocks(blocks[position]);
         const wire::Message message = wire::to_message(request);
-        const wire::Reply reply = co_await term.peers.call(**node, wire::Method::pull, message);
+        const wire::Reply reply =
+            co_await term.peers.call(*nodes[turn % nodes.size()], wire::Method::pull, message);
         if (!reply) reached_all = fail(Code::retry, "{}", reply.error().message);
         if (!reply || reply->data.size() != pulled.bad.size() * kBlockBytes) continue;
         term.counters.recovery_bytes_received += reply->data.size();
@@ -147,7 +164,10 @@ Task<Result<store::Update>> stage_copy(Term& term, ObjectId object, Version vers
     }
     if (blocks.empty()) co_return update;
 
-    const auto fits = [&] { return reserve == Reserve::may_use || term.store->room() >= blocks.size(); };
+    const auto fits = [&] {
+        if (reserve == Reserve::keep) return term.store->room() >= blocks.size();
+        return reserve == Reserve::may_use || term.store->room_with_half_reserve() >= blocks.size();
+    };
     if (!fits()) co_await term.store->make_room();
     if (!fits()) co_return fail(Code::full, "the store is too full to take a copy");
     const auto pulled = co_await pull_blocks(term, object, blocks, checksums, original->node);
@@ -164,15 +184,15 @@ Task<Result<store::Update>> stage_copy(Term& term, ObjectId object, Version vers
 
 Task<wire::Reply> serve_manifest(Term& term, const pb::ObjectRequest& request) {
     const ObjectId object = object_of(request);
-    const auto has_it = [&] {
-        return term.store != nullptr &&
-               term.store->table().find(object).version == from_proto(request.version());
-    };
     pb::Manifest manifest;
-    if (!has_it()) co_return wire::to_message(manifest);
+    if (term.store == nullptr) co_return wire::to_message(manifest);
+    const Version version = term.store->table().find(object).version;
+    *manifest.mutable_version() = to_proto(version);
+    if (version != from_proto(request.version())) co_return wire::to_message(manifest);
     const auto infos = co_await term.store->describe(object, store::kWholeObject);
     if (!infos) co_return pass_on(infos);
-    if (!has_it()) co_return wire::to_message(manifest);
+    if (term.store->table().find(object).version != version)
+        co_return fail(Code::retry, "the object has changed");
     for (const BlockInfo& info : *infos) {
         manifest.mutable_states()->push_back(static_cast<char>(info.state));
         if (info.state == BlockState::data) manifest.add_checksums(info.checksum);

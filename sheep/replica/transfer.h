@@ -8,11 +8,14 @@
 /// Copying between nodes. Only blocks that differ travel, and each is verified when it arrives.
 namespace sheepfold::replica {
 
-enum class Reserve : std::uint8_t { keep, may_use };
+enum class Reserve : std::uint8_t { keep, may_use_half, may_use };
 
 /// Stages what this node needs to have `version` of an object. The caller commits or discards the update.
 /// Code::missing if no member has that version.
 Task<Result<store::Update>> stage_copy(Term& term, ObjectId object, Version version, Reserve reserve);
+
+/// `wanted` if any member has it, and otherwise the highest that any has, this node included.
+Task<Result<Version>> find_best_version(Term& term, ObjectId object, Version wanted);
 
 struct Pulled {
     /// A block for each that was asked for.

@@ -60,11 +60,10 @@ public:
     /// As of the last checkpoint.
     [[nodiscard]] const Tallies& tallies() const { return index_.tallies(); }
     /// Blocks that may still be written without touching the reserve.
-    [[nodiscard]] std::uint64_t room() const;
+    [[nodiscard]] std::uint64_t room() const { return room_keeping(geometry_.reserve); }
+    [[nodiscard]] std::uint64_t room_with_half_reserve() const { return room_keeping(geometry_.reserve / 2); }
     /// Frees and reserves what it can, so that `room` is as large as it gets.
     Task<> make_room();
-    /// When the journal write that is under way began.
-    [[nodiscard]] std::optional<Instant> busy_since() const { return busy_since_; }
 
 private:
     /// A transaction on its way into the journal. It lives in the coroutine that waits for it.
@@ -98,9 +97,11 @@ private:
 
     // store_read.cc
     Task<Result<std::vector<Entry>>> locate(ObjectId object, BlockRange range);
+    Task<Result<>> read_at(Place place, MutableBytes into);
 
     // store_upkeep.cc
     [[nodiscard]] std::uint64_t committed_blocks() const;
+    [[nodiscard]] std::uint64_t room_keeping(std::uint64_t reserve) const;
     [[nodiscard]] bool has_space_for(std::uint64_t blocks) const;
     Task<Result<>> wait_for_space(std::uint64_t blocks);
     [[nodiscard]] bool wants_growth() const;
@@ -129,7 +130,6 @@ private:
     std::deque<Queued*> queue_;
     std::uint64_t queued_inline_blocks_ = 0;
     Condition journal_may_go_on_;
-    std::optional<Instant> busy_since_;
 
     Overlay active_;
     /// What the running checkpoint is folding into the index.

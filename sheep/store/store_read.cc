@@ -46,6 +46,11 @@ Task<Result<std::vector<BlockInfo>>> Store::describe(ObjectId object, BlockRange
     co_return infos_of(*entries);
 }
 
+Task<Result<>> Store::read_at(Place place, MutableBytes into) {
+    if (place.kind == Place::Kind::journal) return journal_->read(place.block, into);
+    return data_.read(place.block * kBlockBytes, into);
+}
+
 Task<Result<Blocks>> Store::read(ObjectId object, BlockRange range) {
     const auto located = co_await locate(object, range);
     if (!located) co_return pass_on(located);
@@ -69,13 +74,16 @@ Task<Result<Blocks>> Store::read(ObjectId object, BlockRange range) {
             continue;
         }
         targets.push_back(into);
-        reads.push_back(place.kind == Place::Kind::journal ? journal_->read(place.block, into)
-                                                           : data_.read(place.block * kBlockBytes, into));
+        reads.push_back(read_at(place, into));
     }
     const auto outcomes = co_await when_all(std::move(reads));
-    // An unreadable block fails its checksum like any other bad one, and is mended the same way.
+    // An unreadable block fails its checksum like any other bad one, and must not take its neighbours along.
     for (std::size_t i = 0; i < outcomes.size(); ++i) {
-        if (!outcomes[i]) fill_zeros(targets[i]);
+        for (MutableBytes rest = targets[i]; !outcomes[i] && !rest.empty();
+             rest = rest.subspan(kBlockBytes)) {
+            const Place place = entries[(rest.data() - blocks.data.data()) / kBlockBytes].place;
+            if (!co_await read_at(place, rest.first(kBlockBytes))) fill_zeros(rest.first(kBlockBytes));
+        }
     }
     co_return blocks;
 }

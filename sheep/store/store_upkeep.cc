@@ -28,10 +28,10 @@ bool Store::has_space_for(std::uint64_t blocks) const {
     return blocks == 0 || committed_blocks() + blocks <= std::min(allocator_.size(), geometry_.data);
 }
 
-std::uint64_t Store::room() const {
+std::uint64_t Store::room_keeping(std::uint64_t reserve) const {
     const std::uint64_t limit =
         file_system_full_ ? std::min(allocator_.size(), geometry_.data) : geometry_.data;
-    return minus(limit, committed_blocks() + geometry_.reserve);
+    return minus(limit, committed_blocks() + reserve);
 }
 
 Task<> Store::make_room() {

@@ -167,9 +167,7 @@ Task<> Store::run_journal() {
             continue;
         }
         for (Queued* queued : group) transactions.push_back(std::move(queued->transaction));
-        busy_since_ = now();
         const auto appended = co_await journal_->append(transactions);
-        busy_since_.reset();
         if (!appended) stop(appended.error());
         if (failure_) co_return;
 

@@ -4,11 +4,12 @@ import errno
 import mmap
 import os
 import resource
+import shutil
 
 import nbd
 import pytest
 
-from harness import KIB, MIB, assert_same_bytes, wait_until
+from harness import KIB, MIB, assert_same_bytes, run, wait_until
 
 BLOCK = 4 * KIB
 BAD = 5 * MIB + 3 * BLOCK
@@ -140,6 +141,29 @@ def test_a_full_cluster_refuses_writes_and_still_starts_reads_trims_and_deletes(
     cluster.collie("vdi", "delete", "spare")
     cluster.settle()
     client.pwrite(data[:8 * MIB], len(data))
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="mounting a small file system needs root")
+def test_a_full_file_system_leaves_room_for_the_tables(empty):
+    disk = empty.folder / "disk"
+    disk.mkdir()
+    node = empty.add_node(store=disk / "store")
+    run("mount", "-t", "tmpfs", "-o", "size=512M", "small", disk)
+    try:
+        empty.start_formatted(count=1, copies=1)
+        empty.collie("vdi", "create", "image", "1G")
+        data = fill_until_full(connect(node, "image"), 512 * MIB)
+
+        assert shutil.disk_usage(disk).free >= 16 * MIB
+        node.stop()
+        node.start()
+        assert empty.collie("vdi", "read", "image", 0, len(data)).stdout == data
+        empty.collie("vdi", "delete", "image")
+        empty.settle()
+        empty.assert_serves("next", empty.create_random("next", 4 * MIB))
+    finally:
+        node.stop()
+        run("umount", "--lazy", disk)
 
 
 def test_recovery_stops_at_the_reserve_and_says_so(empty):

@@ -120,6 +120,107 @@ TEST(Peering, KeepsAnObjectThroughTwoHalfDonePeeringsThatPickDifferentVersions) 
     }
 }
 
+/// X has version 8, and Y an unacknowledged 9. Z alone activates, wanting 8. In a peering without Z, X alone
+/// activates, and replaces the only 8 by 9. The next two peerings go by Z.
+void replace_the_version_that_an_absent_holder_wants(std::size_t x, std::size_t y, std::size_t z) {
+    Story story;
+    for (int count = 0; count < 8; ++count) story.cluster.add_machine().config.gateway = count >= 3;
+    ASSERT_OK(story.begin(8));
+    ASSERT_OK(story.cluster.admin.set(story.cluster.address(7), kUnstablePenalty, 0));
+    story.node(z).crash();
+    Client writer = story.client(3);
+    ASSERT_OK(writer.write(kSpot, 8));
+    story.cluster.fabric.set_tap([&](const Frame& frame) {
+        return frame.header.method == Method::write && story.is(frame.to, x) ? Verdict::hold
+                                                                             : Verdict::deliver;
+    });
+    writer.begin_write(kSpot, 9);
+    story.pass(20ms);
+    story.node(3).crash(Crash::power_cut);
+
+    const auto peer_among = [&](std::size_t one, std::size_t other, std::optional<std::size_t> unfinished) {
+        for (const std::size_t store : {x, y, z}) {
+            if (story.node(store).running()) story.node(store).crash(Crash::power_cut);
+        }
+        story.hold([](const Frame& frame) { return frame.header.method == Method::survey; });
+        story.node(one).start();
+        story.node(other).start();
+        story.pass(5s);
+        story.hold([&story, unfinished](const Frame& frame) {
+            return unfinished && frame.header.method == Method::activate && story.is(frame.to, *unfinished);
+        });
+        story.pass(1s);
+    };
+    peer_among(x, z, x);
+    peer_among(x, y, y);
+    peer_among(y, z, std::nullopt);
+    story.node(x).start();
+
+    const Stamp seen = story.client(7).read(kSpot).value_or(kUnreadable);
+    EXPECT_TRUE(seen == 8 || seen == 9) << seen;
+    EXPECT_TRUE(story.ends_with_image(1));
+}
+
+TEST(Peering, KeepsAnObjectWhoseWantedVersionARivalPeeringReplaced) {
+    // It takes one order of the shard's holders.
+    std::array<std::size_t, 3> roles{0, 1, 2};
+    do {
+        SCOPED_TRACE(testing::PrintToString(roles));
+        replace_the_version_that_an_absent_holder_wants(roles[0], roles[1], roles[2]);
+    } while (std::ranges::next_permutation(roles).found);
+}
+
+TEST_F(Data, AnOlderCopySurvivesWhenTheNodeWithTheNewestIsDeclaredLost) {
+    for (int count = 0; count < 4; ++count) cluster.add_machine().config.gateway = count >= 2;
+    ASSERT_OK(begin(4, 2));
+    const std::string uuid = cluster.admin.info(cluster.address(2)).value().nodes(0).uuid();
+    ASSERT_OK(cluster.admin.set(cluster.address(2), kRecoveryEnabled, 0));
+    node(1).crash();
+    ASSERT_OK(write_image(2, 2));
+    node(1).start();
+    ASSERT_TRUE(until([&] { return members(2) == "0123"; }));
+    pass(5s);
+    EXPECT_TRUE(status(2).contains("copies are missing on 127.0.0.1:7001")) << status(2);
+    node(0).crash();
+    ASSERT_OK(cluster.admin.set(cluster.address(2), kRecoveryEnabled, 1));
+    pass(2s);
+    EXPECT_EQ(status(2), "waiting for 127.0.0.1:7000");
+
+    ASSERT_OK(cluster.admin.declare_lost(cluster.address(2), uuid));
+    EXPECT_TRUE(ends_with_image(1));
+}
+
+TEST_F(Data, APassingReadErrorDoesNotSpoilACopyWhoseOriginalIsThenDeleted) {
+    ASSERT_OK(begin(1, 1));
+    ASSERT_OK(cluster.await_calm());
+    node(0).disk().data.fail_next_reads(2);
+    cluster.add_machine().config.capacity = 1000 * node(0).config.capacity;
+    node(1).start();
+    ASSERT_OK(cluster.await_calm());
+    EXPECT_GT(used_bytes(1), 0U);
+    EXPECT_TRUE(ends_with_image(1));
+}
+
+TEST_F(Data, ASheepIsDroppedIfOnlyItsDataFileHangs) {
+    ASSERT_OK(begin(3));
+    ASSERT_OK(cluster.await_calm());
+    node(2).disk().data.slow_writes_by(1h);
+    ASSERT_OK(client(0).write({.first = 1, .count = 64}, 2));
+    EXPECT_EQ(members(0), "01");
+    EXPECT_EQ(read(1), 2U);
+}
+
+TEST_F(Data, AGatewayWritesOverLinksThatAreSlow) {
+    for (int count = 0; count < 4; ++count) cluster.add_machine().config.gateway = count == 3;
+    ASSERT_OK(begin(4));
+    Client writer = client(3);
+    ASSERT_OK(writer.write(kSpot, 1));
+    cluster.fabric.set_latency({.least = 150ms, .most = 160ms});
+    pass(2s);
+    ASSERT_OK(writer.write(kSpot, 2));
+    EXPECT_EQ(read(0), 2U);
+}
+
 TEST_F(Data, AllReadsAgreeAfterAGatewayDiesWithAWriteOnOneHolder) {
     for (int count = 0; count < 4; ++count) cluster.add_machine().config.gateway = count == 3;
     ASSERT_OK(begin(4));

@@ -60,6 +60,10 @@ void SimFile::peek(std::uint64_t block, MutableBytes into) const {
 Task<Result<>> SimFile::read(std::uint64_t offset, MutableBytes into) {
     INVARIANT(offset % kBlockBytes == 0 && is_aligned(into));
     if (offset + into.size() > size_) co_return fail(Code::failed, "cannot read past the end of a file");
+    if (failing_reads_ > 0) {
+        --failing_reads_;
+        co_return fail(Code::failed, "cannot read: Input/output error");
+    }
     // The bytes are those of some moment during the call.
     const bool early = drive_.world.dice().one_in(2);
     if (!early) co_await sleep_for(drive_.draw_delay());

@@ -36,6 +36,7 @@ public:
     [[nodiscard]] std::uint64_t written_blocks() const { return durable_.size(); }
     void peek(std::uint64_t block, MutableBytes into) const;
     void flip_bit(std::uint64_t block, std::size_t bit);
+    void fail_next_reads(unsigned count) { failing_reads_ = count; }
     /// Added to the time of each write.
     void slow_writes_by(Duration delay) { write_delay_ = delay; }
 
@@ -64,6 +65,7 @@ private:
 
     Drive& drive_;
     Duration write_delay_{};
+    unsigned failing_reads_ = 0;
     std::uint64_t size_ = 0;
     std::uint64_t serial_ = 0;
     std::vector<Block> durable_;
