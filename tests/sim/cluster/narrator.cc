@@ -9,7 +9,7 @@ using pb::Control;
 using wire::Method;
 
 std::string narrate_control(const Control& control) {
-    static const std::map<Control::KindCase, std::string_view> kNames{
+    static const std::map<Control::KindCase, std::string_view> names{
         {Control::kFetch, "FETCH"},     {Control::kHistory, "HISTORY"},    {Control::kView, "VIEW"},
         {Control::kRefusal, "REFUSAL"}, {Control::kShutDown, "SHUT_DOWN"}, {Control::kEvict, "EVICT"},
         {Control::kFormat, "FORMAT"},   {Control::kConsent, "CONSENT"},    {Control::kFlush, "FLUSH"},
@@ -19,12 +19,12 @@ std::string narrate_control(const Control& control) {
         return fmt::format("{} in round {} after epoch {}", pb::Vote::Kind_Name(control.vote().kind()),
                            control.vote().round(), control.epoch());
     }
-    const auto name = kNames.find(control.kind_case());
-    return name == kNames.end() ? "" : fmt::format("{} in epoch {}", name->second, control.epoch());
+    const auto name = names.find(control.kind_case());
+    return name == names.end() ? "" : fmt::format("{} in epoch {}", name->second, control.epoch());
 }
 
 std::string name_of(Method method) {
-    static const std::map<Method, std::string> kNames{
+    static const std::map<Method, std::string> names{
         {Method::prepare, "prepare"},    {Method::write, "write"},
         {Method::read, "read"},          {Method::block_map, "block_map"},
         {Method::mend, "mend"},          {Method::survey, "survey"},
@@ -32,8 +32,8 @@ std::string name_of(Method method) {
         {Method::purge, "purge"},        {Method::open_shards, "open_shards"},
         {Method::manifest, "manifest"},  {Method::pull, "pull"},
         {Method::hand_over, "hand_over"}};
-    const auto name = kNames.find(method);
-    return name != kNames.end() ? name->second : fmt::format("{:#06x}", static_cast<unsigned>(method));
+    const auto name = names.find(method);
+    return name != names.end() ? name->second : fmt::format("{:#06x}", static_cast<unsigned>(method));
 }
 
 }  // namespace

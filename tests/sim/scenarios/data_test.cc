@@ -252,6 +252,7 @@ TEST_F(Data, AReadWaitsForTheOnlyHolderAndTheStatusNamesIt) {
     node(2).crash();
     Client reader = client(0);
     std::vector<Pending<Stamp>> reads;
+    reads.reserve(kObjects);
     for (std::uint64_t object = 0; object < kObjects; ++object)
         reads.push_back(reader.begin_read({object * kBlocksPerObject}));
     pass(5s);

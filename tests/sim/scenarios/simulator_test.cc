@@ -66,6 +66,7 @@ TEST(Checks, FindCopiesThatDifferAndSpaceThatLeaks) {
     ASSERT_OK(story.begin(2, 2));
     ASSERT_OK(audit(story.cluster));
     std::vector<Inventory> sound;
+    sound.reserve(story.cluster.machines.size());
     for (const Machine& machine : story.cluster.machines) {
         sound.push_back(take_inventory(machine.disk(), machine.config.capacity).value());
     }
