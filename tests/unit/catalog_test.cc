@@ -146,6 +146,7 @@ protected:
 
     static Catalog stored(const Peer& peer) {
         std::vector<Row> rows;
+        rows.reserve(peer.rows.size());
         for (const auto& [key, value] : peer.rows) rows.push_back({key, value});
         return Replicator::load(rows).value();
     }
