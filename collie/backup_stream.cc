@@ -59,7 +59,7 @@ std::unexpected<Error> BackupReader::damaged() const {
 }
 
 Result<Buffer> BackupReader::take_checked(std::size_t bytes) {
-    const Buffer contents(bytes);
+    Buffer contents(bytes);
     std::string stored(kChecksumBytes, '\0');
     for (const MutableBytes into : {contents.bytes(), as_writable_bytes(stored)}) {
         const auto count = read_input(into);

@@ -28,8 +28,10 @@ pb::Map intersect(std::uint64_t offset, std::vector<Extent> wanted, std::vector<
             part.set_hole(b->hole);
         }
         offset += length;
-        if ((a->length -= length) == 0) ++a;
-        if ((b->length -= length) == 0) ++b;
+        a->length -= length;
+        b->length -= length;
+        if (a->length == 0) ++a;
+        if (b->length == 0) ++b;
     }
     map.set_end(offset);
     return map;

@@ -17,12 +17,13 @@ import nbd
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "cluster"))
 from harness import COLLIE, KIB, MIB, Cluster, run  # noqa: E402
-from measuring import compare, print_header  # noqa: E402
+from measuring import Server, compare, print_header  # noqa: E402
 from servers import sheep_cluster, vdi_server  # noqa: E402
 
 BLOCK = 4 * KIB
 IMAGE = 256 * MIB
 ROUNDS = 5
+TIMED = 15
 TURN_SECONDS = 2
 
 
@@ -102,14 +103,16 @@ def streams(cluster: Cluster) -> None:
 def many(cluster: Cluster) -> None:
     cluster.collie("cluster", "set", "unstable-penalty", 0)
     cluster.collie("vdi", "create", "0", "10G")
-    made = 1
-    print("   VDIs  create ms  cluster get ms  snapshot ms  list ms  join ms")
+    made, sheep = 1, Server("sheep", {}, [node.pid for node in cluster.nodes])
+    print("   VDIs  create ms  cluster get ms  snapshot ms  list ms  join ms  sheep CPU ms for a create")
     for count in (100, 1000, 10_000):
-        for number in range(made, count - 40):
-            cluster.collie("vdi", "create", number, "10G")
+        before, names = sheep.cpu_seconds(), "\n".join(map(str, range(made, count - TIMED)))
+        run("xargs", "-P", 8, "-I{}", COLLIE, "-p", cluster.nodes[0].port, "vdi", "create", "{}", "10G",
+            stdin=names.encode(), timeout=1800)
+        cpu = (sheep.cpu_seconds() - before) * 1000 / (count - TIMED - made)
         made = count
         create, idle = [], []
-        for number in range(count - 40, count):
+        for number in range(count - TIMED, count):
             create.append(command_time(cluster, "vdi", "create", number, "10G"))
             idle.append(command_time(cluster, "cluster", "get"))
         snapshot = [command_time(cluster, "vdi", "snapshot", "0") for _ in range(5)]
@@ -123,7 +126,7 @@ def many(cluster: Cluster) -> None:
             node.await_exit()
             cluster.settle()
         medians = (statistics.median(samples) for samples in (create, idle, snapshot, listing, joins))
-        print("{:7}{:11.1f}{:16.1f}{:13.1f}{:9.0f}{:9.0f}".format(count, *medians), flush=True)
+        print("{:7}{:11.1f}{:16.1f}{:13.1f}{:9.0f}{:9.0f}{:27.2f}".format(count, *medians, cpu), flush=True)
 
 
 PARTS = {part.__name__: part for part in (snapshots, chain, streams, many)}
