@@ -125,7 +125,10 @@ Json info_json(const pb::ClusterInfo& info) {
 }
 
 std::string info_text(const pb::ClusterInfo& info, bool verbose) {
-    std::string text = fmt::format("Cluster status: {}\n", info.description());
+    Style style = info.description() == "running" ? Style::green : Style::yellow;
+    if (info.status() == pb::ClusterInfo::WAITING || info.status() == pb::ClusterInfo::HALTED)
+        style = Style::red;
+    std::string text = fmt::format("Cluster status: {}\n", styled(info.description(), style));
     if (verbose && !info.leave_nodes().empty())
         text += fmt::format("Leave nodes: [{}]\n", joined(info.leave_nodes()));
     if (!info.epochs().empty()) text += "\nCreation time        Epoch Nodes\n";

@@ -6,6 +6,7 @@
 
 #include <cerrno>
 #include <cstdio>
+#include <cstdlib>
 
 #include "spelling.h"
 
@@ -30,6 +31,18 @@ void reserve_standard_streams() {
     for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
         if (::fcntl(stream, F_GETFD) < 0) ::open("/dev/null", stream == STDIN_FILENO ? O_WRONLY : O_RDONLY);
     }
+}
+
+std::string_view environment(const char* name) {
+    const char* value = std::getenv(name);  // NOLINT(concurrency-mt-unsafe): there is one thread.
+    return value == nullptr ? "" : value;
+}
+
+std::string styled(std::string_view text, Style style) {
+    if (::isatty(STDOUT_FILENO) == 0 || !environment("NO_COLOR").empty() || environment("TERM") == "dumb") {
+        return std::string(text);
+    }
+    return fmt::format("\033[{}m{}\033[0m", static_cast<int>(style), text);
 }
 
 Result<> write_output(Bytes bytes) {

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <string>
 #include <string_view>
 
 #include "sheepfold/base/buffer.h"
@@ -11,6 +12,14 @@ namespace sheepfold::collie {
 
 /// Keeps a socket from taking the number of a closed standard stream. Using that stream still fails.
 void reserve_standard_streams();
+
+/// Empty if the variable is not set.
+std::string_view environment(const char* name);
+
+/// The values are the terminal's own numbers.
+enum class Style : std::uint8_t { bold = 1, red = 31, green = 32, yellow = 33 };
+/// Leaves the text alone unless stdout is a terminal that wants colour.
+std::string styled(std::string_view text, Style style);
 
 Result<> write_output(Bytes bytes);
 /// One line on stderr, under the program's name.

@@ -1,8 +1,8 @@
 #include "session.h"
 
-#include <cstdlib>
 #include <thread>
 
+#include "console.h"
 #include "sheepfold/base/units.h"
 
 namespace sheepfold::collie {
@@ -14,9 +14,9 @@ constexpr Duration kStopPollInterval = 20ms;
 
 std::optional<std::string> key_file_of(const Arguments& arguments) {
     if (arguments.has(kKeyFile)) return arguments.text(kKeyFile);
-    const char* preset = std::getenv("SHEEPFOLD_KEY_FILE");  // NOLINT(concurrency-mt-unsafe): one thread.
-    if (preset == nullptr || *preset == '\0') return std::nullopt;
-    return preset;
+    const std::string_view preset = environment("SHEEPFOLD_KEY_FILE");
+    if (preset.empty()) return std::nullopt;
+    return std::string(preset);
 }
 
 }  // namespace

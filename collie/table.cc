@@ -6,6 +6,7 @@
 #include <array>
 #include <ctime>
 
+#include "console.h"
 #include "sheepfold/base/invariant.h"
 #include "sheepfold/base/units.h"
 
@@ -65,6 +66,8 @@ std::string Table::aligned_text() const {
         out += '\n';
     };
     add_line(titles);
+    out.pop_back();
+    out = styled(out, Style::bold) + '\n';
     for (const auto& row : rows_) add_line(row);
     return out;
 }

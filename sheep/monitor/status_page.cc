@@ -32,7 +32,7 @@ tr { border-bottom: 1px solid var(--line) }
 .warning { border-left: 4px solid var(--warn); padding-left: .7rem }
 .suspected, .unstable, .left, .trouble { color: var(--bad); font-weight: 600 }
 #epochs table { width: auto; border-collapse: separate; border-spacing: 2px }
-#epochs td, #epochs thead th + th { text-align: center; min-width: 1.6rem; padding: .1rem; font-size: .8rem }
+#epochs td, #epochs thead th + th { text-align: center; min-width: 1.6rem; padding: .1rem; vertical-align: middle }
 #epochs th { padding-block: .1rem; font-weight: 400 }
 .in, .leave { color: #fff; border-radius: 3px } .in { background: var(--good) } .leave { background: var(--warn) }
 .passing { opacity: .45 } span.in, span.leave { padding: 0 .4rem }

@@ -13,8 +13,9 @@ import pytest
 
 from harness import KIB, MIB, PATIENCE_SECONDS, ROOT, run, wait_until
 
-HOSTILE_NAMES = ["<script>document.title='x'<", "<img src=x onerror=alert(1)>", "\"'><h1>big", "&lt;b&gt; &amp",
-                 "<!--", "{} {0} %s", "two  spaces", "\u202eright to left", "羊" * 20, "w" * 255]
+HOSTILE_NAMES = ["<script>document.title='x'<", "<img src=x onerror=alert(1)>", "\"'><h1>big",
+                 "&lt;b&gt; &amp", "<!--", "{} {0} %s", "two  spaces", "\u202eright to left",
+                 "羊" * 20, "w" * 255]
 
 
 def start(cluster, count, copies=None):
@@ -30,7 +31,8 @@ def start(cluster, count, copies=None):
 
 
 def request(node, path, method="GET", **options):
-    with contextlib.closing(http.client.HTTPConnection("127.0.0.1", node.http_port, PATIENCE_SECONDS)) as caller:
+    caller = http.client.HTTPConnection("127.0.0.1", node.http_port, PATIENCE_SECONDS)
+    with contextlib.closing(caller):
         caller.request(method, path, **options)
         response = caller.getresponse()
         return response.status, response.read()
@@ -48,8 +50,8 @@ def await_health(node, health):
 
 def browse(node, folder):
     """The document that Chromium built. Set SHEEPFOLD_SCREENSHOTS to a folder to see it too."""
-    options = ["--headless", "--no-sandbox", "--disable-gpu", f"--user-data-dir={folder}", "--no-proxy-server",
-               "--disable-background-networking", "--disable-component-update",
+    options = ["--headless", "--no-sandbox", "--disable-gpu", f"--user-data-dir={folder}",
+               "--no-proxy-server", "--disable-background-networking", "--disable-component-update",
                "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "--window-size=1150,1250"]
     if shots := os.environ.get("SHEEPFOLD_SCREENSHOTS"):
         options.append(f"--screenshot={shots}/{folder.name}.png")
@@ -58,8 +60,8 @@ def browse(node, folder):
 
 def rows(page, section):
     body = re.search(f'<section id="{section}">.*?<tbody>(.*?)</tbody>', page, re.S)[1]
-    return [[html.unescape(re.sub("<.*?>", "", cell)).strip() for cell in re.findall(r"<t[dh].*?</t[dh]>", row, re.S)]
-            for row in body.split("</tr>")[:-1]]
+    table = (re.findall(r"<t[dh].*?</t[dh]>", row, re.S) for row in body.split("</tr>")[:-1])
+    return [[html.unescape(re.sub("<.*?>", "", cell)).strip() for cell in row] for row in table]
 
 
 def test_metrics_follow_what_clients_do(empty):
@@ -145,7 +147,8 @@ def test_it_is_read_only_and_outlasts_bad_callers(empty):
     assert request(node, "/../sheep.log")[0] == 404
     assert request(node, "/", "HEAD") == (200, b"")
     with contextlib.ExitStack() as stack:
-        callers = [stack.enter_context(socket.create_connection(("127.0.0.1", node.http_port), PATIENCE_SECONDS))
+        address = ("127.0.0.1", node.http_port)
+        callers = [stack.enter_context(socket.create_connection(address, PATIENCE_SECONDS))
                    for _ in range(50)]
         with contextlib.suppress(ConnectionError):
             callers[0].sendall(b"GET / HTTP/1.1\r\n" + b"X: y\r\n" * MIB)

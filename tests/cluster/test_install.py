@@ -54,7 +54,7 @@ def start_as_systemd_would(root, cluster):
     with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as manager:
         manager.bind(f"\0sheepfold-test-{node.port}")
         manager.settimeout(PATIENCE_SECONDS)
-        command = [root / "usr/bin" / program, *(f"{root}{word}" if word[0] == "/" else word for word in words)]
+        command = [f"{root}{word}" if word[0] == "/" else word for word in (f"/usr/bin/{program}", *words)]
         with subprocess.Popen(command, env={"NOTIFY_SOCKET": f"@sheepfold-test-{node.port}"}) as sheep:
             try:
                 assert manager.recv(100) == b"READY=1"

@@ -10,6 +10,7 @@ import pytest
 from harness import COLLIE, MIB, PATIENCE_SECONDS, ROOT, run, wait_until
 
 KEYS = "/etc/sheepfold"
+UNIT = "/usr/lib/systemd/system/sheep@.service"
 STORE = "/var/lib/sheepfold/disk0"
 AS_THE_UNIT = ["setpriv", "--reuid=sheepfold", "--regid=sheepfold", "--init-groups", "--no-new-privs"]
 
@@ -55,7 +56,8 @@ def test_the_deployment_page_works_from_the_package(make_hosts, tmp_path):
     hosts = list(make_hosts(3))
 
     def shell(host, script):
-        return host.run("bash", "-ec", script.replace("192.0.2.1", host.address), timeout=PATIENCE_SECONDS).stdout
+        script = script.replace("192.0.2.1", host.address)
+        return host.run("bash", "-ec", script, timeout=PATIENCE_SECONDS).stdout
 
     for host in hosts:
         install(host, package, tmp_path / str(host))
@@ -65,7 +67,7 @@ def test_the_deployment_page_works_from_the_package(make_hosts, tmp_path):
     for host in hosts:
         shell(host, f"tar -C / -xf {tmp_path}/keys.tar; echo {shlex.quote(config)} >> {KEYS}/disk0.conf")
         host.restart_corosync()
-        command = shell(host, "sed -n 's/%i/disk0/g; s/^ExecStart=//p' /usr/lib/systemd/system/sheep@.service")
+        command = shell(host, f"sed -n 's/%i/disk0/g; s/^ExecStart=//p' {UNIT}")
         host.spawn(*AS_THE_UNIT, *command.split())
 
     collie = f"collie -a 192.0.2.1 --key-file {KEYS}/cluster.key"
@@ -73,6 +75,7 @@ def test_the_deployment_page_works_from_the_package(make_hosts, tmp_path):
     assert "with TLS" in shell(hosts[0], formatting)
     data = os.urandom(MIB).hex()
     (tmp_path / "image").write_text(data)
-    shell(hosts[0], f"nbdcopy {tmp_path}/image 'nbds://qemu@{hosts[1].address}/disk?tls-psk-file={KEYS}/keys.psk'")
+    uri = f"nbds://qemu@{hosts[1].address}/disk?tls-psk-file={KEYS}/keys.psk"
+    hosts[0].run("nbdcopy", tmp_path / "image", uri)
     hosts[1].kill()
     assert shell(hosts[2], f"{collie} vdi read disk 0 {len(data)}") == data
