@@ -11,7 +11,8 @@ namespace {
 class TlsStream final : public Stream {
 public:
     template <typename Keys>
-    TlsStream(std::unique_ptr<Stream> plain, const Keys& keys) : plain_(std::move(plain)), session_(keys) {}
+    TlsStream(std::unique_ptr<Stream> plain, Keys&& keys)
+        : plain_(std::move(plain)), session_(std::forward<Keys>(keys)) {}
 
     Task<Result<std::size_t>> read_some(MutableBytes into) override {
         if (auto open = co_await established(); !open) co_return pass_on(open);
@@ -119,7 +120,7 @@ Task<Result<std::unique_ptr<Stream>>> TlsNetwork::connect(Address address) {
 }
 
 std::unique_ptr<Stream> accept_tls(std::unique_ptr<Stream> plain, std::shared_ptr<const KeyRing> keys) {
-    return std::make_unique<TlsStream>(std::move(plain), keys);
+    return std::make_unique<TlsStream>(std::move(plain), std::move(keys));
 }
 
 }  // namespace sheepfold
