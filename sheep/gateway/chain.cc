@@ -16,7 +16,7 @@ constexpr unsigned kMissesPerReplacement = 64;
 Chain::Chain(std::vector<catalog::Layer> layers, bool writable)
     : layers_(std::move(layers)), first_frozen_(writable ? 1 + std::size_t{is_sinking()} : 0) {}
 
-Task<Result<replica::Findings>> Chain::look_up(const RoutePointer& route, Lookup lookup) {
+Task<Result<store::Findings>> Chain::look_up(const RoutePointer& route, Lookup lookup) {
     if (layers_.size() - first_frozen_ <= kShortChain) return gateway::look_up(route, layers_, lookup);
     if (depths_.size() >= kMaxRememberedObjects && !depths_.contains(lookup.index) &&
         ++misses_ % kMissesPerReplacement != 0)
@@ -34,7 +34,7 @@ Task<Result<Chain::Depths>> Chain::depths_of(const RoutePointer& route, std::uin
     for (std::size_t i = 0; i < layers_.size(); ++i) positions[layers_[i].id] = static_cast<std::uint16_t>(i);
     auto depths = std::make_shared<std::vector<std::uint16_t>>();
     depths->reserve(kBlocksPerObject);
-    for (const replica::Finding& block : map->blocks) {
+    for (const store::Finding& block : map->blocks) {
         const auto position = positions.find(block.layer);
         depths->push_back(position == positions.end() ? UINT16_MAX : position->second);
     }
@@ -45,7 +45,7 @@ Task<Result<Chain::Depths>> Chain::depths_of(const RoutePointer& route, std::uin
     co_return depths_[index] = std::move(depths);
 }
 
-Task<Result<replica::Findings>> Chain::look_up_by_depth(RoutePointer route, Lookup lookup) {
+Task<Result<store::Findings>> Chain::look_up_by_depth(RoutePointer route, Lookup lookup) {
     const auto known = co_await depths_of(route, lookup.index);
     if (!known) co_return pass_on(known);
     const auto depths = std::span(**known).subspan(lookup.range.first, lookup.range.count);

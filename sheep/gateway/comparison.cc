@@ -54,11 +54,11 @@ Task<Result<std::vector<bool>>> Comparison::blocks(Lookup lookup) const {
     const auto ask = [lookup](const RoutePointer& route, const Layers& layers) {
         return look_up(route, layers, lookup);
     };
-    const auto found = co_await on_steady_layers<replica::Findings>(ask);
+    const auto found = co_await on_steady_layers<store::Findings>(ask);
     if (!found) co_return pass_on(found);
     std::vector<bool> marks;
     marks.reserve(found->blocks.size());
-    for (const replica::Finding& block : found->blocks) marks.push_back(static_cast<bool>(block.layer));
+    for (const store::Finding& block : found->blocks) marks.push_back(static_cast<bool>(block.layer));
     co_return marks;
 }
 

@@ -31,7 +31,7 @@ Result<> Disk::check_still_valid(const Client& client, const Access& access) {
     return fail(Code::retry, "the VDI has changed meanwhile");
 }
 
-Task<Result<replica::Findings>> Disk::look_up(const Client& client, Lookup lookup) {
+Task<Result<store::Findings>> Disk::look_up(const Client& client, Lookup lookup) {
     RangeLock lock(locks_, RangeLock::Kind::read, lookup.index, lookup.range);
     while (true) {
         const auto admitted = co_await ownership_->admit(client, false);

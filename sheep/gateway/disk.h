@@ -39,7 +39,7 @@ public:
     Disk(Context& context, VdiId vdi)
         : context_(context), ownership_(std::make_shared<Ownership>(context, vdi)) {}
 
-    Task<Result<replica::Findings>> look_up(const Client& client, Lookup lookup);
+    Task<Result<store::Findings>> look_up(const Client& client, Lookup lookup);
     /// Without data it zeroes the piece, which must then be aligned or lie within one block.
     Task<Result<>> write(const Client& client, Piece piece, Buffer data);
     /// For background work on a whole object of the writable layer.

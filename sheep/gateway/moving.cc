@@ -19,7 +19,7 @@ struct Run {
 };
 
 /// The runs of blocks in one state, other than absent, of at most `longest` blocks.
-std::vector<Run> runs_of(const replica::Findings& findings, std::uint32_t longest) {
+std::vector<Run> runs_of(const store::Findings& findings, std::uint32_t longest) {
     std::vector<Run> runs;
     for (std::uint32_t first = 0, end = 0; first < findings.blocks.size(); first = end) {
         const BlockState state = findings.blocks[first].info.state;
@@ -87,7 +87,7 @@ Task<Result<>> sink(const RoutePointer& route, Writer& writer, std::span<const L
 Task<Result<>> fill(const RoutePointer& route, Writer& writer, std::span<const Layer> chain, Lookup whole) {
     auto found = co_await look_up(route, chain, whole);
     if (!found) co_return pass_on(found);
-    for (replica::Finding& block : found->blocks) {
+    for (store::Finding& block : found->blocks) {
         if (block.layer == chain[0].id || block.info.state == BlockState::zero) block = {};
     }
     const std::vector<Run> runs = runs_of(*found, kBlocksPerObject);

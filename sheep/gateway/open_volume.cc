@@ -110,7 +110,7 @@ private:
         if (!found) co_return pass_on(found);
         std::vector<bool> marks;
         marks.reserve(found->blocks.size());
-        for (const replica::Finding& block : found->blocks)
+        for (const store::Finding& block : found->blocks)
             marks.push_back(block.info.state == store::BlockState::data);
         co_return marks;
     }

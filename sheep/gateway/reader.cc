@@ -6,13 +6,15 @@
 namespace sheepfold::gateway {
 namespace {
 
-using replica::Findings;
 using replica::Query;
+using store::Findings;
 
 constexpr std::size_t kMaxMendsUnderWay = 16;
+/// Each try makes the holders look for a good copy, and log that there is none.
+constexpr Duration kAbsentCopyPause = 1s;
 
 bool is_good(const Query& query, const Findings& findings, std::uint32_t i) {
-    const replica::Finding& block = findings.blocks[i];
+    const store::Finding& block = findings.blocks[i];
     return block.info.state != store::BlockState::data ||
            block.info.checksum == store::block_checksum(query.object(block.layer), query.range.first + i,
                                                         store::block_at(findings.data, i));
@@ -48,7 +50,7 @@ void take_good_blocks(const RoutePointer& route, const Member& holder, const Que
 
 /// A bad block does not matter where `above` already has one from a higher layer.
 Task<Result<Findings>> ask_holders(const RoutePointer& route, Query& query,
-                                   std::span<const replica::Finding> above, bool with_data) {
+                                   std::span<const store::Finding> above, bool with_data) {
     const Holders* holders = route->map.holders(query.shard);
     if (holders == nullptr || holders->nodes.empty()) co_return fail(Code::retry, "no holder is present");
     const std::vector<const Member*>& nodes = holders->nodes;
@@ -78,6 +80,10 @@ Task<Result<Findings>> ask_holders(const RoutePointer& route, Query& query,
         if (bad.empty()) co_return std::move(*result);
     }
     if (answers < nodes.size()) co_return fail(Code::retry, "no holder can serve the read yet");
+    if (!holders->complete) {
+        co_await sleep_for(kAbsentCopyPause);
+        co_return fail(Code::retry, "a node that is away may have a good copy");
+    }
     const std::uint64_t offset = query.index * kObjectBytes + (query.range.first + bad.front()) * kBlockBytes;
     co_return fail(Code::corrupt, "no good copy is left of the block at offset {}", offset);
 }
@@ -85,7 +91,7 @@ Task<Result<Findings>> ask_holders(const RoutePointer& route, Query& query,
 }  // namespace
 
 Task<Result<Findings>> look_up(RoutePointer route, std::span<const catalog::Layer> layers, Lookup lookup) {
-    Findings findings{.blocks = std::vector<replica::Finding>(lookup.range.count)};
+    Findings findings{.blocks = std::vector<store::Finding>(lookup.range.count)};
     for (store::BlockRange gap = findings.gap(); gap.count > 0 && !layers.empty(); gap = findings.gap()) {
         const catalog::Layer& top = layers.front();
         Query query{.epoch = route->epoch(),

@@ -81,6 +81,7 @@ Task<Result<>> Writer::learn_version(Ticket& ticket, bool frees) {
 
     slot.asking = true;
     std::vector<Task<Result<replica::Receipt>>> calls;
+    calls.reserve(ticket.holders_->nodes.size());
     for (const Member* holder : ticket.holders_->nodes) {
         calls.push_back(ask(*holder, {.epoch = route_->epoch(), .object = ticket.object_, .frees = frees}));
     }

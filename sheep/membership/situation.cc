@@ -56,7 +56,8 @@ bool Situation::may_lead(NodeId node) const {
 
 bool Situation::is_live(const Member& member) const {
     const Report* report = detector.last_report(member.id);
-    return !detector.suspects(member) && (report == nullptr || report->intent != Intent::leave);
+    return !detector.suspects(member) && !set_aside.contains(member.id) &&
+           (report == nullptr || report->intent != Intent::leave);
 }
 
 bool Situation::needs_crash_recovery() const {
@@ -87,7 +88,8 @@ std::vector<const Report*> Situation::leave_nodes() const {
 }
 
 bool Situation::may_join(const Report& report) const {
-    return report.intent == Intent::stay && !catalog.lost.contains(report.member.id);
+    return report.intent == Intent::stay && !catalog.lost.contains(report.member.id) &&
+           !set_aside.contains(report.member.id);
 }
 
 bool Situation::is_held_out(NodeId node) const {
@@ -110,6 +112,12 @@ bool Situation::is_needed(NodeId node, const std::vector<Member>& members) const
 bool Situation::cannot_reach(const Member& from, const Member& to) const {
     const Report* report = detector.last_report(from.id);
     return report != nullptr && report->unreachable.contains(to.start);
+}
+
+bool Situation::meshes_with(const Member& node, const std::vector<Member>& members) const {
+    return std::ranges::none_of(members, [&](const Member& member) {
+        return member.id == node.id || cannot_reach(member, node) || cannot_reach(node, member);
+    });
 }
 
 /// Drops the node with the most broken links until none is left. Of equals, the one that others blame goes,
@@ -137,6 +145,34 @@ void Situation::restore_mesh(std::vector<Member>& members) const {
     }
 }
 
+NodeSet Situation::obstacles() const {
+    std::vector<Member> present;
+    for (const Report* report : detector.all_trusted()) {
+        const Member& node = report->member;
+        const bool wanted =
+            log.latest().includes(node) || (!is_held_out(node.id) && !catalog.lost.contains(node.id));
+        if (wanted && report->intent == Intent::stay) present.push_back(node);
+    }
+    std::vector<Member> best{self.member};
+    std::ranges::copy_if(present, std::back_inserter(best),
+                         [this](const Member& node) { return node.id != self.member.id; });
+    restore_mesh(best);
+    if (best.size() >= present.size()) return {};
+
+    // What the members come to by themselves: they stay, and joiners come in order of arrival.
+    std::vector<Member> expected = log.latest().members;
+    std::erase_if(expected, [this](const Member& member) { return detector.trusted(member) == nullptr; });
+    for (const Member& node : present) {
+        if (meshes_with(node, expected)) expected.push_back(node);
+    }
+    NodeSet found;
+    if (best.size() <= expected.size()) return found;
+    for (const Member& node : present) {
+        if (find_member(best, node.id) == nullptr) found.insert(node.id);
+    }
+    return found;
+}
+
 std::vector<Member> Situation::continuing_members() const {
     std::vector<Member> members{self.member};
     if (needs_crash_recovery()) {
@@ -158,13 +194,7 @@ Plan Situation::plan(bool everyone) const {
     Plan next{.members = continuing_members()};
     const auto fits_in = [&](const Report* report) {
         const Member& joiner = report->member;
-        return next.members.size() < kMaxNodes && may_join(*report) &&
-               std::ranges::none_of(
-                   next.members,
-                   [&](const Member& member) {
-                       return member.id == joiner.id || cannot_reach(member, joiner) ||
-                              cannot_reach(joiner, member);
-                   }) &&
+        return next.members.size() < kMaxNodes && may_join(*report) && meshes_with(joiner, next.members) &&
                (!is_held_out(joiner.id) || is_needed(joiner.id, next.members));
     };
     // One node joins an epoch, and none joins the first epoch of a recovery.

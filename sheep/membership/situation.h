@@ -27,6 +27,8 @@ struct Situation {
     const catalog::Catalog& catalog;
     Instant now;
     bool has_long_had_quorum = false;
+    /// What `obstacles` has long said. These nodes are treated as absent, except as voters.
+    const NodeSet& set_aside;
 
     /// Null unless the voter is trusted, in whatever incarnation may vote.
     [[nodiscard]] const Report* voting_run(const Member& voter) const;
@@ -40,6 +42,9 @@ struct Situation {
     /// In crash recovery: those present who started from another record than the master.
     [[nodiscard]] std::vector<const Report*> leave_nodes() const;
     [[nodiscard]] bool is_held_out(NodeId node) const;
+    /// Nodes without which more others would have a full mesh. The master never drops itself, and no joiner
+    /// displaces a member, so lasting cuts would otherwise leave the cluster smaller than it could be.
+    [[nodiscard]] NodeSet obstacles() const;
 
     /// For the master. With `everyone`, all who are present become members at once.
     [[nodiscard]] Plan plan(bool everyone) const;
@@ -57,6 +62,7 @@ private:
     [[nodiscard]] bool may_join(const Report& report) const;
     [[nodiscard]] bool is_needed(NodeId node, const std::vector<Member>& members) const;
     [[nodiscard]] bool cannot_reach(const Member& from, const Member& to) const;
+    [[nodiscard]] bool meshes_with(const Member& node, const std::vector<Member>& members) const;
     [[nodiscard]] std::vector<Member> continuing_members() const;
     void restore_mesh(std::vector<Member>& members) const;
     [[nodiscard]] std::vector<Member> leave_list(const std::vector<Member>& members) const;

@@ -25,7 +25,8 @@ Situation State::situation() const {
             .attendance = attendance,
             .catalog = catalog.held(),
             .now = now,
-            .has_long_had_quorum = quorate && now - quorate_changed_at >= kQuorumSettles};
+            .has_long_had_quorum = quorate && now - quorate_changed_at >= kQuorumSettles,
+            .set_aside = set_aside};
 }
 
 bool State::knows_of_later_record() const {
@@ -65,6 +66,15 @@ void State::describe_reach() {
         quorate_changed_at = now;
     }
     self.stranded = !quorate && now - quorate_changed_at >= kQuorumSettles;
+
+    NodeSet found = situation().obstacles();
+    if (found != obstacles) {
+        obstacles = std::move(found);
+        obstacles_changed_at = now;
+        set_aside.clear();
+    } else if (now - obstacles_changed_at >= kCutsSettle) {
+        set_aside = obstacles;
+    }
 }
 
 pb::Control State::message() const {

@@ -65,6 +65,10 @@ struct State {
     /// Whether this node had a quorum at the last tick, and since when that has been so.
     bool quorate = false;
     Instant quorate_changed_at;
+    /// The obstacles at the last tick, since when they are the same, and those that have lasted.
+    NodeSet obstacles;
+    Instant obstacles_changed_at;
+    NodeSet set_aside;
     Effects effects;
 };
 

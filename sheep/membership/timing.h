@@ -14,6 +14,8 @@ inline constexpr Duration kSuspectAfter = 1500ms;
 inline constexpr Duration kUnreachableAfter = kSuspectAfter + 4 * kBeatInterval;
 /// By then, the nodes that were lost with a quorum count as unreachable, and a starting one has been met.
 inline constexpr Duration kQuorumSettles = kUnreachableAfter - kSuspectAfter + kBeatInterval;
+/// Links that have been reported broken for this long are not just healing one after the other.
+inline constexpr Duration kCutsSettle = 3s;
 inline constexpr Duration kLease = 1s;
 /// A lease is over by then on any clock that runs within 10% of ours.
 inline constexpr Duration kLeaseWait = kLease * 11 / 10;

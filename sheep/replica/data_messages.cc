@@ -88,10 +88,10 @@ Result<Query> decode_query(const wire::Message& message) {
     return query;
 }
 
-wire::Message encode(Findings findings) {
+wire::Message encode(store::Findings findings) {
     Encoder out;
-    out.reserve(findings.blocks.size() * sizeof(Finding));
-    for (const Finding& block : findings.blocks) {
+    out.reserve(findings.blocks.size() * sizeof(store::Finding));
+    for (const store::Finding& block : findings.blocks) {
         out.put(static_cast<std::uint8_t>(block.info.state));
         if (block.info.state != store::BlockState::absent) out.put(block.layer);
         if (block.info.state == store::BlockState::data) out.put(block.info.checksum);
@@ -99,11 +99,11 @@ wire::Message encode(Findings findings) {
     return {.head = out.take(), .data = std::move(findings.data)};
 }
 
-Result<Findings> decode_findings(wire::Reply reply, std::uint32_t count, bool with_data) {
+Result<store::Findings> decode_findings(wire::Reply reply, std::uint32_t count, bool with_data) {
     if (!reply) return pass_on(reply);
-    Findings findings{.blocks = std::vector<Finding>(count), .data = std::move(reply->data)};
+    store::Findings findings{.blocks = std::vector<store::Finding>(count), .data = std::move(reply->data)};
     Decoder in(reply->head);
-    for (Finding& block : findings.blocks) {
+    for (store::Finding& block : findings.blocks) {
         block.info.state = static_cast<store::BlockState>(in.get<std::uint8_t>());
         if (block.info.state > store::BlockState::data) return malformed("read reply");
         if (block.info.state != store::BlockState::absent) in.into(block.layer);

@@ -3,9 +3,9 @@
 #include <cstdint>
 #include <vector>
 
-#include "replica/findings.h"
 #include "sheepfold/wire/frame.h"
 #include "store/blocks.h"
+#include "store/findings.h"
 
 /// What a gateway and a holder say to each other. The heads have fixed fields; see docs/formats.md.
 namespace sheepfold::replica {
@@ -51,13 +51,13 @@ wire::Message encode(const Prepare& prepare);
 wire::Message encode(const Receipt& receipt);
 wire::Message encode(const WriteOrder& order);
 wire::Message encode(const Query& query);
-wire::Message encode(Findings findings);
+wire::Message encode(store::Findings findings);
 
 Result<Prepare> decode_prepare(const wire::Message& message);
 Result<Receipt> decode_receipt(const wire::Reply& reply);
 /// Also verifies the blocks.
 Result<WriteOrder> decode_write(wire::Message message);
 Result<Query> decode_query(const wire::Message& message);
-Result<Findings> decode_findings(wire::Reply reply, std::uint32_t count, bool with_data);
+Result<store::Findings> decode_findings(wire::Reply reply, std::uint32_t count, bool with_data);
 
 }  // namespace sheepfold::replica

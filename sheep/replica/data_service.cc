@@ -21,20 +21,14 @@ Result<> check_readable(const Term& term, std::span<const LayerId> layers) {
     return term.check_current();
 }
 
-Findings findings_in(LayerId layer, store::Blocks found) {
-    Findings findings{.data = std::move(found.data)};
-    findings.blocks.reserve(found.infos.size());
-    for (const store::BlockInfo& info : found.infos) {
-        findings.blocks.push_back(
-            {.info = info, .layer = info.state == store::BlockState::absent ? LayerId() : layer});
-    }
-    return findings;
-}
-
-Task<Result<store::Blocks>> describe(store::Store& store, ObjectId object, store::BlockRange range) {
-    auto infos = co_await store.describe(object, range);
-    if (!infos) co_return pass_on(infos);
-    co_return store::Blocks{.infos = std::move(*infos)};
+/// Fetches the highest of the query's objects that is lacking.
+Task<Result<>> fetch_lacking(Term& term, Recovery& recovery, const Query& query) {
+    const auto layer = std::ranges::find_if(
+        query.layers, [&](LayerId id) { return term.store->table().find(query.object(id)).lacking(); });
+    if (layer == query.layers.end()) co_return term.check_current();
+    auto here = co_await recovery.demand(query.object(*layer), Reserve::keep, now() + kPatience);
+    if (!here) co_return fail(Code::retry, "{}", here.error().message);
+    co_return term.check_current();
 }
 
 }  // namespace
@@ -71,29 +65,16 @@ Task<wire::Reply> serve_query(Term& term, Recovery& recovery, Query query, bool 
             co_return pass_on(open);
     }
     ++term.counters.reads;
-    Findings findings{.blocks = std::vector<Finding>(query.range.count)};
-    for (const LayerId layer : query.layers) {
-        const store::BlockRange gap = findings.gap();
-        if (gap.count == 0) break;
-        const ObjectId object = query.object(layer);
-        const store::ObjectState state = term.store->table().find(object);
-        if (state.lacking()) {
-            if (!query.may_wait) co_return fail(Code::retry, "the object has not arrived yet");
-            if (auto here = co_await recovery.demand(object, Reserve::keep, now() + kPatience); !here) {
-                co_return fail(Code::retry, "{}", here.error().message);
-            }
-        } else if (!state.version) {
-            continue;
-        }
-        const store::BlockRange range{.first = query.range.first + gap.first, .count = gap.count};
-        auto lookup = with_data ? term.store->read(object, range) : describe(*term.store, object, range);
-        auto found = co_await lookup;
-        if (!found) co_return pass_on(found);
-        findings.lay_under(gap.first, findings_in(layer, std::move(*found)));
+    const ObjectId top = query.object(query.layers.front());
+    auto findings = co_await term.store->look_up(top, query.layers, query.range, with_data);
+    while (!findings && findings.error().code == Code::retry && query.may_wait) {
+        if (auto here = co_await fetch_lacking(term, recovery, query); !here) co_return pass_on(here);
+        findings = co_await term.store->look_up(top, query.layers, query.range, with_data);
     }
+    if (!findings) co_return pass_on(findings);
     if (auto valid = check_readable(term, query.layers); !valid) co_return pass_on(valid);
-    term.counters.bytes_read += findings.data.size();
-    co_return encode(std::move(findings));
+    term.counters.bytes_read += findings->data.size();
+    co_return encode(std::move(*findings));
 }
 
 Task<wire::Reply> serve_mend(Term& term, Query query) {

@@ -1,7 +1,6 @@
 core_sources += files(
   'data_messages.cc',
   'data_service.cc',
-  'findings.cc',
   'holder.cc',
   'leader.cc',
   'mender.cc',

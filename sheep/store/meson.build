@@ -1,6 +1,7 @@
 core_sources += files(
   'allocator.cc',
   'checkpoint.cc',
+  'findings.cc',
   'index.cc',
   'journal.cc',
   'memory.cc',

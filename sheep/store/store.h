@@ -11,6 +11,7 @@
 #include "sheepfold/async/sync.h"
 #include "sheepfold/io/file.h"
 #include "sheepfold/io/key_value.h"
+#include "store/findings.h"
 #include "store/geometry.h"
 #include "store/index.h"
 #include "store/journal.h"
@@ -52,6 +53,10 @@ public:
     /// Does not verify: the checksums travel on with the data.
     Task<Result<Blocks>> read(ObjectId object, BlockRange range);
     Task<Result<std::vector<BlockInfo>>> describe(ObjectId object, BlockRange range);
+    /// Takes each block from the first of `layers` that has it in an object placed like `top`. Code::retry if
+    /// it would have to look into an object that is lacking.
+    Task<Result<Findings>> look_up(ObjectId top, std::span<const LayerId> layers, BlockRange range,
+                                   bool with_data);
 
     [[nodiscard]] const ObjectTable& table() const { return table_; }
     [[nodiscard]] std::uint64_t capacity_bytes() const { return options_.capacity_bytes; }
@@ -97,6 +102,7 @@ private:
 
     // store_read.cc
     Task<Result<std::vector<Entry>>> locate(ObjectId object, BlockRange range);
+    Task<Buffer> fetch(std::span<const Entry> entries);
     Task<Result<>> read_at(Place place, MutableBytes into);
 
     // store_upkeep.cc

@@ -52,40 +52,65 @@ Task<Result<>> Store::read_at(Place place, MutableBytes into) {
 }
 
 Task<Result<Blocks>> Store::read(ObjectId object, BlockRange range) {
-    const auto located = co_await locate(object, range);
-    if (!located) co_return pass_on(located);
     const std::shared_ptr<Gate> readers = readers_;
     const Gate::Pass pass(*readers);
+    const auto entries = co_await locate(object, range);
+    if (!entries) co_return pass_on(entries);
+    Blocks blocks{.infos = infos_of(*entries)};
+    blocks.data = co_await fetch(*entries);
+    co_return blocks;
+}
 
-    const std::vector<Entry>& entries = *located;
-    Blocks blocks{.infos = infos_of(entries)};
-    if (std::ranges::none_of(entries, &Place::has_data, &Entry::place)) co_return blocks;
+Task<Result<Findings>> Store::look_up(ObjectId top, std::span<const LayerId> layers, BlockRange range,
+                                      bool with_data) {
+    const std::shared_ptr<Gate> readers = readers_;
+    const Gate::Pass pass(*readers);
+    Findings findings{.blocks = std::vector<Finding>(range.count)};
+    std::vector<Entry> entries(range.count);
+    for (const LayerId layer : layers) {
+        const BlockRange gap = findings.gap();
+        if (gap.count == 0) break;
+        const ObjectId object{.shard = top.shard, .layer = layer, .index = top.index};
+        const ObjectState state = table_.find(object);
+        if (state.lacking()) co_return fail(Code::retry, "the object has not arrived yet");
+        if (!state.version) continue;
+        const BlockRange part{.first = range.first + gap.first, .count = gap.count};
+        const auto found = co_await locate(object, part);
+        if (!found) co_return pass_on(found);
+        for (std::uint32_t i = gap.first; const Entry& entry : *found) {
+            if (!findings.blocks[i].layer && entry.place.kind != Place::Kind::absent) {
+                findings.blocks[i] = {.info = entry.info(), .layer = layer};
+                entries[i] = entry;
+            }
+            ++i;
+        }
+    }
+    if (with_data) findings.data = co_await fetch(entries);
+    co_return findings;
+}
 
-    blocks.data = Buffer(entries.size() * kBlockBytes);
+/// Empty if no entry has data.
+Task<Buffer> Store::fetch(std::span<const Entry> entries) {
+    if (std::ranges::none_of(entries, &Place::has_data, &Entry::place)) co_return Buffer();
+    Buffer data(entries.size() * kBlockBytes);
     std::vector<Task<Result<>>> reads;
-    std::vector<MutableBytes> targets;
     for (std::size_t first = 0, end = 0; first < entries.size(); first = end) {
         const Place place = entries[first].place;
         while (end < entries.size() && entries[end].place == place.plus(end - first)) ++end;
-        const MutableBytes into =
-            blocks.data.bytes().subspan(first * kBlockBytes, (end - first) * kBlockBytes);
-        if (!place.has_data()) {
+        const MutableBytes into = data.bytes().subspan(first * kBlockBytes, (end - first) * kBlockBytes);
+        if (place.has_data()) {
+            reads.push_back(read_at(place, into));
+        } else {
             fill_zeros(into);
-            continue;
         }
-        targets.push_back(into);
-        reads.push_back(read_at(place, into));
     }
-    const auto outcomes = co_await when_all(std::move(reads));
+    if (co_await all_succeed(std::move(reads))) co_return data;
     // An unreadable block fails its checksum like any other bad one, and must not take its neighbours along.
-    for (std::size_t i = 0; i < outcomes.size(); ++i) {
-        for (MutableBytes rest = targets[i]; !outcomes[i] && !rest.empty();
-             rest = rest.subspan(kBlockBytes)) {
-            const Place place = entries[(rest.data() - blocks.data.data()) / kBlockBytes].place;
-            if (!co_await read_at(place, rest.first(kBlockBytes))) fill_zeros(rest.first(kBlockBytes));
-        }
+    for (std::size_t i = 0; i < entries.size(); ++i) {
+        if (!entries[i].place.has_data()) continue;
+        if (!co_await read_at(entries[i].place, block_at(data, i))) fill_zeros(block_at(data, i));
     }
-    co_return blocks;
+    co_return data;
 }
 
 }  // namespace sheepfold::store

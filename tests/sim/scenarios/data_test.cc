@@ -360,6 +360,25 @@ TEST(Corruption, OfEveryCopyFailsThatBlockAlone) {
     EXPECT_TRUE(story.ends_with_image(1));
 }
 
+TEST(Corruption, OfEveryPresentCopyWaitsForTheNodeThatIsAway) {
+    Story story;
+    ASSERT_OK(story.begin(3));
+    ASSERT_OK(story.cluster.await_calm());
+    story.node(2).crash();
+    ASSERT_TRUE(story.comes_to_members(0, "01"));
+    for (const std::size_t victim : {0, 1}) {
+        SimFile& data = story.node(victim).disk().data;
+        for (std::uint64_t block = 0; block < data.written_blocks(); ++block) data.flip_bit(block, 77);
+    }
+    Client reader = story.client(0);
+    const Pending<Stamp> read = reader.begin_read({0});
+    story.pass(5s);
+    EXPECT_FALSE(read->has_value());
+    story.node(2).start();
+    EXPECT_EQ(reader.await(read), 1U);
+    EXPECT_TRUE(story.ends_with_image(1));
+}
+
 TEST_F(Data, APowerCutBeforeALargeWritesDataLandsLeavesTheOldDataWhole) {
     ASSERT_OK(begin(3));
     constexpr Blocks kRange{.first = 1, .count = 200};

@@ -146,7 +146,7 @@ void expect_rest(Story& story, std::size_t least) {
         }
         return best;
     };
-    story.pass(12s);
+    story.pass(15s);
     const std::string table = story.table(newest());
     const std::string members = story.members(newest());
     EXPECT_GE(members.size(), least) << table;
@@ -183,6 +183,16 @@ TEST(LastingCut, OfAllButOneOfANodesLinksCostsOnlyThatNode) {
             expect_rest(story, 4);
         }
     }
+}
+
+TEST(LastingCut, OfSeveralOfTheMastersLinksCostsOnlyTheMaster) {
+    Story story;
+    ASSERT_OK(story.begin(5, 5));
+    const Member master = records_on(story.node(0).disk()).back()->members.front();
+    const std::size_t victim = master.address.port - kDefaultPort;
+    story.cluster.cut(victim, (victim + 1) % 5);
+    story.cluster.cut(victim, (victim + 2) % 5);
+    expect_rest(story, 4);
 }
 
 TEST(LastingCut, KeepsOutANewNodeThatHasNeverReachedOneMember) {

@@ -4,10 +4,10 @@
 
 #include "store/blocks.h"
 
-namespace sheepfold::replica {
+namespace sheepfold::store {
 
 struct Finding {
-    store::BlockInfo info;
+    BlockInfo info;
     /// None for an absent block.
     LayerId layer;
 
@@ -17,14 +17,14 @@ struct Finding {
 /// Consecutive blocks, each from the highest layer that has it so far.
 struct Findings {
     std::vector<Finding> blocks;
-    /// As in store::Blocks. Empty if only the map was asked for.
+    /// As in Blocks. Empty if only the map was asked for.
     Buffer data;
 
     /// From the first absent block to the last, as positions in `blocks`.
-    [[nodiscard]] store::BlockRange gap() const;
+    [[nodiscard]] BlockRange gap() const;
     /// Fills in absent blocks from `lower`, which begins at position `offset`.
     void lay_under(std::uint32_t offset, Findings lower);
     [[nodiscard]] bool has_data() const;
 };
 
-}  // namespace sheepfold::replica
+}  // namespace sheepfold::store

@@ -1,10 +1,10 @@
-#include "replica/findings.h"
+#include "store/findings.h"
 
 #include <algorithm>
 
-namespace sheepfold::replica {
+namespace sheepfold::store {
 
-store::BlockRange Findings::gap() const {
+BlockRange Findings::gap() const {
     std::uint32_t first = 0;
     auto end = static_cast<std::uint32_t>(blocks.size());
     while (first < end && blocks[first].layer) ++first;
@@ -22,15 +22,15 @@ void Findings::lay_under(std::uint32_t offset, Findings lower) {
         Finding& block = blocks[offset + i];
         if (block.layer) continue;
         block = lower.blocks[i];
-        if (block.info.state != store::BlockState::data || lower.data.empty()) continue;
+        if (block.info.state != BlockState::data || lower.data.empty()) continue;
         if (data.empty()) data = Buffer::zeroed(blocks.size() * kBlockBytes);
-        copy_bytes(store::block_at(lower.data, i), store::block_at(data, offset + i));
+        copy_bytes(block_at(lower.data, i), block_at(data, offset + i));
     }
 }
 
 bool Findings::has_data() const {
-    return std::ranges::any_of(
-        blocks, [](const Finding& block) { return block.info.state == store::BlockState::data; });
+    return std::ranges::any_of(blocks,
+                               [](const Finding& block) { return block.info.state == BlockState::data; });
 }
 
-}  // namespace sheepfold::replica
+}  // namespace sheepfold::store
