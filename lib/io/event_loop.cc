@@ -2,6 +2,7 @@
 
 #include <liburing.h>
 #include <poll.h>
+#include <sched.h>
 
 #include <algorithm>
 #include <cerrno>
@@ -14,6 +15,9 @@ namespace sheepfold {
 namespace {
 
 constexpr unsigned kRingEntries = 1024;
+constexpr Duration kPollTime = 150us;
+constexpr unsigned kShortWaitsToPoll = 8;
+constexpr unsigned kPollBackOff = 50;
 
 Task<> run_then_set(Task<> task, bool& done) {
     co_await task;
@@ -37,9 +41,9 @@ std::unexpected<Error> explain_refusal(int number) {
 
 Result<std::unique_ptr<EventLoop>> EventLoop::create() {
     auto ring = std::make_unique<io_uring>();
-    const int result = io_uring_queue_init(
-        kRingEntries, ring.get(),
-        IORING_SETUP_SINGLE_ISSUER | IORING_SETUP_DEFER_TASKRUN | IORING_SETUP_SUBMIT_ALL);
+    const int result = io_uring_queue_init(kRingEntries, ring.get(),
+                                           IORING_SETUP_SINGLE_ISSUER | IORING_SETUP_DEFER_TASKRUN |
+                                               IORING_SETUP_SUBMIT_ALL | IORING_SETUP_TASKRUN_FLAG);
     if (result < 0) return explain_refusal(-result);
     return std::unique_ptr<EventLoop>(new EventLoop(std::move(ring)));
 }
@@ -57,14 +61,39 @@ void EventLoop::run(Task<> main) {
     io_uring_submit(ring_.get());
 }
 
-void EventLoop::wait_for_completions() {
-    Duration patience = 1h;
-    if (const auto deadline = scheduler_.next_deadline()) patience = std::max(*deadline - now(), Duration{0});
+/// Waking from sleep takes longer than a fast disk or peer takes to answer. Other processes go first.
+bool EventLoop::poll_until(Instant end) {
+    io_uring_submit_and_get_events(ring_.get());
+    io_uring_cqe* completion = nullptr;
+    while (io_uring_peek_cqe(ring_.get(), &completion) != 0) {
+        if (now() >= end) return false;
+        sched_yield();
+    }
+    return true;
+}
+
+void EventLoop::sleep_until(Instant end) {
+    const Duration patience = std::max(end - now(), Duration{0});
     __kernel_timespec timeout{.tv_sec = patience / 1s, .tv_nsec = (patience % 1s).count()};
     io_uring_cqe* completion = nullptr;
     const int result = io_uring_submit_and_wait_timeout(ring_.get(), &completion, 1, &timeout, nullptr);
     INVARIANT(result >= 0 || result == -ETIME || result == -EINTR || result == -EBUSY || result == -EAGAIN);
+}
 
+void EventLoop::wait_for_completions() {
+    const Instant began = now();
+    const Instant end = scheduler_.next_deadline().value_or(began + 1h);
+    bool completed = false;
+    if (short_waits_ >= kShortWaitsToPoll && began >= poll_again_at_) {
+        completed = poll_until(std::min(end, began + kPollTime));
+        // On a busy core, a thread that gives way waits longer than one that wakes up.
+        if (const Duration took = now() - began; took > 4 * kPollTime)
+            poll_again_at_ = began + took * kPollBackOff;
+    }
+    if (!completed) sleep_until(end);
+    short_waits_ = now() - began < kPollTime ? short_waits_ + 1 : 0;
+
+    io_uring_cqe* completion = nullptr;
     unsigned head = 0;
     unsigned seen = 0;
     io_uring_for_each_cqe(ring_.get(), head, completion) {

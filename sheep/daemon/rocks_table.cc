@@ -28,6 +28,8 @@ rocksdb::Options table_options(IfMissing if_missing) {
     options.allow_fallocate = false;
     options.max_bgerror_resume_count = 0;
 
+    // Half of the index is checksums.
+    options.compression = rocksdb::kNoCompression;
     options.write_buffer_size = kWriteBufferBytes;
     options.max_bytes_for_level_base = 8 * kWriteBufferBytes;
     options.target_file_size_base = 4 * kWriteBufferBytes;

@@ -140,9 +140,6 @@ private:
         co_return extents;
     }
 
-    /// On one node, work on holes never waits for anything, and would keep heartbeats from being sent.
-    static Waiter breathe() { return sleep_for(Duration(1)); }
-
     [[nodiscard]] Result<> check(std::uint64_t offset, std::uint64_t length, std::uint64_t limit,
                                  bool changes) const {
         if (changes && read_only_) return fail(Code::invalid, "a snapshot is read-only");

@@ -2,13 +2,19 @@
 
 #include <algorithm>
 
+#include "sheepfold/async/scheduler.h"
+
 namespace sheepfold::store {
 namespace {
 
 constexpr std::size_t kPagesAtOnce = 256;
-constexpr std::uint64_t kWindowBlocks = 4 * kMiB / kBlockBytes;
+constexpr std::uint64_t kWindowBlocks = kMiB / kBlockBytes;
 /// Enough to keep a disk busy, and few enough that the journal's writes do not queue for long.
 constexpr std::size_t kWritesAtOnce = 64;
+
+constexpr std::uint64_t window_of(std::uint64_t position) {
+    return position / kWindowBlocks;
+}
 
 }  // namespace
 
@@ -41,6 +47,7 @@ Task<Result<>> Checkpoint::merge_pages() {
             tally(some[i].object, old.data_blocks(), page->data_blocks());
             if (!page->empty() || !old.empty()) pages_.emplace_back(some[i], std::move(page));
         }
+        co_await breathe();
     }
     co_return {};
 }
@@ -80,6 +87,8 @@ void Checkpoint::tally(const ObjectId& object, std::uint64_t before, std::uint64
 }
 
 void Checkpoint::find_homes() {
+    // Those of one window then go in one write, and still lie in the order of their objects.
+    std::ranges::stable_sort(homeless_, {}, [](const Entry* entry) { return window_of(entry->place.block); });
     auto next = homeless_.begin();
     for (const Span span : allocator_.take(homeless_.size())) {
         for (std::uint64_t block = span.first; block < span.first + span.count; ++block) {
@@ -96,8 +105,8 @@ Task<Result<>> Checkpoint::move_blocks() {
     if (moves_.empty()) co_return {};
     std::ranges::sort(moves_, {}, &Move::from);
     for (auto first = moves_.begin(); first != moves_.end();) {
-        const auto last =
-            std::ranges::lower_bound(first, moves_.end(), first->from + kWindowBlocks, {}, &Move::from);
+        const std::uint64_t end = (window_of(first->from) + 1) * kWindowBlocks;
+        const auto last = std::ranges::lower_bound(first, moves_.end(), end, {}, &Move::from);
         if (auto moved = co_await move_window(std::span(first, last)); !moved) co_return moved;
         first = last;
     }
@@ -115,15 +124,19 @@ Task<Result<>> Checkpoint::move_window(std::span<Move> moves) {
     for (const Move& move : moves) blocks.emplace_back(block_at(window, move.from - start));
 
     for (std::size_t first = 0; first < moves.size();) {
+        const auto all = static_cast<double>(moves_.size());
+        const double goal = co_await pace_(static_cast<double>(moved_) / all);
         std::vector<Task<Result<>>> writes;
-        while (first < moves.size() && writes.size() < kWritesAtOnce) {
+        do {
             std::size_t end = first + 1;
             while (end < moves.size() && moves[end].to == moves[end - 1].to + 1) ++end;
             writes.push_back(data_.write(moves[first].to * kBlockBytes,
                                          std::span(blocks).subspan(first, end - first),
                                          Durability::at_next_sync));
+            moved_ += end - first;
             first = end;
-        }
+        } while (first < moves.size() && writes.size() < kWritesAtOnce &&
+                 static_cast<double>(moved_) < goal * all);
         if (auto written = co_await all_succeed(std::move(writes)); !written) co_return written;
     }
     co_return {};

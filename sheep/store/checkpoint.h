@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <vector>
 
 #include "sheepfold/io/file.h"
@@ -13,8 +14,17 @@ namespace sheepfold::store {
 /// a journal that still has every block which was being overwritten in place.
 class Checkpoint {
 public:
-    Checkpoint(Overlay& overlay, Index& index, Allocator& allocator, Journal& journal, File& data)
-        : overlay_(overlay), index_(index), allocator_(allocator), journal_(journal), data_(data) {}
+    /// Given the share of its blocks that it has moved, waits until it should go on, and says up to what
+    /// share.
+    using Pace = std::function<Task<double>(double)>;
+
+    Checkpoint(Overlay& overlay, Index& index, Allocator& allocator, Journal& journal, File& data, Pace pace)
+        : overlay_(overlay),
+          index_(index),
+          allocator_(allocator),
+          journal_(journal),
+          data_(data),
+          pace_(std::move(pace)) {}
 
     Task<Result<>> run(Superblock superblock);
     /// Blocks of the data file that nothing durable refers to any more.
@@ -39,12 +49,14 @@ private:
     Allocator& allocator_;
     Journal& journal_;
     File& data_;
+    Pace pace_;
 
     std::vector<std::pair<PageId, PagePointer>> pages_;
     Tallies tallies_;
     /// Entries of `pages_` that still point into the journal, in the order of their objects.
     std::vector<Entry*> homeless_;
     std::vector<Move> moves_;
+    std::size_t moved_ = 0;
     std::vector<std::uint64_t> freed_;
 };
 

@@ -113,7 +113,8 @@ private:
     [[nodiscard]] bool wants_growth() const;
     Task<> grow_data_file();
     Task<> run_growth();
-    [[nodiscard]] bool checkpoint_is_due() const;
+    [[nodiscard]] double checkpoint_pressure() const;
+    Task<double> pace_checkpoint(double done);
     [[nodiscard]] bool overlay_is_full() const;
     Task<> run_checkpoints();
     Task<Result<>> checkpoint_once();

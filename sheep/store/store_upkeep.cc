@@ -8,9 +8,12 @@ namespace sheepfold::store {
 namespace {
 
 /// Bounds the memory of an overlay: a page takes 1 KiB.
-constexpr std::size_t kCheckpointPages = 6144;
+constexpr std::size_t kCheckpointPages = 4608;
 constexpr std::size_t kCheckpointObjects = 16384;
 constexpr Duration kIdleBeforeCheckpoint = 1s;
+constexpr double kCheckpointLead = 1.15;
+constexpr double kSmallestStep = 0.001;
+constexpr Duration kQuietJournal = 1ms;
 constexpr Duration kGrowthRetry = 5s;
 
 constexpr std::uint64_t minus(std::uint64_t amount, std::uint64_t part) {
@@ -79,11 +82,28 @@ Task<> Store::run_growth() {
     }
 }
 
-bool Store::checkpoint_is_due() const {
-    const std::uint64_t journalled = applied_position_ - checkpointed_position_;
-    return journalled >= geometry_.journal / 2 || active_.page_count >= kCheckpointPages ||
-           active_.objects.size() >= kCheckpointObjects || active_.superseded.size() >= geometry_.reserve ||
-           checkpoint_wanted_up_to_ > checkpointed_position_;
+/// How far the changes since the last checkpoint began have come towards needing the next: 1 when they do.
+double Store::checkpoint_pressure() const {
+    if (checkpoint_wanted_up_to_ > checkpointed_position_) return 1;
+    const auto share = [](std::uint64_t amount, std::uint64_t limit) {
+        return static_cast<double>(amount) / static_cast<double>(limit);
+    };
+    return std::max({share(applied_position_ - superblock_.journal_start, geometry_.journal * 9 / 20),
+                     share(active_.page_count, kCheckpointPages),
+                     share(active_.objects.size(), kCheckpointObjects),
+                     share(active_.superseded.size(), geometry_.reserve)});
+}
+
+/// A checkpoint keeps just ahead of the writes that make the next one due. At full speed it would fill the
+/// disk's queue, and every write would wait behind it.
+Task<double> Store::pace_checkpoint(double done) {
+    while (true) {
+        const double goal = checkpoint_pressure() * kCheckpointLead;
+        if (goal > done + kSmallestStep) co_return goal;
+        const std::uint64_t position = applied_position_;
+        co_await checkpoint_due_.wait_for(kQuietJournal);
+        if (position == applied_position_ && queue_.empty()) co_return 1;
+    }
 }
 
 bool Store::overlay_is_full() const {
@@ -104,7 +124,7 @@ Task<> Store::run_checkpoints() {
             co_await checkpoint_due_.wait();
             continue;
         }
-        if (!checkpoint_is_due()) {
+        if (checkpoint_pressure() < 1) {
             const Instant idle_at = now() + kIdleBeforeCheckpoint;
             co_await checkpoint_due_.wait_until(idle_at);
             if (applied_position_ != position || now() < idle_at) continue;
@@ -119,7 +139,8 @@ Task<Result<>> Store::checkpoint_once() {
     journal_may_go_on_.notify_all();
     co_await outlast_readers();
 
-    Checkpoint checkpoint(frozen_, index_, allocator_, *journal_, data_);
+    Checkpoint checkpoint(frozen_, index_, allocator_, *journal_, data_,
+                          [this](double done) { return pace_checkpoint(done); });
     if (auto done = co_await checkpoint.run(superblock_); !done) co_return done;
     frozen_ = {};
     co_await outlast_readers();

@@ -180,7 +180,7 @@ Task<> Store::run_journal() {
             queue_.pop_front();
         }
         transactions.clear();
-        if (was_empty || checkpoint_is_due()) checkpoint_due_.notify_all();
+        if (was_empty || !frozen_.empty() || checkpoint_pressure() >= 1) checkpoint_due_.notify_all();
         if (wants_growth()) growth_due_.notify_all();
     }
 }

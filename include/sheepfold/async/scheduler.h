@@ -112,4 +112,9 @@ inline Waiter yield() {
     return {nullptr, Instant::min()};
 }
 
+/// Lets in what the kernel has ready too. Long work that never waits would hold up requests and heartbeats.
+inline Waiter breathe() {
+    return sleep_for(Duration(1));
+}
+
 }  // namespace sheepfold

@@ -49,9 +49,15 @@ public:
 private:
     explicit EventLoop(std::unique_ptr<io_uring> ring);
 
+    /// False if nothing has completed by then.
+    bool poll_until(Instant end);
+    void sleep_until(Instant end);
     void wait_for_completions();
 
     std::unique_ptr<io_uring> ring_;
+    /// How many waits in a row have been short enough to poll through.
+    std::uint64_t short_waits_ = 0;
+    Instant poll_again_at_;
     Scheduler scheduler_{*this};
     Scheduler::Scope scope_{scheduler_};
 };
