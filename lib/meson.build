@@ -36,7 +36,7 @@ common_library = static_library(
   'wire/frame.cc',
   include_directories: public_headers,
   # Placement must round alike on every CPU.
-  cpp_args: '-ffp-contract=off',
+  cpp_args: ['-ffp-contract=off', get_option('b_sanitize').contains('address') ? '-DSHEEPFOLD_NO_POOLS' : []],
   dependencies: [fmt, gnutls, threads, uring, xxhash],
 )
 common = declare_dependency(

@@ -39,4 +39,29 @@ configure_for_development() {
     configure -Dtests=true -Dwerror=true
 }
 
+# configure_with_sanitizer address|thread
+# Moves $build to a folder of that name within it.
+configure_with_sanitizer() {
+    local options=(-Db_sanitize=thread)
+    [[ $1 == thread ]] ||
+        options=('-Db_sanitize=address,undefined' '-Dcpp_args=-fsanitize=fuzzer-no-link -fno-sanitize-recover=all')
+    "$root/scripts/install-packages" build images test sanitize
+    export SHEEPFOLD_BUILD=$build/$1
+    build=$SHEEPFOLD_BUILD
+    CXX='ccache clang++-19' configure -Dtests=true -Doptimization=1 -Db_lundef=false "${options[@]}"
+}
+
+# shellcheck disable=SC2034 # For the scripts that source this.
+fuzzers=(backup journal nbd peer)
+
+# run_fuzzer NAME LIBFUZZER_ARGUMENT...
+run_fuzzer() {
+    local log=$build/fuzz-$1.log
+    if ! "$build/tests/fuzz/fuzz_$1" -max_len=2048 -timeout=60 -artifact_prefix="$build/" "${@:2}" 2>"$log"; then
+        tail -n 60 "$log" >&2
+        die "the fuzzer $1 has a finding; to replay it, give its input to $build/tests/fuzz/fuzz_$1"
+    fi
+    say "$1: $(tail -n 1 "$log")"
+}
+
 case ${1:-} in -h | --help) usage 0 ;; esac

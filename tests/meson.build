@@ -5,4 +5,5 @@ test_headers = include_directories('.')
 test_options = ['optimization=0']
 
 subdir('sim')
+subdir('fuzz')
 subdir('unit')

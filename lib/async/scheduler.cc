@@ -15,13 +15,19 @@ struct Scheduler::Root {
 
 /// The frame of a spawned task frees itself at its end; until then the scheduler lists it.
 struct Scheduler::RootPromise : detail::PooledFrame, ListLink {
-    RootPromise() { current().roots_.push_back(*this); }
+    RootPromise() {
+        scheduler.roots_.push_back(*this);
+        ++scheduler.task_count_;
+    }
+    ~RootPromise() { --scheduler.task_count_; }
 
     static Root get_return_object() { return {}; }
     static std::suspend_never initial_suspend() noexcept { return {}; }
     static std::suspend_never final_suspend() noexcept { return {}; }
     static void return_void() {}
     [[noreturn]] static void unhandled_exception() { std::terminate(); }
+
+    Scheduler& scheduler = current();
 };
 
 Scheduler::Root Scheduler::run_detached(Task<> task) {

@@ -7,7 +7,7 @@ namespace sheepfold::detail {
 namespace {
 
 constexpr std::size_t kGranule = 64;
-#ifdef __SANITIZE_ADDRESS__
+#ifdef SHEEPFOLD_NO_POOLS
 constexpr std::size_t kMaxSpareFrames = 0;  // Reuse would hide a use after free.
 #else
 constexpr std::size_t kMaxSpareFrames = 512;

@@ -13,7 +13,7 @@
 namespace sheepfold {
 namespace {
 
-#ifdef __SANITIZE_ADDRESS__
+#ifdef SHEEPFOLD_NO_POOLS
 constexpr std::size_t kMaxPooledBytes = 0;  // Reuse would hide a use after free.
 #else
 constexpr std::size_t kMaxPooledBytes = 4 * kMiB;
@@ -30,6 +30,7 @@ constexpr std::size_t bytes_of_class(unsigned size_class) {
 /// Spare memory in sizes that are powers of two, up to a bound for each size.
 struct Buffer::Pool {
     std::array<std::vector<Allocation*>, std::bit_width(kMaxRequestBytes)> spare;
+    std::size_t bytes_in_use = 0;
 
     ~Pool() {
         for (const auto& allocations : spare) std::ranges::for_each(allocations, release);
@@ -56,6 +57,7 @@ Buffer::Buffer(std::size_t size) {
         allocation_ = spare.back();
         spare.pop_back();
     }
+    pool().bytes_in_use += bytes_of_class(size_class);
     allocation_->references = 1;
     bytes_ = {allocation_->memory, size};
 }
@@ -63,12 +65,17 @@ Buffer::Buffer(std::size_t size) {
 void Buffer::recycle(Allocation* allocation) {
     auto& spare = pool().spare[allocation->size_class];
     const std::size_t bytes = bytes_of_class(allocation->size_class);
+    pool().bytes_in_use -= bytes;
     const bool wanted = spare.size() < kMinPooledBuffers || spare.size() * bytes < kMaxPooledBytes / 2;
     if (wanted && bytes <= kMaxPooledBytes) {
         spare.push_back(allocation);
     } else {
         Pool::release(allocation);
     }
+}
+
+std::size_t Buffer::bytes_in_use() {
+    return pool().bytes_in_use;
 }
 
 Buffer Buffer::zeroed(std::size_t size) {

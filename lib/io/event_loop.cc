@@ -55,6 +55,7 @@ EventLoop::~EventLoop() {
 }
 
 void EventLoop::run(Task<> main) {
+    const Scheduler::Scope scope(scheduler_);
     bool done = false;
     spawn(run_then_set(std::move(main), done));
     for (scheduler_.run(); !done; scheduler_.run()) wait_for_completions();

@@ -139,10 +139,12 @@ private:
 }  // namespace
 
 Result<std::unique_ptr<KeyValue>> open_rocks_table(EventLoop& loop, const std::filesystem::path& path,
-                                                   IfMissing if_missing) {
+                                                   IfMissing if_missing, rocksdb::Env* files) {
+    rocksdb::Options options = table_options(if_missing);
+    if (files != nullptr) options.env = files;
     const std::string name = quoted_text(path.native());
     rocksdb::DB* database = nullptr;
-    const rocksdb::Status status = rocksdb::DB::Open(table_options(if_missing), path, &database);
+    const rocksdb::Status status = rocksdb::DB::Open(options, path, &database);
     if (!status.ok()) return failure("open", name, status);
     return std::make_unique<RocksTable>(loop, std::unique_ptr<rocksdb::DB>(database), name);
 }

@@ -16,7 +16,7 @@ test(
   timeout: 600,
 )
 
-# These need nothing of a real host.
+# These run on simulated time.
 test(
   'core',
   executable(
@@ -25,9 +25,13 @@ test(
     'consensus_test.cc',
     'plumbing_test.cc',
     'property_test.cc',
-    'store_test.cc',
-    dependencies: [simulator, gtest, rapidcheck],
+    'store/power_cut_test.cc',
+    'store/store_test.cc',
+    dependencies: [host, simulator, gtest, rapidcheck, rocksdb],
     override_options: test_options,
   ),
   timeout: 600,
 )
+
+# Apart from the others, so that it builds quickly under ThreadSanitizer.
+test('worker', executable('worker_tests', 'worker_test.cc', dependencies: [common, gtest], override_options: test_options))

@@ -46,6 +46,8 @@ public:
     void run();
     [[nodiscard]] bool has_ready() const { return !ready_.empty(); }
     [[nodiscard]] std::optional<Instant> next_deadline() const;
+    /// Those that were spawned and have not ended.
+    [[nodiscard]] std::size_t task_count() const { return task_count_; }
     [[nodiscard]] const Clock& clock() const { return clock_; }
     /// Ends every spawned task where it stands, newest first, as the death of a process would.
     void destroy_tasks();
@@ -61,6 +63,7 @@ private:
     const Clock& clock_;
     IntrusiveList<Waiter> ready_;
     IntrusiveList<ListLink> roots_;
+    std::size_t task_count_ = 0;
     std::multimap<Instant, Waiter*> deadlines_;
 };
 

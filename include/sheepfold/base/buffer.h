@@ -18,6 +18,8 @@ public:
     explicit Buffer(std::size_t size);
     static Buffer zeroed(std::size_t size);
     static Buffer copy_of(Bytes bytes);
+    /// What all buffers of this thread take, without the spare ones.
+    static std::size_t bytes_in_use();
 
     Buffer(const Buffer& other) : allocation_(other.allocation_), bytes_(other.bytes_) {
         if (allocation_ != nullptr) ++allocation_->references;

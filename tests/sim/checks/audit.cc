@@ -3,9 +3,10 @@
 #include "sim/checks/copies.h"
 
 namespace sheepfold::sim {
+namespace {
 
-Result<> audit(Cluster& cluster, std::size_t rotted) {
-    if (auto calm = cluster.await_calm(); !calm) return calm;
+Result<std::vector<Inventory>> take_inventories(Cluster& cluster) {
+    if (auto calm = cluster.await_calm(); !calm) return pass_on(calm);
     std::vector<Inventory> members;
     for (const Machine& machine : cluster.machines) {
         if (!machine.running()) continue;
@@ -13,8 +14,27 @@ Result<> audit(Cluster& cluster, std::size_t rotted) {
         if (!inventory) return pass_on(inventory);
         members.push_back(std::move(*inventory));
     }
-    if (auto same = check_copies(members, rotted); !same) return same;
-    return check_space(members);
+    return members;
+}
+
+}  // namespace
+
+Result<> audit(Cluster& cluster, std::size_t rotted) {
+    const auto members = take_inventories(cluster);
+    if (!members) return pass_on(members);
+    if (auto same = check_copies(*members, rotted); !same) return same;
+    return check_space(*members);
+}
+
+Result<> audit_empty(Cluster& cluster) {
+    const auto members = take_inventories(cluster);
+    if (!members) return pass_on(members);
+    for (const Inventory& member : *members) {
+        if (member.used_bytes == 0 && member.copies.empty() && member.catalog.layers.empty()) continue;
+        return fail(Code::corrupt, "with all deleted, a node keeps {} bytes, {} objects and {} layers",
+                    member.used_bytes, member.copies.size(), member.catalog.layers.size());
+    }
+    return {};
 }
 
 }  // namespace sheepfold::sim

@@ -52,7 +52,7 @@ private:
     void fail_sync();
     void fill_disk();
     void rot();
-    void replace_a_vdi() { workload_.replace_a_vdi(); }
+    void replace_a_vdi() { workload_.images().replace_a_vdi(); }
     void add_node();
     void replace_disk();
 

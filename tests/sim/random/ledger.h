@@ -33,6 +33,14 @@ public:
     /// Only the first outcome counts.
     void end(Call& call, Access::Outcome outcome);
     void end_read(Call& call, Bytes data);
+    /// A snapshot counts as a read of all that clients later find in it.
+    void begin_snapshot(const std::string& name, const std::string& vdi);
+    /// It is known to exist. Only the first call counts.
+    void end_snapshot(const std::string& name);
+    void note_clone(const std::string& name, const std::string& snapshot);
+    [[nodiscard]] std::size_t pieces_seen(const std::string& snapshot) const {
+        return snapshots_.at(snapshot).found.size();
+    }
     /// Notes a broken promise. The first one is reported.
     void complain(std::string what);
 
@@ -40,10 +48,20 @@ public:
     [[nodiscard]] std::size_t answered() const { return answered_; }
 
 private:
+    struct Snapshot {
+        std::string vdi;
+        Access taking;
+        std::map<std::uint64_t, Stamp> found;
+    };
+
     World& world_;
-    std::uint64_t position_ = 0;
+    /// The first two are for what a clone starts with.
+    std::uint64_t position_ = 2;
     std::size_t answered_ = 0;
     std::deque<Call> calls_;
+    std::map<std::string, Snapshot> snapshots_;
+    /// The snapshot that each clone was made from.
+    std::map<std::string, std::string, std::less<>> clones_;
     std::string complaint_;
 };
 

@@ -3,6 +3,7 @@
 #include <array>
 
 #include "sim/checks/audit.h"
+#include "sim/checks/memory.h"
 #include "sim/random/faults.h"
 
 namespace sheepfold::sim {
@@ -25,7 +26,8 @@ public:
             // Faults fall within one view change as often as they fall between two.
             constexpr std::array<Duration, 5> kScales{2ms, 20ms, 200ms, 1s, 4s};
             cluster_.world.run_for(dice_.between(0s, dice_.pick(kScales)));
-            outcome = faults.strike();
+            outcome = check_memory(cluster_, Load::clients_and_faults);
+            if (outcome) outcome = faults.strike();
         }
         if (outcome) outcome = faults.repair_all();
         if (outcome) outcome = check_the_end(faults.rotted());
@@ -79,8 +81,9 @@ private:
         if (outcome) outcome = cluster_.await_calm(kTimeToCalm);
         if (outcome) outcome = workload_.verify();
         if (outcome) outcome = audit(cluster_, rotted);
-        if (outcome) outcome = workload_.delete_all();
-        if (outcome) outcome = audit(cluster_);
+        if (outcome) outcome = workload_.images().delete_all();
+        if (outcome) outcome = audit_empty(cluster_);
+        if (outcome) outcome = check_memory(cluster_, Load::none);
         return outcome;
     }
 

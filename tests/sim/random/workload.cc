@@ -5,7 +5,6 @@ namespace {
 
 using Outcome = Access::Outcome;
 
-constexpr std::uint64_t kObjects = 5;
 constexpr std::uint64_t kPiecesPerObject = kObjectBytes / kPieceBytes;
 /// Calls fall into windows around the borders between objects.
 constexpr std::uint64_t kWindows = 2;
@@ -40,16 +39,13 @@ Workload::Workload(Cluster& cluster)
     : cluster_(cluster),
       dice_(cluster.world.dice()),
       ledger_(cluster.world),
+      images_(cluster, ledger_, kWindows * kWindowPieces),
       clients_(dice_.between(1U, 4U)),
       longest_think_(dice_.between(20ms, 300ms) * clients_) {}
 
 Result<> Workload::start() {
-    for (int count = dice_.between(1, 3); count > 0; --count) {
-        create_vdi();
-        if (!cluster_.world.run_until([this] { return vdis_.back().must_exist(); }, 10s)) {
-            return fail(Code::failed, "a healthy cluster creates no VDI");
-        }
-    }
+    if (auto created = images_.start(); !created) return created;
+    if (dice_.one_in(2)) change_images();
     seat_clients();
     return {};
 }
@@ -59,29 +55,10 @@ Machine* Workload::pick_gateway() {
     return machine.started() && !machine.host.paused() ? &machine : nullptr;
 }
 
-Workload::Vdi& Workload::pick_vdi() {
-    Vdi& vdi = dice_.pick(vdis_);
-    return vdi.deletion ? vdis_.back() : vdi;
-}
-
-void Workload::create_vdi() {
-    admin::pb::CreateVdi request;
-    request.set_name(fmt::format("v{}", vdis_.size()));
-    request.set_size(kObjects * kObjectBytes);
-    const Address sheep = dice_.pick(cluster_.machines).config.address;
-    vdis_.push_back(
-        {.name = request.name(),
-         .creation = cluster_.admin.send(sheep, wire::Method::vdi_create, request.SerializeAsString())});
-}
-
-void Workload::replace_a_vdi() {
-    Vdi& vdi = pick_vdi();
-    cluster_.world.trace("{} is to be deleted", vdi.name);
-    admin::pb::VdiName request;
-    request.set_name(vdi.name);
-    const Address sheep = dice_.pick(cluster_.machines).config.address;
-    vdi.deletion = cluster_.admin.send(sheep, wire::Method::vdi_delete, request.SerializeAsString());
-    create_vdi();
+void Workload::change_images() {
+    if (stopping_) return;
+    images_.change();
+    cluster_.world.after(dice_.between(1ms, dice_.one_in(2) ? 50ms : 1000ms), [this] { change_images(); });
 }
 
 /// Now and then there is one client more, so that those stuck at a cut-off gateway have rivals.
@@ -89,27 +66,33 @@ void Workload::seat_clients() {
     if (stopping_) return;
     Machine* machine = pick_gateway();
     if (machine != nullptr && (sessions_ < clients_ || (sessions_ < clients_ + 3 && dice_.one_in(16)))) {
-        machine->host.start(run_session(*machine, pick_vdi(), dice_.between(1, 20)));
+        machine->host.start(run_session(*machine, images_.pick_any(), dice_.between(1, 20)));
     }
     cluster_.world.after(dice_.between(1ms, 100ms), [this] { seat_clients(); });
 }
 
-Call& Workload::draw_call(const Vdi& vdi) {
+Call& Workload::draw_call(const Image& vdi) {
     Call call;
     call.vdi = vdi.name;
-    call.write = dice_.one_in(2);
-    call.pieces = dice_.between<std::uint64_t>(1, dice_.one_in(5) ? kWindowPieces : 8);
+    call.write = !vdi.is_snapshot() && dice_.one_in(2);
+    call.pieces = vdi.is_snapshot() ? kWindowPieces
+                                    : dice_.between<std::uint64_t>(1, dice_.one_in(5) ? kWindowPieces : 8);
     call.first_piece = start_of_window(dice_.below(kWindows)) + dice_.below(kWindowPieces - call.pieces + 1);
+    images_.note_answers();
     return ledger_.begin(std::move(call), dice_.one_in(6));
 }
 
-Task<> Workload::run_session(Machine& machine, const Vdi& vdi, int rounds) {
+Task<> Workload::run_session(Machine& machine, const Image& vdi, int rounds) {
     Session session(*this);
     const bool existed = vdi.must_exist();
     const auto opened = co_await machine.volumes().open(vdi.name);
     if (!opened) {
         if (existed && opened.error().code == Code::missing) judge(opened.error(), vdi);
         co_return;
+    }
+    if (vdi.is_snapshot()) {
+        ledger_.end_snapshot(vdi.name);
+        rounds = std::min(rounds, 3);
     }
     gateway::Volume& volume = **opened;
     volume.on_revoked([&session] { session.give_up(Outcome::orphaned); });
@@ -136,7 +119,7 @@ Task<> Workload::run_session(Machine& machine, const Vdi& vdi, int rounds) {
     volume.close();
 }
 
-Task<> Workload::perform(gateway::Volume& volume, const Vdi& vdi, Call& call, Gate& under_way) {
+Task<> Workload::perform(gateway::Volume& volume, const Image& vdi, Call& call, Gate& under_way) {
     const Gate::Pass pass(under_way);
     const std::uint64_t offset = call.first_piece * kPieceBytes;
     const std::uint64_t length = call.pieces * kPieceBytes;
@@ -156,22 +139,22 @@ Task<> Workload::perform(gateway::Volume& volume, const Vdi& vdi, Call& call, Ga
 }
 
 /// P6: a failure elsewhere is a pause, never an error.
-void Workload::judge(const Error& error, const Vdi& vdi) {
+void Workload::judge(const Error& error, const Image& vdi) {
     if (tolerated_.contains(error.code) || (error.code == Code::missing && vdi.deletion)) return;
     ledger_.complain(fmt::format("a client of {} was told: {}", vdi.name, error.message));
 }
 
 void Workload::add_ballast() {
-    if (Machine* machine = pick_gateway()) machine->host.start(run_ballast(*machine, pick_vdi()));
+    if (Machine* machine = pick_gateway()) machine->host.start(run_ballast(*machine, images_.pick_vdi()));
 }
 
-Task<> Workload::run_ballast(Machine& machine, const Vdi& vdi) {
+Task<> Workload::run_ballast(Machine& machine, const Image& vdi) {
     const Session session(*this);
     const auto opened = co_await machine.volumes().open(vdi.name);
     if (!opened) co_return;
     (*opened)->on_revoked([] {});
     const Buffer data = stamped(1, kMiB / kBlockBytes);
-    for (std::uint64_t offset = kBallastOffset; offset < kObjects * kObjectBytes; offset += kMiB) {
+    for (std::uint64_t offset = kBallastOffset; offset < Images::kBytes; offset += kMiB) {
         if (!co_await (*opened)->write(offset, data)) break;
     }
     (*opened)->close();
@@ -183,12 +166,13 @@ Result<> Workload::stop(Duration patience) {
     return fail(Code::failed, "clients still wait {} s after the last fault", patience / 1s);
 }
 
-Task<Result<>> Workload::read_all(Machine& machine, const Vdi& vdi) {
-    const bool deleted = vdi.deletion && *vdi.deletion && (*vdi.deletion)->has_value();
+Task<Result<>> Workload::read_all(Machine& machine, const Image& vdi) {
+    const bool deleted = vdi.must_be_gone();
     const auto opened = co_await machine.volumes().open(vdi.name);
     if (!opened && opened.error().code == Code::missing && !vdi.must_exist()) co_return {};
     if (!opened) co_return pass_on(opened);
     if (deleted) co_return fail(Code::failed, "{} is back after its deletion", vdi.name);
+    if (vdi.is_snapshot()) ledger_.end_snapshot(vdi.name);
     for (std::uint64_t window = 0; window < kWindows; ++window) {
         Call call;
         call.vdi = vdi.name;
@@ -203,21 +187,13 @@ Task<Result<>> Workload::read_all(Machine& machine, const Vdi& vdi) {
 
 Result<> Workload::verify() {
     tolerated_.clear();
-    for (const Vdi& vdi : vdis_) {
+    for (const Image& vdi : images_.all()) {
         Machine& machine = dice_.pick(cluster_.machines);
         auto read = machine.host.finish(read_all(machine, vdi));
         if (!read) return fail(Code::failed, "a calm cluster does not serve {}", vdi.name);
         if (!*read) return *read;
     }
     return ledger_.check();
-}
-
-Result<> Workload::delete_all() {
-    for (const Vdi& vdi : vdis_) {
-        const Result<> removed = cluster_.admin.remove(cluster_.address(0), vdi.name);
-        if (!removed && removed.error().code != Code::missing) return removed;
-    }
-    return {};
 }
 
 }  // namespace sheepfold::sim

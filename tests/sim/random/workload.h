@@ -1,24 +1,20 @@
 #pragma once
 
-#include <deque>
-#include <memory>
 #include <set>
 
 #include "sheepfold/async/sync.h"
-#include "sim/cluster/cluster.h"
-#include "sim/random/ledger.h"
+#include "sim/random/images.h"
 
 namespace sheepfold::sim {
 
 /// Clients that read, write and trim a few places, move between gateways and hang up, and an operator who
-/// creates and deletes VDIs under them. It must outlive the cluster's tasks.
+/// changes the images under them. It must outlive the cluster's tasks.
 class Workload {
 public:
     explicit Workload(Cluster& cluster);
 
     Result<> start();
-    /// Deletes a VDI and creates another, without waiting for either.
-    void replace_a_vdi();
+    Images& images() { return images_; }
     /// Writes enough, beside the places that are checked, to fill a disk that cannot grow.
     void add_ballast();
     /// Until `stop`, clients may be given this error.
@@ -28,36 +24,25 @@ public:
     Result<> stop(Duration patience);
     /// Reads every place once more, then checks all that the clients saw.
     Result<> verify();
-    Result<> delete_all();
     [[nodiscard]] std::size_t answered() const { return ledger_.answered(); }
 
 private:
-    using Answer = std::shared_ptr<std::optional<wire::Reply>>;
-    struct Vdi {
-        std::string name;
-        Answer creation;
-        /// Null until its deletion is asked for.
-        Answer deletion;
-
-        [[nodiscard]] bool must_exist() const { return !deletion && *creation && (*creation)->has_value(); }
-    };
     struct Session;
 
-    void create_vdi();
     Machine* pick_gateway();
-    Vdi& pick_vdi();
+    void change_images();
     void seat_clients();
-    Task<> run_session(Machine& machine, const Vdi& vdi, int rounds);
-    Task<> run_ballast(Machine& machine, const Vdi& vdi);
-    Task<Result<>> read_all(Machine& machine, const Vdi& vdi);
-    Call& draw_call(const Vdi& vdi);
-    Task<> perform(gateway::Volume& volume, const Vdi& vdi, Call& call, Gate& under_way);
-    void judge(const Error& error, const Vdi& vdi);
+    Task<> run_session(Machine& machine, const Image& vdi, int rounds);
+    Task<> run_ballast(Machine& machine, const Image& vdi);
+    Task<Result<>> read_all(Machine& machine, const Image& vdi);
+    Call& draw_call(const Image& vdi);
+    Task<> perform(gateway::Volume& volume, const Image& vdi, Call& call, Gate& under_way);
+    void judge(const Error& error, const Image& vdi);
 
     Cluster& cluster_;
     Dice& dice_;
     Ledger ledger_;
-    std::deque<Vdi> vdis_;
+    Images images_;
     std::set<Code> tolerated_;
     unsigned clients_;
     Duration longest_think_;

@@ -3,6 +3,8 @@
 #include "sim/checks/copies.h"
 #include "sim/checks/history.h"
 #include "sim/checks/linearizability.h"
+#include "sim/checks/memory.h"
+#include "sim/random/ledger.h"
 #include "sim/random/trial.h"
 #include "sim/scenarios/story.h"
 
@@ -80,8 +82,54 @@ TEST(Checks, FindCopiesThatDifferAndSpaceThatLeaks) {
         check_copies(spoiled([](Inventory& i) { ++i.copies.begin()->second.blocks[0].checksum; }), 0));
     EXPECT_FALSE(check_space(spoiled([](Inventory& i) { i.used_bytes += kBlockBytes; })));
     EXPECT_FALSE(check_space(spoiled([](Inventory& i) { i.catalog.layers.clear(); })));
+    EXPECT_FALSE(audit_empty(story.cluster));
     story.node(1).disk().data.flip_bit(0, 0);
     EXPECT_FALSE(audit(story.cluster));
+}
+
+Task<> linger() {
+    co_await sleep_for(1h);
+}
+
+TEST(Checks, FindTasksAndBuffersThatPileUp) {
+    Story story;
+    ASSERT_OK(story.begin(2, 2));
+    ASSERT_OK(check_memory(story.cluster, Load::none));
+    {
+        const Buffer kept(8 * kMiB);
+        EXPECT_FALSE(check_memory(story.cluster, Load::none));
+    }
+    for (int count = 0; count < 40; ++count) story.node(1).host.start(linger());
+    EXPECT_FALSE(check_memory(story.cluster, Load::none));
+}
+
+/// Whether this passes: a write, a snapshot, and then reads of the snapshot and of a clone that find the
+/// write or, where `has_write` says otherwise, zeros.
+bool snapshot_and_clone_pass(std::array<bool, 3> has_write) {
+    World world(Seed(1));
+    Ledger ledger(world);
+    const auto begin = [&](const char* vdi, bool write) -> Call& {
+        Call call;
+        call.vdi = vdi;
+        call.write = write;
+        call.pieces = 1;
+        return ledger.begin(call);
+    };
+    Call& written = begin("a", true);
+    ledger.end(written, Outcome::done);
+    ledger.begin_snapshot("a@1", "a");
+    ledger.end_snapshot("a@1");
+    ledger.note_clone("b", "a@1");
+    for (std::size_t i = 0; const char* vdi : {"a@1", "a@1", "b"})
+        ledger.end_read(begin(vdi, false), stamped(has_write.at(i++) ? written.stamp : 0, 1).bytes());
+    return ledger.check().has_value();
+}
+
+TEST(Checks, FindSnapshotsThatAreStaleOrChangeAndClonesThatDiffer) {
+    EXPECT_TRUE(snapshot_and_clone_pass({true, true, true}));
+    EXPECT_FALSE(snapshot_and_clone_pass({false, false, false}));
+    EXPECT_FALSE(snapshot_and_clone_pass({true, false, true}));
+    EXPECT_FALSE(snapshot_and_clone_pass({true, true, false}));
 }
 
 }  // namespace

@@ -18,6 +18,8 @@ struct Drive {
     std::uint64_t free_bytes = UINT64_MAX;
     /// The next sync or durable write fails, and what it covered may or may not be on the disk.
     bool fail_next_sync = false;
+    /// Writes and syncs of files that have begun or ended.
+    std::uint64_t steps = 0;
 
     Duration draw_delay() { return std::max(latency.draw(world.dice()), stalled_until - world.now()); }
     Result<> try_sync() {

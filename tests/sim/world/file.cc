@@ -87,7 +87,9 @@ Task<Result<>> SimFile::write(std::uint64_t offset, std::span<const Bytes> piece
     INVARIANT(offset % kBlockBytes == 0 && end * kBlockBytes <= size_);
     if (end > durable_.size()) durable_.resize(end);
 
+    ++drive_.steps;
     co_await sleep_for(drive_.draw_delay() + write_delay_);
+    ++drive_.steps;
     const Result<> outcome = durability == Durability::on_return ? drive_.try_sync() : Result<>();
     const bool durable = outcome && durability == Durability::on_return;
     for (std::uint64_t block = write->first; block < end; ++block) {
@@ -101,7 +103,9 @@ Task<Result<>> SimFile::write(std::uint64_t offset, std::span<const Bytes> piece
 
 Task<Result<>> SimFile::sync() {
     const std::uint64_t covered = serial_;
+    ++drive_.steps;
     co_await sleep_for(drive_.draw_delay());
+    ++drive_.steps;
     if (auto synced = drive_.try_sync(); !synced) co_return synced;
     unsynced_.remove_if([&](const Write& write) {
         if (write.completed == 0 || write.completed > covered) return false;

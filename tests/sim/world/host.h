@@ -50,6 +50,7 @@ public:
     /// As SIGSTOP and SIGCONT: the clock runs on.
     void pause() { paused_ = true; }
     void resume();
+    [[nodiscard]] std::size_t tasks() const { return scheduler_.task_count(); }
     [[nodiscard]] bool paused() const { return paused_; }
     /// Ends all tasks where they stand, then lets `clean_up` destroy what they used.
     void end_tasks(const std::function<void()>& clean_up);

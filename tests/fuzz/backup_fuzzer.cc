@@ -1,0 +1,72 @@
+// `vdi restore` reads any bytes, or any records with the right checksums.
+#include "backup_stream.h"
+#include "console.h"
+#include "fuzzer.h"
+#include "sheepfold/base/hash.h"
+
+namespace sheepfold::collie {
+namespace {
+
+std::string_view unread;
+std::string written;
+
+}  // namespace
+
+Result<std::size_t> read_input(MutableBytes into) {
+    const std::string_view part = unread.substr(0, into.size());
+    copy_bytes(as_bytes(part), into);
+    unread.remove_prefix(part.size());
+    return part.size();
+}
+
+Result<> write_output(Bytes bytes) {
+    written += as_text(bytes);
+    return {};
+}
+
+}  // namespace sheepfold::collie
+
+namespace sheepfold::fuzz {
+namespace {
+
+std::string stream_of(Decoder& input) {
+    if (input.get<std::uint8_t>() == 0) return std::string(input.raw(input.remaining()));
+    std::string stream = "SHEEPBAK" + encode_fields(1U);
+    for (std::uint64_t checksum = 0; input.remaining() > 0;) {
+        const std::string_view piece = take_piece(input);
+        checksum = hash_bytes(piece, checksum);
+        stream.append(piece).append(encode_fields(checksum));
+    }
+    return stream;
+}
+
+/// Writes again what it reads. False if the reader refuses the stream.
+bool copy(std::string_view stream) {
+    collie::unread = stream;
+    collie::written.clear();
+    collie::BackupReader reader;
+    collie::BackupWriter writer;
+    const auto header = reader.begin();
+    if (!header || !writer.begin(*header)) return false;
+    for (std::uint64_t end = 0;;) {
+        const auto next = reader.next();
+        if (!next) return false;
+        if (!*next) return writer.end().has_value();
+        const collie::Chunk& chunk = **next;
+        INVARIANT(chunk.offset >= end && chunk.end() >= chunk.offset && chunk.end() <= header->size);
+        INVARIANT(chunk.data.empty() || chunk.data.size() == chunk.length);
+        end = chunk.end();
+        INVARIANT(writer.add(chunk));
+    }
+}
+
+}  // namespace
+
+void try_input(Decoder input) {
+    if (!copy(stream_of(input))) return;
+    const std::string rewritten = collie::written;
+    INVARIANT(copy(rewritten) && collie::written == rewritten);
+    INVARIANT(!copy(std::string_view(rewritten).substr(0, rewritten.size() - 1)));
+}
+
+}  // namespace sheepfold::fuzz

@@ -1,0 +1,66 @@
+// A store opens on a journal of any frames. Their hashes are made right here, or none would be parsed.
+#include "fuzzer.h"
+#include "sim/world/disk.h"
+#include "sim/world/host.h"
+#include "store/store.h"
+
+namespace sheepfold::fuzz {
+namespace {
+
+constexpr std::uint64_t kSecret = 7;
+constexpr std::uint64_t kMostBlocks = 48;
+
+/// As docs/formats.md lays it out, with inline blocks of zeros.
+std::string frame_at(std::uint64_t position, Decoder& input) {
+    const auto plan = input.get<std::uint8_t>();
+    const std::string_view records = take_piece(input);
+    const std::uint32_t inline_blocks = plan % 8;
+    Encoder frame;
+    if (plan < 240) {
+        frame.raw("SFJF").put(position, static_cast<std::uint32_t>(records.size()), inline_blocks,
+                              hash_bytes(records, kSecret));
+        frame.put(hash_bytes(frame.view(), kSecret));
+    }
+    std::string bytes = frame.raw(records).take();
+    bytes.resize((1 + inline_blocks) * kBlockBytes);
+    return bytes;
+}
+
+Task<Result<>> replay(sim::Disk& disk, std::optional<store::Store>& store) {
+    store.emplace(
+        disk.index, disk.journal, disk.data,
+        store::Store::Options{.owner = NodeId({1, 1}), .capacity_bytes = 16 * kMiB, .secret = kSecret});
+    if (auto opened = co_await store->open(); !opened) co_return opened;
+    for (const auto& [object, state] : store->table().objects()) {
+        const store::BlockRange range{.first = 0, .count = store::kBlocksPerPage};
+        if (auto read = co_await store->read(object, range); !read) co_return pass_on(read);
+    }
+    co_return co_await store->checkpoint();
+}
+
+}  // namespace
+
+void try_input(Decoder input) {
+    sim::World world(sim::Seed(1));
+    sim::Disk disk(world);
+    std::optional<store::Store> store;
+    sim::Host host(world, "host");
+    const auto run = [&] {
+        const bool worked = host.finish(replay(disk, store)).value().has_value();
+        host.end_tasks([&] { store.reset(); });
+        disk.suffer(sim::Crash::kill);
+        return worked;
+    };
+    INVARIANT(run());
+
+    std::string frames;
+    while (input.remaining() > 0 && frames.size() < kMostBlocks * kBlockBytes)
+        frames += frame_at(frames.size() / kBlockBytes, input);
+    const Buffer journal = Buffer::copy_of(as_bytes(frames));
+    const Bytes bytes = journal.bytes();
+    INVARIANT(host.finish(disk.journal.write(0, std::span(&bytes, 1), Durability::on_return)).value());
+    // What a replay has accepted, the index must give back.
+    if (run()) INVARIANT(run());
+}
+
+}  // namespace sheepfold::fuzz
