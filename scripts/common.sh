@@ -42,9 +42,10 @@ configure_for_development() {
 # configure_with_sanitizer address|thread
 # Moves $build to a folder of that name within it.
 configure_with_sanitizer() {
-    local options=(-Db_sanitize=thread)
+    # Warnings are the job of the usual build.
+    local options=(-Db_sanitize=thread -Dcpp_args=-w)
     [[ $1 == thread ]] ||
-        options=('-Db_sanitize=address,undefined' '-Dcpp_args=-fsanitize=fuzzer-no-link -fno-sanitize-recover=all')
+        options=('-Db_sanitize=address,undefined' '-Dcpp_args=-w -fsanitize=fuzzer-no-link -fno-sanitize-recover=all')
     "$root/scripts/install-packages" build images test sanitize
     export SHEEPFOLD_BUILD=$build/$1
     build=$SHEEPFOLD_BUILD
@@ -57,7 +58,7 @@ fuzzers=(backup journal nbd peer)
 # run_fuzzer NAME LIBFUZZER_ARGUMENT...
 run_fuzzer() {
     local log=$build/fuzz-$1.log
-    if ! "$build/tests/fuzz/fuzz_$1" -max_len=2048 -timeout=60 -artifact_prefix="$build/" "${@:2}" 2>"$log"; then
+    if ! "$build/tests/fuzz/fuzz_$1" -max_len=1024 -len_control=0 -timeout=60 -artifact_prefix="$build/" "${@:2}" 2>"$log"; then
         tail -n 60 "$log" >&2
         die "the fuzzer $1 has a finding; to replay it, give its input to $build/tests/fuzz/fuzz_$1"
     fi

@@ -3,7 +3,6 @@
 #include <numeric>
 
 #include "base/log.h"
-#include "replica/peering.h"
 
 namespace sheepfold::replica {
 namespace {
@@ -162,12 +161,8 @@ Task<Result<>> Recovery::fetch_object(ObjectId object, Reserve reserve) {
 
 /// For a version that no member has. The result goes by that version, so that all holders agree.
 Task<Result<store::Update>> Recovery::give_up_or_wait(ObjectId object, Version wanted) {
-    const auto redundancy = term_->catalog().redundancies.find(object.shard.copies);
-    if (term_->ended || !is_lacking(object) || redundancy == term_->catalog().redundancies.end()) {
-        co_return fail(Code::retry, "the object is no longer wanted");
-    }
-    Peering peering(term_->cluster.log(), term_->epoch(), redundancy->second, term_->catalog().lost);
-    auto [absent, any_lost] = peering.whereabouts(object.shard.bucket, wanted.epoch);
+    if (term_->ended || !is_lacking(object)) co_return fail(Code::retry, "the object is no longer wanted");
+    auto [absent, any_lost] = whereabouts(*term_, object, wanted);
     if (!absent.empty()) {
         unfound_.insert(object);
         awaited_.merge(absent);

@@ -91,6 +91,14 @@ void add_marker(store::Update& update, std::uint32_t block, BlockState state) {
 
 }  // namespace
 
+Peering::Whereabouts whereabouts(Term& term, const ObjectId& object, Version version) {
+    const catalog::Catalog& catalog = term.catalog();
+    const auto redundancy = catalog.redundancies.find(object.shard.copies);
+    if (term.ended || redundancy == catalog.redundancies.end()) return {};
+    return Peering(term.cluster.log(), term.epoch(), redundancy->second, catalog.lost)
+        .whereabouts(object.shard.bucket, version.epoch);
+}
+
 Task<Result<Version>> find_best_version(Term& term, ObjectId object, Version wanted) {
     pb::ObjectRequest request = request_for(term, object);
     *request.mutable_version() = to_proto(wanted);
@@ -173,6 +181,9 @@ Task<Result<store::Update>> stage_copy(Term& term, ObjectId object, Version vers
     const auto pulled = co_await pull_blocks(term, object, blocks, checksums, original->node);
     if (!pulled) co_return pass_on(pulled);
     if (!fits()) co_return fail(Code::full, "the store is too full to take a copy");
+    // Once the holders have their copies, an absent node's goes too, and it may be the only good one.
+    if (!pulled->bad.empty() && !whereabouts(term, object, version).absent.empty())
+        co_return fail(Code::missing, "no member has a good copy of the object");
     // They keep the checksums that they fail, so they stay known as bad.
     if (!pulled->bad.empty())
         log::error("{} blocks of {} have no good copy", pulled->bad.size(), to_string(object));

@@ -3,6 +3,7 @@
 #include <span>
 
 #include "peering.pb.h"
+#include "replica/peering.h"
 #include "replica/term.h"
 
 /// Copying between nodes. Only blocks that differ travel, and each is verified when it arrives.
@@ -11,7 +12,7 @@ namespace sheepfold::replica {
 enum class Reserve : std::uint8_t { keep, may_use_half, may_use };
 
 /// Stages what this node needs to have `version` of an object. The caller commits or discards the update.
-/// Code::missing if no member has that version.
+/// Code::missing if no member has that version, or only with bad blocks while other nodes are absent.
 Task<Result<store::Update>> stage_copy(Term& term, ObjectId object, Version version, Reserve reserve);
 
 /// `wanted` if any member has it, and otherwise the highest that any has, this node included.
@@ -27,6 +28,9 @@ struct Pulled {
 /// Gets blocks with these checksums from whichever members have them, trying `first` before the others.
 Task<Result<Pulled>> pull_blocks(Term& term, ObjectId object, std::span<const std::uint32_t> blocks,
                                  std::span<const std::uint64_t> checksums, const Member* first);
+
+/// Of the nodes that are not members and may have that version.
+Peering::Whereabouts whereabouts(Term& term, const ObjectId& object, Version version);
 
 Task<wire::Reply> serve_manifest(Term& term, const pb::ObjectRequest& request);
 Task<wire::Reply> serve_pull(Term& term, const pb::ObjectRequest& request);

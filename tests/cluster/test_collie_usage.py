@@ -48,13 +48,13 @@ def test_a_bad_size_is_refused_with_the_range(port, size):
 
 @pytest.mark.parametrize("words, hint", [
     ([], "cluster, node, vdi"),
-    (["vdi"], "create, list, delete, read, write"),
+    (["vdi"], "create, list, delete, resize, read, write"),
     (["clustre", "info"], "did you mean 'collie cluster'?"),
     (["vdi", "craete", "x", "1G"], "did you mean 'collie vdi create'?"),
     (["format"], "did you mean 'collie cluster format'?"),
     (["vdi", "create", "x"], "SIZE is required"),
     (["vdi", "delete", "x", "y"], '"y"'),
-    (["vdi", "delete", "x", "-s", "tag"], '"-s"'),
+    (["vdi", "create", "x", "1G", "-s", "tag"], '"-s"'),
     (["cluster", "format", "-c"], "--copies"),
     (["cluster", "format", "-c", "2", "--min-copies", "3"], "from 1 to 2"),
     (["cluster", "get", "grace"], "recovery-grace, leave-grace, unstable-penalty"),

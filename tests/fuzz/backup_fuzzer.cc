@@ -30,12 +30,27 @@ namespace sheepfold::fuzz {
 namespace {
 
 std::string stream_of(Decoder& input) {
-    if (input.get<std::uint8_t>() == 0) return std::string(input.raw(input.remaining()));
+    const auto plan = input.get<std::uint8_t>();
+    if (plan == 0) return std::string(input.raw(input.remaining()));
     std::string stream = "SHEEPBAK" + encode_fields(1U);
-    for (std::uint64_t checksum = 0; input.remaining() > 0;) {
-        const std::string_view piece = take_piece(input);
+    std::uint64_t checksum = 0;
+    const auto add = [&](std::string_view piece) {
         checksum = hash_bytes(piece, checksum);
         stream.append(piece).append(encode_fields(checksum));
+    };
+    const auto add_record = [&](std::uint8_t kind, std::uint64_t offset, std::string_view payload) {
+        add(encode_fields(kind, offset, std::uint64_t{payload.size()}));
+        if (kind == 'H' || kind == 'D') add(payload);
+    };
+    if ((plan & 1U) != 0) add_record('H', 0, encode_fields(input.get<std::uint64_t>()).append(30, '\0'));
+    while (input.remaining() > 0) {
+        const auto kind = input.get<std::uint8_t>();
+        if (kind >= 128) {
+            add(take_piece(input));
+        } else {
+            const auto offset = input.get<std::uint64_t>();
+            add_record("HDZE"[kind % 4], offset, take_piece(input));
+        }
     }
     return stream;
 }

@@ -10,11 +10,36 @@ namespace {
 constexpr std::uint64_t kSecret = 7;
 constexpr std::uint64_t kMostBlocks = 48;
 
+/// Well-formed, so that the fuzzer's time goes into what the fields say.
+std::string records_of(Decoder& input, std::uint32_t& inline_blocks) {
+    const auto small = [&](unsigned bound) { return input.get<std::uint8_t>() % bound; };
+    store::Transaction transaction;
+    for (unsigned updates = small(4); updates > 0; --updates) {
+        store::Update& update = transaction.updates.emplace_back();
+        update.object = {.shard = ShardId::unpack(small(2)), .layer = LayerId(small(2)), .index = small(2)};
+        update.state = {.version = {Epoch(small(3)), small(3)}, .wanted = {Epoch(small(2)), 0}};
+        for (unsigned runs = small(4); runs > 0; --runs) {
+            store::Run& run = update.runs.emplace_back();
+            run.range = {.first = small(256) * 4, .count = small(4) + 1};
+            const auto kind = static_cast<store::Place::Kind>(small(4));
+            run.place = store::Place::at(kind, input.get<std::uint16_t>());
+            run.checksums.resize(run.place.has_data() ? run.range.count : 0);
+        }
+    }
+    if (small(4) == 1)
+        transaction.activations.push_back({.shard = ShardId::unpack(small(2)), .epoch = Epoch(small(3))});
+    inline_blocks = static_cast<std::uint32_t>(transaction.inline_blocks());
+    Encoder records;
+    transaction.encode(records);
+    return records.take();
+}
+
 /// As docs/formats.md lays it out, with inline blocks of zeros.
 std::string frame_at(std::uint64_t position, Decoder& input) {
     const auto plan = input.get<std::uint8_t>();
-    const std::string_view records = take_piece(input);
-    const std::uint32_t inline_blocks = plan % 8;
+    std::uint32_t inline_blocks = plan % 8;
+    const std::string records =
+        plan < 128 ? records_of(input, inline_blocks) : std::string(take_piece(input));
     Encoder frame;
     if (plan < 240) {
         frame.raw("SFJF").put(position, static_cast<std::uint32_t>(records.size()), inline_blocks,

@@ -25,6 +25,8 @@ public:
     /// As `collie cluster wait`, through every machine that runs: they are all members of one serving epoch,
     /// and nothing is left to copy or free.
     Result<> await_calm(Duration patience = 60s);
+    /// Runs the world until `check` passes, or fails as it last did.
+    Result<> poll(const std::function<Result<>()>& check, Duration patience);
 
     /// In one direction.
     void cut(std::size_t from, std::size_t to);
@@ -40,7 +42,6 @@ public:
 
 private:
     Result<> check_calm();
-    Result<> poll(const std::function<Result<>()>& check, Duration patience);
 };
 
 /// The epoch records on a disk, oldest first.

@@ -83,7 +83,9 @@ private:
         if (outcome) outcome = audit(cluster_, rotted);
         if (outcome) outcome = workload_.images().delete_all();
         if (outcome) outcome = audit_empty(cluster_);
-        if (outcome) outcome = check_memory(cluster_, Load::none);
+        // A merge may not have noticed yet that its layers are gone.
+        if (outcome)
+            outcome = cluster_.poll([this] { return check_memory(cluster_, Load::none); }, kTimeToServe);
         return outcome;
     }
 

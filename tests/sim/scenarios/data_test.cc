@@ -379,6 +379,22 @@ TEST(Corruption, OfEveryPresentCopyWaitsForTheNodeThatIsAway) {
     EXPECT_TRUE(story.ends_with_image(1));
 }
 
+TEST(Corruption, IsNotCopiedWhileAFormerHolderWithAGoodCopyIsAway) {
+    Story story;
+    ASSERT_OK(story.begin(2, 2));
+    ASSERT_OK(story.cluster.admin.set(story.cluster.address(0), kLeaveGrace, 0));
+    ASSERT_OK(story.cluster.await_calm());
+    SimFile& data = story.node(1).disk().data;
+    for (std::uint64_t block = 0; block < data.written_blocks(); ++block) data.flip_bit(block, 77);
+    story.node(0).crash();
+    for (int added = 0; added < 2; ++added) story.cluster.add_machine().start();
+    story.pass(10s);
+    ASSERT_EQ(story.members(1), "123");
+    EXPECT_TRUE(story.status(1).contains("127.0.0.1:7000")) << story.status(1);
+    story.node(0).start();
+    EXPECT_TRUE(story.ends_with_image(1));
+}
+
 TEST_F(Data, APowerCutBeforeALargeWritesDataLandsLeavesTheOldDataWhole) {
     ASSERT_OK(begin(3));
     constexpr Blocks kRange{.first = 1, .count = 200};
