@@ -79,12 +79,7 @@ void Consensus::receive(NodeId from, const pb::Vote& vote) {
         effects_.send.emplace_back(from, std::move(answer));
         return;
     }
-    if (vote.kind() == pb::Vote::PROPOSE) {
-        // A master that is no voter need not have a link to the coordinator.
-        if (phase_ == Phase::following && find_member(electorate_.voters(), from) == nullptr)
-            effects_.send.emplace_back(coordinator_of(ballot_.round), vote);
-        return take_proposal(vote.value());
-    }
+    if (vote.kind() == pb::Vote::PROPOSE) return take_proposal(vote.value());
     if (vote.kind() == pb::Vote::DECIDE) return decide(vote.value());
     if (vote.round() == 0 || find_member(electorate_.voters(), from) == nullptr) return;
 

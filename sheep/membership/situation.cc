@@ -120,25 +120,29 @@ bool Situation::meshes_with(const Member& node, const std::vector<Member>& membe
     });
 }
 
-/// Drops the node with the most broken links until none is left. Of equals, the one that others blame goes,
-/// and then the youngest. The master stays.
+/// Drops the node with the most broken links until none is left. Of equals, the one with more to non-members
+/// goes, then the one that others blame, and then the youngest. The master stays.
 void Situation::restore_mesh(std::vector<Member>& members) const {
-    const auto complains = [this](const Member& member) {
+    const auto complaints = [this](const Member& member) {
         const Report* report = detector.last_report(member.id);
-        return report != nullptr && !report->unreachable.empty();
+        return report == nullptr ? 0 : report->unreachable.size();
     };
-    while (std::ranges::any_of(members, complains)) {
-        std::pair<int, int> worst_score{0, 0};
+    while (std::ranges::any_of(members, complaints)) {
+        std::tuple<int, std::size_t, int> worst_score;
         auto worst = members.end();
         for (auto node = members.begin() + 1; node != members.end(); ++node) {
-            std::pair<int, int> score{0, 0};
+            int broken = 0;
+            int blame = 0;
+            std::size_t outside = complaints(*node);
             for (const Member& other : members) {
                 const bool blamed = cannot_reach(other, *node);
-                if (blamed || cannot_reach(*node, other)) ++score.first;
-                if (blamed) ++score.second;
+                const bool blames = cannot_reach(*node, other);
+                broken += blamed || blames ? 1 : 0;
+                blame += blamed ? 1 : 0;
+                outside -= blames ? 1 : 0;
             }
-            if (score.first > 0 && score >= worst_score)
-                std::tie(worst_score, worst) = std::pair(score, node);
+            const std::tuple score(broken, outside, blame);
+            if (broken > 0 && score >= worst_score) std::tie(worst_score, worst) = std::pair(score, node);
         }
         if (worst == members.end()) return;
         members.erase(worst);
@@ -146,6 +150,8 @@ void Situation::restore_mesh(std::vector<Member>& members) const {
 }
 
 NodeSet Situation::obstacles() const {
+    // Outsiders among themselves would lack the data, and vie with the master for its voters.
+    if (!log.latest().includes(self.member)) return {};
     std::vector<Member> present;
     for (const Report* report : detector.all_trusted()) {
         const Member& node = report->member;

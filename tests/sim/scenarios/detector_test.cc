@@ -195,20 +195,6 @@ TEST(LastingCut, OfSeveralOfTheMastersLinksCostsOnlyTheMaster) {
     expect_rest(story, 4);
 }
 
-TEST(LastingCut, ThatLeavesOnlyItsTwoVictimsAsMembersEndsWithTheOtherThree) {
-    Story story;
-    ASSERT_OK(story.begin(5, 5));
-    ASSERT_OK(story.cluster.admin.set(story.cluster.address(0), kRecoveryGrace, 1));
-    for (const std::size_t other : {1, 2, 3}) {
-        story.cluster.isolate(other);
-        story.pass(3s);
-    }
-    ASSERT_EQ(story.members(0), "04");
-    story.cluster.heal();
-    for (const auto& [from, to] : {std::pair(0, 2), {0, 3}, {4, 1}, {4, 2}}) story.cluster.cut(from, to);
-    expect_rest(story, 3);
-}
-
 TEST(LastingCut, KeepsOutANewNodeThatHasNeverReachedOneMember) {
     for (std::size_t member = 0; member < 3; ++member) {
         SCOPED_TRACE(member);
