@@ -35,7 +35,8 @@ def locate(source: str, probe: Probe, marked: str) -> tuple[int, int]:
 
 def patched_sources() -> dict[str, str]:
     """By path. Each rule is in force unless it is chosen at run time, so one build serves all."""
-    wrappers = [(rule, marked, f"(probe::removed({number}) ? ({replacement}) : (", "))")
+    # In a lambda, since g++ 12 destroys the result of ?: twice if it is awaited.
+    wrappers = [(rule, marked, f"[&] {{ return probe::removed({number}) ? ({replacement}) : (", "); }()")
                 for number, rule in enumerate(RULES) for marked, replacement in rule.edits]
     wrappers += [(branch, marked, f"probe::counted({number}, static_cast<bool>(", "))")
                  for number, branch in enumerate(BRANCHES) for marked, in branch.edits]

@@ -13,7 +13,7 @@ constexpr Blocks kSpot{.first = 1};
 
 class Data : public testing::Test, public Story {
 protected:
-    /// Returns once write 2 to kSpot is durable on node `holder` and no other.
+    /// Returns once write 2 to kSpot has reached node `holder` and no other.
     void write_to_one_holder(std::size_t gateway, std::size_t holder) {
         Client writer = client(gateway);
         ASSERT_OK(writer.write(kSpot, 1));
@@ -230,6 +230,20 @@ TEST_F(Data, AllReadsAgreeAfterAGatewayDiesWithAWriteOnOneHolder) {
     const Stamp seen = read(0);
     EXPECT_TRUE(seen == 1 || seen == 2);
     for (const std::size_t gateway : {1, 2, 0}) EXPECT_EQ(read(gateway), seen);
+    EXPECT_TRUE(ends_with_image(1));
+}
+
+TEST_F(Data, PeeringSeesAWriteThatIsStillOnItsWayToOneHoldersDisk) {
+    for (int count = 0; count < 4; ++count) cluster.add_machine().config.gateway = count == 3;
+    ASSERT_OK(begin(4));
+    node(1).disk().journal.slow_writes_by(500ms);
+    write_to_one_holder(3, 1);
+    node(3).crash();
+    cluster.fabric.set_tap([](const Frame& frame) {
+        return frame.header.method == Method::write ? Verdict::reset : Verdict::deliver;
+    });
+    const Stamp seen = read(0);
+    for (const std::size_t gateway : {1, 2}) EXPECT_EQ(read(gateway), seen);
     EXPECT_TRUE(ends_with_image(1));
 }
 
