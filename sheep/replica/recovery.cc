@@ -105,8 +105,7 @@ void Recovery::pace(Instant began) {
     const Counters& counters = term_->counters;
     const std::uint64_t bytes =
         counters.recovery_bytes_received - std::exchange(bytes_seen_, counters.recovery_bytes_received);
-    const std::uint64_t requests = counters.reads + counters.writes;
-    const bool clients_active = std::exchange(client_requests_seen_, requests) != requests;
+    const bool clients_active = term_->has_clients() || term_->source_busy_at > now() - kBusyTime;
     const std::uint64_t rate = term_->catalog().get(kRecoveryRate);
     if (std::exchange(paced_for_rate_, rate) != rate) next_start_ = began;
     if (rate > 0) {

@@ -50,7 +50,6 @@ private:
     membership::NodeSet awaited_;
     catalog::Losses lost_;
     bool out_of_space_ = false;
-    std::uint64_t client_requests_seen_ = term_->counters.reads + term_->counters.writes;
     std::uint64_t bytes_seen_ = term_->counters.recovery_bytes_received;
     std::uint64_t paced_for_rate_ = 0;
     Instant next_start_ = Instant::min();

@@ -31,6 +31,12 @@ void Term::end() {
     changed.notify_all();
 }
 
+bool Term::has_clients() {
+    const std::uint64_t requests = counters.reads + counters.writes;
+    if (std::exchange(requests_seen_, requests) != requests) busy_at_ = now();
+    return busy_at_ > now() - kBusyTime;
+}
+
 void Term::set_awaited(std::uint8_t copies, membership::NodeSet nodes) {
     if (ended) return;
     awaited_[copies] = std::move(nodes);

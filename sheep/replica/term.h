@@ -14,6 +14,8 @@ namespace sheepfold::replica {
 /// How long a request waits before it is answered with Code::retry. It keeps the links visibly alive.
 inline constexpr Duration kPatience = 1s;
 inline constexpr Duration kRetryPause = 100ms;
+/// A node counts as having clients for this long after a request.
+inline constexpr Duration kBusyTime = 500ms;
 
 /// Counted since the sheep started.
 struct Counters {
@@ -43,6 +45,8 @@ struct Term {
     /// Returns early if the term ends.
     Task<> pause(Duration time);
     void end();
+    /// Whether this node has served a client since shortly before it was last asked.
+    bool has_clients();
 
     /// Tells the master and the operator whom this node waits for. No shard has 0 copies, so that class
     /// stands for the objects that cannot be found.
@@ -64,8 +68,12 @@ struct Term {
     std::set<ShardId> activating;
     /// With the number of holders that had all of the shard's objects then.
     std::map<ShardId, unsigned> open;
+    /// When a node that this one copies from last had clients.
+    Instant source_busy_at = Instant::min();
 
 private:
+    std::uint64_t requests_seen_ = counters.reads + counters.writes;
+    Instant busy_at_ = Instant::min();
     std::map<std::uint8_t, membership::NodeSet> awaited_;
 };
 

@@ -72,6 +72,7 @@ Task<Result<Original>> find_original(Term& term, ObjectId object, Version versio
             outcome = fail(Code::retry, "{}", manifest.error().message);
         } else if (!manifest->states().empty()) {
             term.counters.recovery_bytes_received += reply->head.size();
+            if (manifest->has_clients()) term.source_busy_at = now();
             auto infos = decode_manifest(*manifest);
             if (!infos) co_return pass_on(infos);
             co_return Original{.node = node, .infos = std::move(*infos)};
@@ -199,6 +200,7 @@ Task<wire::Reply> serve_manifest(Term& term, const pb::ObjectRequest& request) {
     if (term.store == nullptr) co_return wire::to_message(manifest);
     const Version version = term.store->table().find(object).version;
     *manifest.mutable_version() = to_proto(version);
+    manifest.set_has_clients(term.has_clients());
     if (version != from_proto(request.version())) co_return wire::to_message(manifest);
     const auto infos = co_await term.store->describe(object, store::kWholeObject);
     if (!infos) co_return pass_on(infos);

@@ -469,6 +469,32 @@ TEST_F(Data, ANodeThatMissed64ScatteredWritesFetchesAboutThatMuch) {
     EXPECT_TRUE(ends_with_image(1));
 }
 
+/// From the first block that a new node pulls to the last, while a client reads through the old one or none
+/// does.
+Duration time_of_a_rebuild(bool with_client) {
+    Story story;
+    EXPECT_OK(story.begin(1, 2));
+    story.node(0).disk().drive.latency = {.least = 1ms, .most = 1ms};
+    Client reader = story.client(0);
+    std::vector<Duration> pulls;
+    story.cluster.fabric.set_tap([&](const Frame& frame) {
+        if (frame.header.method == Method::pull && frame.reply) pulls.push_back(story.cluster.world.now());
+        return Verdict::deliver;
+    });
+    story.cluster.add_machine().start();
+    for (int turn = 0; turn < 10'000 && pulls.size() < Story::kObjects; ++turn) {
+        if (with_client) reader.begin_read({0});
+        story.pass(1ms);
+    }
+    story.release();
+    EXPECT_TRUE(story.ends_with_image(1));
+    return pulls.at(Story::kObjects - 1) - pulls.front();
+}
+
+TEST(Rebuilding, YieldsToTheClientsOfTheNodeThatItCopiesFrom) {
+    EXPECT_GT(time_of_a_rebuild(true), 3 * time_of_a_rebuild(false));
+}
+
 TEST_F(Data, AVdiMadeUnderTheNameOfOneJustDeletedIsEmptyAndKeepsItsWrites) {
     ASSERT_OK(begin(3));
     ASSERT_OK(client(0).write({1, 500}, 5));
