@@ -58,6 +58,7 @@ void EventLoop::run(Task<> main) {
     const Scheduler::Scope scope(scheduler_);
     bool done = false;
     spawn(run_then_set(std::move(main), done));
+    // NOLINTNEXTLINE(bugprone-infinite-loop): the task sets it.
     for (scheduler_.run(); !done; scheduler_.run()) wait_for_completions();
     io_uring_submit(ring_.get());
 }

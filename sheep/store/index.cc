@@ -165,7 +165,8 @@ Task<Result<>> Index::commit(const Superblock& superblock, const Overlay& overla
 
     ++commits_;
     for (const auto& [place, blocks] : tallies) {
-        if ((tallies_[place] = blocks) == 0) tallies_.erase(place);
+        tallies_[place] = blocks;
+        if (blocks == 0) tallies_.erase(place);
     }
     for (const auto& [id, page] : pages) remember(id, page->empty() ? empty_page_ : page);
     co_return {};

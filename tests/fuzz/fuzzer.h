@@ -19,8 +19,8 @@ inline std::string_view take_piece(Decoder& input) {
 
 }  // namespace sheepfold::fuzz
 
-// NOLINTNEXTLINE(readability-identifier-naming, misc-definitions-in-headers): libFuzzer's entry, once a
-// program.
+// libFuzzer's entry. Each target is one source file.
+// NOLINTNEXTLINE(readability-identifier-naming, misc-definitions-in-headers)
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
     sheepfold::fuzz::try_input(sheepfold::Decoder(std::as_bytes(std::span(data, size))));
     return 0;
