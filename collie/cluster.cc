@@ -7,9 +7,9 @@
 #include "keygen.h"
 #include "session.h"
 #include "settings.h"
+#include "sheepfold/base/text.h"
 #include "sheepfold/base/units.h"
 #include "sheepfold/cluster/settings.h"
-#include "spelling.h"
 #include "table.h"
 #include "waiting.h"
 #include "words.h"
@@ -38,7 +38,7 @@ constexpr Parameter kMaxBad{Kind::option, "--max-bad",
 
 /// None for a cluster on disk.
 Result<std::optional<std::uint32_t>> max_bad_of(const Arguments& arguments) {
-    const std::string store = normalized(arguments.text(kStore, "disk"));
+    const std::string store = keyword(arguments.text(kStore, "disk"));
     if (store != "disk" && store != "memory") {
         return fail(Code::invalid, "--store: {} is neither disk nor memory",
                     quoted_text(arguments.text(kStore)));

@@ -5,6 +5,7 @@
 #include <CLI/CLI.hpp>
 #include <array>
 
+#include "sheepfold/base/text.h"
 #include "sheepfold/base/units.h"
 #include "spelling.h"
 
@@ -125,7 +126,7 @@ private:
             return fmt::format("{} {}", innermost().second, *word);
         for (const Family& family : families_) {
             for (const Command& command : family.commands) {
-                if (command.name == normalized(typed))
+                if (command.name == keyword(typed))
                     return fmt::format("collie {} {}", family.name, command.name);
             }
         }

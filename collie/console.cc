@@ -1,4 +1,5 @@
 #include "console.h"
+#include "sheepfold/base/text.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>
@@ -7,8 +8,6 @@
 #include <cerrno>
 #include <cstdio>
 #include <cstdlib>
-
-#include "spelling.h"
 
 namespace sheepfold::collie {
 namespace {
@@ -81,7 +80,7 @@ std::optional<std::uint64_t> input_bytes_left() {
 
 Result<> confirm(std::string_view question) {
     std::fputs(fmt::format("{} [yes/no] ", question).c_str(), stderr);
-    const std::string answer = normalized(read_line());
+    const std::string answer = keyword(read_line());
     if (::isatty(STDIN_FILENO) == 0) std::fputc('\n', stderr);
     if (answer == "yes" || answer == "y") return {};
     return fail(Code::failed, "nothing was changed; to go ahead, answer yes or give -f");

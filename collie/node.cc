@@ -7,8 +7,8 @@
 #include "admin.pb.h"
 #include "command.h"
 #include "session.h"
+#include "sheepfold/base/text.h"
 #include "sheepfold/base/units.h"
-#include "spelling.h"
 #include "table.h"
 #include "waiting.h"
 
@@ -142,7 +142,7 @@ Result<std::string> uuid_at_address(const pb::ClusterInfo& info, const std::stri
 }
 
 Result<std::string> uuid_of(Session& session, std::string_view typed) {
-    std::string id = normalized(typed);
+    std::string id = keyword(typed);
     if (is_uuid(id)) return id;
     const auto row = parse_number(id, 0, UINT32_MAX);
     const auto address = parse_address(id);

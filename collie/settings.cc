@@ -4,8 +4,8 @@
 
 #include "admin.pb.h"
 #include "session.h"
+#include "sheepfold/base/text.h"
 #include "sheepfold/base/units.h"
-#include "spelling.h"
 #include "table.h"
 #include "words.h"
 
@@ -21,7 +21,7 @@ constexpr Parameter kSettingKey{Kind::required, "KEY", "A setting that 'collie c
 constexpr Parameter kSettingValue{Kind::required, "VALUE", "Seconds, or for a rate a size such as 50M"};
 
 Result<const Setting*> setting_named(std::string_view typed) {
-    std::string key = normalized(typed);
+    std::string key = keyword(typed);
     std::ranges::replace(key, '_', '-');
     if (const Setting* setting = find_setting(key)) return setting;
     std::vector<std::string> keys;
@@ -31,7 +31,7 @@ Result<const Setting*> setting_named(std::string_view typed) {
 }
 
 Result<std::uint64_t> parse_value(const Setting& setting, const std::string& typed) {
-    std::string word = normalized(typed);
+    std::string word = keyword(typed);
     if (setting.unit == Unit::seconds) return parse_number(typed, 0, setting.max);
     if (setting.unit == Unit::bytes_a_second) {
         if (word.ends_with("/s")) word.resize(word.size() - 2);

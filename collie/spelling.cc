@@ -1,9 +1,10 @@
 #include "spelling.h"
 
 #include <algorithm>
-#include <cctype>
 #include <numeric>
 #include <utility>
+
+#include "sheepfold/base/text.h"
 
 namespace sheepfold::collie {
 namespace {
@@ -25,16 +26,8 @@ std::size_t edit_distance(std::string_view from, std::string_view to) {
 
 }  // namespace
 
-std::string normalized(std::string_view word) {
-    constexpr std::string_view kBlanks = " \t\r\n";
-    std::string out(word.substr(0, word.find_last_not_of(kBlanks) + 1));
-    out.erase(0, out.find_first_not_of(kBlanks));
-    for (char& letter : out) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
-    return out;
-}
-
 std::optional<std::string> closest_word(std::string_view typed, const std::vector<std::string>& words) {
-    const std::string wanted = normalized(typed);
+    const std::string wanted = keyword(typed);
     std::optional<std::string> best;
     std::size_t fewest = kMaxTypos + 1;
     for (const std::string& word : words) {

@@ -7,9 +7,6 @@
 
 namespace sheepfold::collie {
 
-/// In lower case, and without blanks around it.
-std::string normalized(std::string_view word);
-
 /// The word that was probably meant, if any is close.
 std::optional<std::string> closest_word(std::string_view typed, const std::vector<std::string>& words);
 

@@ -11,6 +11,7 @@ core_sources += files(
   'heartbeats.cc',
   'history.cc',
   'membership.cc',
+  'mesh.cc',
   'service.cc',
   'situation.cc',
   'state.cc',

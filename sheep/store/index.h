@@ -43,8 +43,6 @@ public:
 
     /// The pages as they are at the moment of return.
     Task<Result<std::vector<PagePointer>>> pages(std::vector<PageId> ids);
-    /// Null unless it is in the cache.
-    PagePointer cached(const PageId& id);
 
     [[nodiscard]] const Tallies& tallies() const { return tallies_; }
 
@@ -59,6 +57,8 @@ private:
     };
     using Recency = std::list<std::pair<PageId, PagePointer>>;
 
+    /// Null unless it is in the cache.
+    PagePointer cached(const PageId& id);
     void remember(const PageId& id, PagePointer page);
 
     KeyValue& table_;

@@ -35,7 +35,7 @@ Task<Result<>> MemoryFile::write(std::uint64_t offset, std::span<const Bytes> pi
         }
     }
     // As with a disk, the event loop gets a turn, so that a long run of writes does not hold up heartbeats.
-    co_await sleep_for(Duration(1));
+    co_await breathe();
     co_return {};
 }
 

@@ -40,9 +40,11 @@ test(
   'scenarios',
   executable(
     'scenarios',
+    'scenarios/corruption_test.cc',
     'scenarios/data_test.cc',
     'scenarios/detector_test.cc',
     'scenarios/membership_test.cc',
+    'scenarios/peering_test.cc',
     'scenarios/recovery_test.cc',
     'scenarios/simulator_test.cc',
     'scenarios/story.cc',

@@ -44,7 +44,6 @@ public:
 
     /// Resumes coroutines, those whose deadline has passed included, until all of them wait.
     void run();
-    [[nodiscard]] bool has_ready() const { return !ready_.empty(); }
     [[nodiscard]] std::optional<Instant> next_deadline() const;
     /// Those that were spawned and have not ended.
     [[nodiscard]] std::size_t task_count() const { return task_count_; }

@@ -8,8 +8,6 @@ namespace {
 using wire::Method;
 
 constexpr Stamp kUnreadable = UINT64_MAX;
-/// Outside the image.
-constexpr Blocks kSpot{.first = 1};
 
 class Data : public testing::Test, public Story {
 protected:
@@ -44,23 +42,6 @@ protected:
     }
 };
 
-/// Starts all nodes, and cuts all power at the `last` peering message. False if there were fewer.
-bool crash_all_in_peering(Story& story, unsigned last) {
-    unsigned seen = 0;
-    story.cluster.fabric.set_tap([&](const Frame& frame) {
-        if (wire::service_of(frame.header.method) == wire::Service::peering && ++seen == last) {
-            for (Machine& machine : story.cluster.machines) machine.crash(Crash::power_cut);
-        }
-        return Verdict::deliver;
-    });
-    for (Machine& machine : story.cluster.machines) {
-        if (!machine.running()) machine.start();
-    }
-    story.cluster.world.run_until([&] { return seen >= last; }, 2s);
-    story.release();
-    return seen >= last;
-}
-
 TEST_F(Data, TheLastWriteOfAStaggeredCrashIsReadThroughEveryNode) {
     ASSERT_OK(begin(2, 2));
     cluster.add_machine().start();
@@ -79,95 +60,6 @@ TEST_F(Data, TheLastWriteOfAStaggeredCrashIsReadThroughEveryNode) {
         pass(1s);
     }
     EXPECT_TRUE(ends_with_image(4));
-}
-
-TEST(Peering, KeepsAnObjectIfAllCrashWhileANewHolderActivatesWithoutIt) {
-    bool crashed = true;
-    for (unsigned last = 1; crashed; ++last) {
-        SCOPED_TRACE(last);
-        Story story;
-        ASSERT_OK(story.begin(2, 2));
-        story.cluster.add_machine();
-        crashed = crash_all_in_peering(story, last);
-        ASSERT_TRUE(crashed || last > 10);
-        if (crashed) crash_all_in_peering(story, UINT_MAX);
-        ASSERT_TRUE(story.ends_with_image(1));
-    }
-}
-
-TEST(Peering, KeepsAnObjectThroughTwoHalfDonePeeringsThatPickDifferentVersions) {
-    for (unsigned first = 1; first < 30; first += 2) {
-        for (unsigned second = 1; second < 40; second += 5) {
-            SCOPED_TRACE(testing::PrintToString(std::pair(first, second)));
-            Story story;
-            ASSERT_OK(story.begin(3));
-            // Node 2 lacks version 8, and node 0 alone has version 9.
-            story.node(2).crash();
-            Client writer = story.client(0);
-            ASSERT_OK(writer.write(kSpot, 8));
-            story.hold([](const Frame& frame) { return frame.header.method == Method::write; });
-            writer.begin_write(kSpot, 9);
-            story.pass(20ms);
-            story.node(1).crash(Crash::power_cut);
-            story.node(0).crash(Crash::power_cut);
-            for (const unsigned last : {first, second, UINT_MAX}) crash_all_in_peering(story, last);
-
-            const Stamp seen = story.client(2).read(kSpot).value_or(kUnreadable);
-            ASSERT_TRUE(seen == 8 || seen == 9) << seen;
-            ASSERT_TRUE(story.ends_with_image(1));
-            ASSERT_EQ(story.client(0).read(kSpot).value_or(kUnreadable), seen);
-        }
-    }
-}
-
-/// X has version 8, and Y an unacknowledged 9. Z alone activates, wanting 8. In a peering without Z, X alone
-/// activates, and replaces the only 8 by 9. The next two peerings go by Z.
-void replace_the_version_that_an_absent_holder_wants(std::size_t x, std::size_t y, std::size_t z) {
-    Story story;
-    for (int count = 0; count < 8; ++count) story.cluster.add_machine().config.gateway = count >= 3;
-    ASSERT_OK(story.begin(8));
-    ASSERT_OK(story.cluster.admin.set(story.cluster.address(7), kUnstablePenalty, 0));
-    story.node(z).crash();
-    Client writer = story.client(3);
-    ASSERT_OK(writer.write(kSpot, 8));
-    story.cluster.fabric.set_tap([&](const Frame& frame) {
-        return frame.header.method == Method::write && story.is(frame.to, x) ? Verdict::hold
-                                                                             : Verdict::deliver;
-    });
-    writer.begin_write(kSpot, 9);
-    story.pass(20ms);
-    story.node(3).crash(Crash::power_cut);
-
-    const auto peer_among = [&](std::size_t one, std::size_t other, std::optional<std::size_t> unfinished) {
-        for (const std::size_t store : {x, y, z}) {
-            if (story.node(store).running()) story.node(store).crash(Crash::power_cut);
-        }
-        story.hold([](const Frame& frame) { return frame.header.method == Method::survey; });
-        story.node(one).start();
-        story.node(other).start();
-        story.pass(5s);
-        story.hold([&story, unfinished](const Frame& frame) {
-            return unfinished && frame.header.method == Method::activate && story.is(frame.to, *unfinished);
-        });
-        story.pass(1s);
-    };
-    peer_among(x, z, x);
-    peer_among(x, y, y);
-    peer_among(y, z, std::nullopt);
-    story.node(x).start();
-
-    const Stamp seen = story.client(7).read(kSpot).value_or(kUnreadable);
-    EXPECT_TRUE(seen == 8 || seen == 9) << seen;
-    EXPECT_TRUE(story.ends_with_image(1));
-}
-
-TEST(Peering, KeepsAnObjectWhoseWantedVersionARivalPeeringReplaced) {
-    // It takes one order of the shard's holders.
-    std::array<std::size_t, 3> roles{0, 1, 2};
-    do {
-        SCOPED_TRACE(testing::PrintToString(roles));
-        replace_the_version_that_an_absent_holder_wants(roles[0], roles[1], roles[2]);
-    } while (std::ranges::next_permutation(roles).found);
 }
 
 TEST_F(Data, AnOlderCopySurvivesWhenTheNodeWithTheNewestIsDeclaredLost) {
@@ -333,80 +225,6 @@ TEST_F(Data, NothingTrimmedOrDeletedComesBackWithANodeThatWasAway) {
     EXPECT_TRUE(ends_with_image(1));
     EXPECT_EQ(cluster.admin.list(cluster.address(2)).value(), std::vector<std::string>{kVdi});
     EXPECT_EQ(used_bytes(2), kObjects * kBlockBytes);
-}
-
-TEST(Corruption, DoesNotSpreadToANodeThatIsReplaced) {
-    for (const std::size_t victim : {0, 1}) {
-        Story story;
-        ASSERT_OK(story.begin(3));
-        ASSERT_OK(story.cluster.await_calm());
-        SimFile& data = story.node(victim).disk().data;
-        for (std::uint64_t block = 0; block < data.written_blocks(); ++block) data.flip_bit(block, 77);
-        story.node(2).crash();
-        story.node(2).wipe();
-        story.node(2).start();
-        ASSERT_OK(story.cluster.await_calm());
-
-        const Inventory fresh = take_inventory(story.node(2).disk(), story.node(2).config.capacity).value();
-        EXPECT_EQ(fresh.copies.size(), Story::kObjects);
-        for (const auto& [object, copy] : fresh.copies) EXPECT_EQ(copy.damaged, 0U);
-        // Reading through the victim mends it, or the audit would fail.
-        EXPECT_TRUE(story.ends_with_image(1));
-    }
-}
-
-TEST(Corruption, OfEveryCopyFailsThatBlockAlone) {
-    Story story;
-    ASSERT_OK(story.begin(2, 2));
-    ASSERT_OK(story.client(0).write(kSpot, 7));
-    ASSERT_OK(story.cluster.await_calm());
-    const Buffer contents(kBlockBytes);
-    for (const Machine& machine : story.cluster.machines) {
-        for (std::uint64_t block = 0; block < machine.disk().data.written_blocks(); ++block) {
-            machine.disk().data.peek(block, contents.bytes());
-            if (stamp_of(contents.bytes()) == 7U) machine.disk().data.flip_bit(block, 0);
-        }
-    }
-    const Result<Stamp> read = story.client(0).read(kSpot);
-    EXPECT_TRUE(!read && read.error().code == Code::corrupt);
-    EXPECT_TRUE(story.reads_image(0, 1));
-    ASSERT_OK(story.client(0).write(kSpot, 8));
-    EXPECT_TRUE(story.ends_with_image(1));
-}
-
-TEST(Corruption, OfEveryPresentCopyWaitsForTheNodeThatIsAway) {
-    Story story;
-    ASSERT_OK(story.begin(3));
-    ASSERT_OK(story.cluster.await_calm());
-    story.node(2).crash();
-    ASSERT_TRUE(story.comes_to_members(0, "01"));
-    for (const std::size_t victim : {0, 1}) {
-        SimFile& data = story.node(victim).disk().data;
-        for (std::uint64_t block = 0; block < data.written_blocks(); ++block) data.flip_bit(block, 77);
-    }
-    Client reader = story.client(0);
-    const Pending<Stamp> read = reader.begin_read({0});
-    story.pass(5s);
-    EXPECT_FALSE(read->has_value());
-    story.node(2).start();
-    EXPECT_EQ(reader.await(read), 1U);
-    EXPECT_TRUE(story.ends_with_image(1));
-}
-
-TEST(Corruption, IsNotCopiedWhileAFormerHolderWithAGoodCopyIsAway) {
-    Story story;
-    ASSERT_OK(story.begin(2, 2));
-    ASSERT_OK(story.cluster.admin.set(story.cluster.address(0), kLeaveGrace, 0));
-    ASSERT_OK(story.cluster.await_calm());
-    SimFile& data = story.node(1).disk().data;
-    for (std::uint64_t block = 0; block < data.written_blocks(); ++block) data.flip_bit(block, 77);
-    story.node(0).crash();
-    for (int added = 0; added < 2; ++added) story.cluster.add_machine().start();
-    story.pass(10s);
-    ASSERT_EQ(story.members(1), "123");
-    EXPECT_TRUE(story.status(1).contains("127.0.0.1:7000")) << story.status(1);
-    story.node(0).start();
-    EXPECT_TRUE(story.ends_with_image(1));
 }
 
 TEST_F(Data, APowerCutBeforeALargeWritesDataLandsLeavesTheOldDataWhole) {

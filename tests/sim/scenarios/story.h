@@ -12,6 +12,9 @@
 
 namespace sheepfold::sim {
 
+/// Outside the image of a Story.
+inline constexpr Blocks kSpot{.first = 1};
+
 template <typename T>
 testing::AssertionResult succeeded(const Result<T>& result) {
     if (result) return testing::AssertionSuccess();
