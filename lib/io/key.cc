@@ -41,7 +41,7 @@ Result<std::string> read_secret_file(const std::filesystem::path& path) {
     for (std::size_t size = 0; size < text.size();) {
         const ssize_t count = ::read(file.get(), &text[size], text.size() - size);
         if (const int error = errno; count < 0) return fail_errno(error, "cannot read " + name);
-        if (count == 0) return text.substr(0, size);
+        if (count == 0) return std::string(without_byte_order_mark({text.data(), size}));
         size += count;
     }
     return fail(Code::invalid, "{} is larger than the {} that a key file may be", name,

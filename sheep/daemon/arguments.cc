@@ -4,8 +4,10 @@
 #include <CLI/Config.hpp>
 #include <CLI/Formatter.hpp>
 #include <algorithm>
+#include <sstream>
 
 #include "node/node.h"
+#include "sheepfold/base/text.h"
 #include "sheepfold/base/units.h"
 
 namespace sheepfold::daemon {
@@ -18,12 +20,10 @@ constexpr std::string_view kUnknownName = "INI was not able to parse ";
 class ConfigReader final : public CLI::ConfigBase {
 public:
     std::vector<CLI::ConfigItem> from_config(std::istream& input) const override {
-        constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
-        for (const char byte : kByteOrderMark) {
-            if (input.peek() == static_cast<unsigned char>(byte)) input.get();
-        }
+        const std::string text(std::istreambuf_iterator<char>(input), {});
+        std::istringstream lines{std::string(without_byte_order_mark(text))};
         std::vector<CLI::ConfigItem> items;
-        for (CLI::ConfigItem& item : ConfigBase::from_config(input)) {
+        for (CLI::ConfigItem& item : ConfigBase::from_config(lines)) {
             const auto earlier = std::ranges::find(items, item.fullname(), &CLI::ConfigItem::fullname);
             if (earlier == items.end()) {
                 items.push_back(std::move(item));

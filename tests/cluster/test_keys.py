@@ -118,6 +118,15 @@ def test_a_key_may_have_capitals_and_dos_line_ends(node, key, tmp_path):
     assert "running" in node.collie("cluster", "info", "--key-file", retyped).text
 
 
+def test_key_files_may_begin_with_a_byte_order_mark(empty, key, psk, tmp_path):
+    marked = [write_private(tmp_path / f"marked-{file.name}", "\ufeff" + file.read_text())
+              for file in (key, psk)]
+    empty.add_node().options += ["--key-file", marked[0], "--nbd-psk", marked[1]]
+    empty.start_formatted(count=1, copies=1)
+    empty.collie("vdi", "create", "disk", 4096)
+    assert connect_tls(empty.nodes[0], psk).get_size() == 4096
+
+
 def test_nbd_needs_a_clients_key(node, key, psk, tmp_path):
     with pytest.raises(nbd.Error, match="TLS"):
         nbd.NBD().connect_uri(node.uri("disk"))

@@ -13,6 +13,12 @@ inline std::string_view trimmed(std::string_view text) {
     return text.substr(0, text.find_last_not_of(kBlanks) + 1);
 }
 
+/// Some editors begin a file with one.
+inline std::string_view without_byte_order_mark(std::string_view text) {
+    constexpr std::string_view kMark = "\xEF\xBB\xBF";
+    return text.substr(text.starts_with(kMark) ? kMark.size() : 0);
+}
+
 /// A word as a user typed it, trimmed and in lower case.
 inline std::string keyword(std::string_view text) {
     std::string word(trimmed(text));
