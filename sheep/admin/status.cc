@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include "membership/absentees.h"
+
 namespace sheepfold::admin {
 namespace {
 
@@ -71,14 +73,14 @@ Status serving_status(const State& state) {
 
     const std::size_t zones = count_zones(record.members);
     const std::string present = fmt::format("{} {} present", zones, zones == 1 ? "zone is" : "zones are");
-    std::vector<Member> absent = record.leave;
     if (zones < needed) {
+        std::vector<Member> absent = membership::absentees(state.log, catalog);
         const std::string missing = absent.empty() ? "" : "; waiting for " + listed(absent);
         return {pb::ClusterInfo::RUNNING,
                 fmt::format("running (read-only: writes need {} zones, and {}{})", needed, present, missing),
                 std::move(absent)};
     }
-    if (!absent.empty()) {
+    if (const std::vector<Member>& absent = record.leave; !absent.empty()) {
         return {pb::ClusterInfo::RUNNING, fmt::format("running (degraded: {} {} absent)", listed(absent),
                                                       absent.size() == 1 ? "is" : "are")};
     }

@@ -1,5 +1,6 @@
 #include "gateway/reader.h"
 
+#include "membership/absentees.h"
 #include "peering.pb.h"
 #include "replica/data_messages.h"
 
@@ -48,6 +49,12 @@ void take_good_blocks(const RoutePointer& route, const Member& holder, const Que
         spawn(ask_to_mend(route, holder, replica::encode(query)));
 }
 
+/// Only nodes that the status names count, so that the operator knows whom to start or to give up.
+bool misses_a_node(const membership::Cluster& cluster, const Holders& holders) {
+    if (!holders.complete) return true;
+    return !holders.writable && !membership::absentees(cluster.log(), *cluster.view().catalog).empty();
+}
+
 /// A bad block does not matter where `above` already has one from a higher layer.
 Task<Result<Findings>> ask_holders(const RoutePointer& route, Query& query,
                                    std::span<const store::Finding> above, bool with_data) {
@@ -80,7 +87,7 @@ Task<Result<Findings>> ask_holders(const RoutePointer& route, Query& query,
         if (bad.empty()) co_return std::move(*result);
     }
     if (answers < nodes.size()) co_return fail(Code::retry, "no holder can serve the read yet");
-    if (!holders->complete) {
+    if (misses_a_node(route->cluster, *holders)) {
         co_await sleep_for(kAbsentCopyPause);
         co_return fail(Code::retry, "a node that is away may have a good copy");
     }

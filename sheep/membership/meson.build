@@ -1,4 +1,5 @@
 core_sources += files(
+  'absentees.cc',
   'admission.cc',
   'attendance.cc',
   'codec.cc',

@@ -13,6 +13,7 @@ simulator_sources = files(
   'random/faults.cc',
   'random/images.cc',
   'random/ledger.cc',
+  'random/rot.cc',
   'random/trial.cc',
   'random/workload.cc',
   'world/connection.cc',

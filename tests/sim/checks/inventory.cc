@@ -10,7 +10,9 @@ namespace {
 Task<Result<Inventory::Copy>> examine(store::Store& store, ObjectId object) {
     auto blocks = co_await store.describe(object, store::kWholeObject);
     if (!blocks) co_return pass_on(blocks);
-    Inventory::Copy copy{.state = store.table().find(object), .blocks = std::move(*blocks)};
+    Inventory::Copy copy{.state = store.table().find(object),
+                         .activated = store.table().shard(object.shard).activated,
+                         .blocks = std::move(*blocks)};
     for (std::uint32_t block = 0; block < kBlocksPerObject; ++block) {
         if (copy.blocks[block].state != store::BlockState::data) continue;
         const auto read = co_await store.read(object, {.first = block, .count = 1});

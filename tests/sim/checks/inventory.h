@@ -14,6 +14,8 @@ namespace sheepfold::sim {
 struct Inventory {
     struct Copy {
         store::ObjectState state;
+        /// Of its shard.
+        Epoch activated;
         std::vector<store::BlockInfo> blocks;
         /// Blocks whose bytes do not match their checksum.
         std::size_t damaged = 0;

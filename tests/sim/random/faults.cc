@@ -41,6 +41,7 @@ Faults::Faults(Cluster& cluster, Workload& workload, HistoryCheck& history, cons
 
 Result<> Faults::strike() {
     if (auto explained = check_exits(); !explained) return explained;
+    rot_.spare_last_copies();
     (this->*(dice_.one_in(3) ? &Faults::repair : dice_.pick(kinds_)))();
     return verdict_;
 }
@@ -71,6 +72,7 @@ void Faults::repair() {
 }
 
 Result<> Faults::repair_all() {
+    rot_.spare_last_copies();
     cluster_.fabric.set_tap(nullptr);
     cluster_.heal();
     Duration end = cluster_.world.now();
@@ -207,16 +209,6 @@ void Faults::fill_disk() {
     machine.disk().drive.free_bytes = 0;
     workload_.tolerate(Code::full);
     workload_.add_ballast();
-}
-
-/// Always on one machine.
-void Faults::rot() {
-    SimFile& data = cluster_.machines.front().disk().data;
-    for (int count = 0; count < 8 && data.written_blocks() > 0; ++count, ++rotted_) {
-        const std::uint64_t block = dice_.below(data.written_blocks());
-        cluster_.world.trace("block {} of the data file of n0 rots", block);
-        data.flip_bit(block, dice_.below(kBlockBytes * 8));
-    }
 }
 
 void Faults::add_node() {

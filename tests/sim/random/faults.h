@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "sim/checks/history.h"
+#include "sim/random/rot.h"
 #include "sim/random/workload.h"
 
 namespace sheepfold::sim {
@@ -24,7 +25,7 @@ public:
     Result<> strike();
     /// Undoes every fault, and starts every sheep that is down.
     Result<> repair_all();
-    [[nodiscard]] std::size_t rotted() const { return rotted_; }
+    [[nodiscard]] std::size_t rotted() const { return rot_.count(); }
 
 private:
     using Fault = void (Faults::*)();
@@ -51,7 +52,7 @@ private:
     void stall_disk();
     void fail_sync();
     void fill_disk();
-    void rot();
+    void rot() { rot_.spread(); }
     void replace_a_vdi() { workload_.images().replace_a_vdi(); }
     void add_node();
     void replace_disk();
@@ -62,7 +63,7 @@ private:
     HistoryCheck& history_;
     std::vector<Fault> kinds_;
     std::set<const Machine*> sync_failed_;
-    std::size_t rotted_ = 0;
+    Rot rot_{cluster_};
     Result<> verdict_;
 };
 

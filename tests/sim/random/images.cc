@@ -85,7 +85,8 @@ void Images::replace_a_vdi() {
 void Images::change() {
     Image* snapshot = pick(true);
     const bool may_add = images_.size() < kMaxImages;
-    if (dice_.one_in(10)) {
+    if (flattenings_left_ > 0 && dice_.one_in(10)) {
+        --flattenings_left_;
         flatten(pick_vdi());
     } else if (snapshot != nullptr && dice_.one_in(4)) {
         remove(*snapshot);

@@ -40,6 +40,8 @@ public:
     void replace_a_vdi();
     /// One snapshot, clone, flattening or deletion.
     void change();
+    /// From now on, only one more is flattened. Each would copy the ballast, until a store is full for good.
+    void note_ballast() { flattenings_left_ = std::min(flattenings_left_, 1U); }
     /// Tells the ledger which snapshots have been confirmed by now.
     void note_answers();
     Result<> delete_all();
@@ -61,6 +63,7 @@ private:
     Dice& dice_;
     Ledger& ledger_;
     std::size_t pieces_;
+    unsigned flattenings_left_ = UINT32_MAX;
     std::deque<Image> images_;
 };
 

@@ -83,9 +83,9 @@ private:
         if (outcome) outcome = audit(cluster_, rotted);
         if (outcome) outcome = workload_.images().delete_all();
         if (outcome) outcome = audit_empty(cluster_);
-        // A merge may not have noticed yet that its layers are gone.
-        if (outcome)
-            outcome = cluster_.poll([this] { return check_memory(cluster_, Load::none); }, kTimeToServe);
+        // A merge may not have noticed yet that its layers are gone, nor a server that its caller is.
+        const auto is_at_rest = [this] { return check_memory(cluster_, Load::none); };
+        if (outcome) outcome = cluster_.poll(is_at_rest, kKeepaliveTime + kTimeToServe);
         return outcome;
     }
 

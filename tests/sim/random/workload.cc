@@ -145,6 +145,7 @@ void Workload::judge(const Error& error, const Image& vdi) {
 }
 
 void Workload::add_ballast() {
+    images_.note_ballast();
     if (Machine* machine = pick_gateway()) machine->host.start(run_ballast(*machine, images_.pick_vdi()));
 }
 

@@ -5,13 +5,17 @@
 namespace sheepfold::sim {
 namespace {
 
+void rot_every_block(Machine& machine) {
+    SimFile& data = machine.disk().data;
+    for (std::uint64_t block = 0; block < data.written_blocks(); ++block) data.flip_bit(block, 77);
+}
+
 TEST(Corruption, DoesNotSpreadToANodeThatIsReplaced) {
     for (const std::size_t victim : {0, 1}) {
         Story story;
         ASSERT_OK(story.begin(3));
         ASSERT_OK(story.cluster.await_calm());
-        SimFile& data = story.node(victim).disk().data;
-        for (std::uint64_t block = 0; block < data.written_blocks(); ++block) data.flip_bit(block, 77);
+        rot_every_block(story.node(victim));
         story.node(2).crash();
         story.node(2).wipe();
         story.node(2).start();
@@ -50,10 +54,7 @@ TEST(Corruption, OfEveryPresentCopyWaitsForTheNodeThatIsAway) {
     ASSERT_OK(story.cluster.await_calm());
     story.node(2).crash();
     ASSERT_TRUE(story.comes_to_members(0, "01"));
-    for (const std::size_t victim : {0, 1}) {
-        SimFile& data = story.node(victim).disk().data;
-        for (std::uint64_t block = 0; block < data.written_blocks(); ++block) data.flip_bit(block, 77);
-    }
+    for (const std::size_t victim : {0, 1}) rot_every_block(story.node(victim));
     Client reader = story.client(0);
     const Pending<Stamp> read = reader.begin_read({0});
     story.pass(5s);
@@ -63,13 +64,49 @@ TEST(Corruption, OfEveryPresentCopyWaitsForTheNodeThatIsAway) {
     EXPECT_TRUE(story.ends_with_image(1));
 }
 
+/// Nodes 0 and 1 are gone past their grace, and node 2 has nothing but bad blocks.
+void leave_one_rotted_node(Story& story) {
+    ASSERT_OK(story.begin(3));
+    ASSERT_OK(story.cluster.admin.set(story.cluster.address(2), kLeaveGrace, 0));
+    ASSERT_OK(story.cluster.await_calm());
+    story.node(0).crash();
+    ASSERT_TRUE(story.comes_to_members(2, "12"));
+    story.node(1).crash();
+    ASSERT_TRUE(story.comes_to_members(2, "2"));
+    ASSERT_TRUE(story.until([&] { return records_on(story.node(2).disk()).back()->leave.empty(); }));
+    rot_every_block(story.node(2));
+}
+
+TEST(Corruption, OfTheLastHolderWaitsForNodesThatHaveLostTheirPlace) {
+    Story story;
+    ASSERT_NO_FATAL_FAILURE(leave_one_rotted_node(story));
+    Client reader = story.client(2);
+    const Pending<Stamp> read = reader.begin_read({0});
+    story.pass(5s);
+    EXPECT_FALSE(read->has_value());
+    EXPECT_TRUE(story.status(2).ends_with("waiting for 127.0.0.1:7000, 127.0.0.1:7001)")) << story.status(2);
+    story.node(0).start();
+    story.node(1).start();
+    EXPECT_EQ(reader.await(read), 1U);
+    EXPECT_TRUE(story.ends_with_image(1));
+}
+
+TEST(Corruption, OfTheLastHolderFailsOnceTheOthersAreDeclaredLost) {
+    Story story;
+    ASSERT_NO_FATAL_FAILURE(leave_one_rotted_node(story));
+    const auto info = story.cluster.admin.info(story.cluster.address(2)).value();
+    ASSERT_EQ(info.nodes_size(), 3);
+    for (const int gone : {1, 2})
+        ASSERT_OK(story.cluster.admin.declare_lost(story.cluster.address(2), info.nodes(gone).uuid()));
+    EXPECT_EQ(story.client(2).read({0}).error().code, Code::corrupt);
+}
+
 TEST(Corruption, IsNotCopiedWhileAFormerHolderWithAGoodCopyIsAway) {
     Story story;
     ASSERT_OK(story.begin(2, 2));
     ASSERT_OK(story.cluster.admin.set(story.cluster.address(0), kLeaveGrace, 0));
     ASSERT_OK(story.cluster.await_calm());
-    SimFile& data = story.node(1).disk().data;
-    for (std::uint64_t block = 0; block < data.written_blocks(); ++block) data.flip_bit(block, 77);
+    rot_every_block(story.node(1));
     story.node(0).crash();
     for (int added = 0; added < 2; ++added) story.cluster.add_machine().start();
     story.pass(10s);

@@ -9,7 +9,6 @@ namespace {
 
 /// A writer waits while more than this is unread.
 constexpr std::size_t kWindowBytes = kMiB;
-constexpr Duration kKeepaliveTime = 10min;
 constexpr Duration kLongestRetransmission = 200ms;
 
 }  // namespace

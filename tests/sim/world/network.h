@@ -13,6 +13,9 @@
 
 namespace sheepfold::sim {
 
+/// How long a connection stays open after its other end has lost power.
+inline constexpr Duration kKeepaliveTime = 10min;
+
 /// A wire frame that is about to arrive.
 struct Frame {
     const Host& from;
