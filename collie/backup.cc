@@ -1,7 +1,9 @@
 #include <unistd.h>
 
 #include "backup_stream.h"
+#include "console.h"
 #include "progress.h"
+#include "salvage.h"
 #include "sheepfold/base/units.h"
 #include "vdi.h"
 
@@ -59,6 +61,16 @@ Result<Report> backup(Session& session, const Arguments& arguments) {
     done = read_sparsely(session, {.length = snapshot->size()}, base->id(),
                          [&](const Chunk& chunk) { return split_off_zeros(chunk, put); });
     if (done) done = stream.end();
+    if (!done && done.error().code == Code::corrupt) {
+        return Report{
+            .json = std::nullopt,
+            .warnings = describe_lost_ranges(session, full_name(*snapshot)),
+            .failure = Error{
+                Code::failed,
+                fmt::format(
+                    "the backup of {} is incomplete: {}. Export the rest with 'collie vdi read --salvage'",
+                    quoted_text(full_name(*snapshot)), done.error().message)}};
+    }
     if (!done) return pass_on(done);
     progress.advance_to(snapshot->size());
     return Report{.json = std::nullopt};
@@ -75,6 +87,8 @@ Result<pb::Restore> request_for(const BackupHeader& header, const Arguments& arg
     request.set_copies(static_cast<std::uint32_t>(copies));
     request.set_unix_seconds(static_cast<std::int64_t>(header.unix_seconds));
     request.set_identity(header.identity);
+    // An incremental backup may be all holes, which take no room.
+    if (header.base.empty()) request.set_stream_bytes(input_bytes_left().value_or(0));
     if (header.base.empty()) return request;
     request.set_base(arguments.text(kOnto, header.base));
     if (!arguments.has(kTrust)) request.set_base_identity(header.base_identity);

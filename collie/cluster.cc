@@ -11,6 +11,7 @@
 #include "sheepfold/base/units.h"
 #include "sheepfold/cluster/settings.h"
 #include "table.h"
+#include "upgrade.h"
 #include "waiting.h"
 #include "words.h"
 
@@ -119,6 +120,7 @@ Json info_json(const pb::ClusterInfo& info) {
         .set("uuid", info.uuid())
         .set("copies", info.copies())
         .set("min_copies", info.min_copies())
+        .set("level", info.epochs().empty() ? 0 : std::max(info.level(), 1U))
         .set("waiting_for", Json::array_of(info.waiting_for()))
         .set("leave_nodes", Json::array_of(info.leave_nodes()))
         .set("epochs", epochs);
@@ -227,6 +229,7 @@ Family cluster_family() {
                  "Stop waiting for absent nodes after a crash",
                  {&kSwitch, &kForce, &kUnasked},
                  recover},
+                upgrade_command(),
                 keygen_command(),
             }};
 }

@@ -11,6 +11,8 @@ using Kind = Parameter::Kind;
 
 constexpr Parameter kOffset{Kind::optional, "OFFSET", "Where to begin, written like a size (default 0)"};
 constexpr Parameter kSalvage{Kind::flag, "--salvage", "Go on past blocks without a good copy, giving zeros"};
+constexpr Parameter kOlder{Kind::flag, "--older",
+                           "With --salvage: give the older bytes that remain, not zeros"};
 constexpr Parameter kLength{Kind::optional, "LEN", "How many bytes (default: all)"};
 
 /// A part of the session's open VDI.
@@ -50,9 +52,13 @@ Result<Extent> open_extent(Session& session, const Arguments& arguments) {
 }
 
 Result<Report> read(Session& session, const Arguments& arguments) {
+    if (arguments.has(kOlder) && !arguments.has(kSalvage))
+        return fail(Code::invalid, "--older needs --salvage");
     const auto extent = open_extent(session, arguments);
     if (!extent) return pass_on(extent);
-    if (arguments.has(kSalvage)) return salvage_to_output(session, extent->offset, extent->length);
+    if (arguments.has(kSalvage))
+        return salvage_to_output(session, extent->offset, extent->length,
+                                 arguments.has(kOlder) ? Substitute::older_bytes : Substitute::zeros);
     if (const auto copied = copy_to_output(session, extent->offset, extent->length); !copied)
         return pass_on(copied);
     return Report{.json = std::nullopt};
@@ -107,7 +113,7 @@ Result<Report> write(Session& session, const Arguments& arguments) {
 Command read_command() {
     return {"read",
             "Copy from a VDI or a snapshot to stdout",
-            {&kVdiName, &kOffset, &kLength, &kTag, &kSalvage},
+            {&kVdiName, &kOffset, &kLength, &kTag, &kSalvage, &kOlder},
             read};
 }
 

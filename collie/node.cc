@@ -9,6 +9,7 @@
 #include "session.h"
 #include "sheepfold/base/text.h"
 #include "sheepfold/base/units.h"
+#include "sheepfold/cluster/level.h"
 #include "table.h"
 #include "waiting.h"
 
@@ -38,6 +39,11 @@ const char* state_word(pb::Node::State state) {
 const char* role_word(const pb::Node& node) {
     if (!node.member()) return "non-member";
     return node.master() ? "master" : "member";
+}
+
+/// A sheep of the first version names no node's, which gives away its own.
+std::string version_of(const pb::Node& node, const std::string& asked) {
+    return node.level() != 0 || node.address() != asked ? node.version() : std::string(kFirstVersion);
 }
 
 Result<Report> list_nodes(Session& session, const Arguments& arguments) {
@@ -70,7 +76,8 @@ Result<Report> list_nodes(Session& session, const Arguments& arguments) {
                          .set("weight", node.weight())
                          .set("master", node.master())
                          .set("incarnation", node.incarnation())
-                         .set("state", state_word(node.state())));
+                         .set("state", state_word(node.state()))
+                         .set("version", version_of(node, to_string(session.address()))));
         ++id;
     }
     return Report{.text = table.text(), .json = Json().set("nodes", members).set("others", others)};
@@ -209,9 +216,10 @@ Result<Report> drain(Session& session, const Arguments& arguments) {
 Result<Report> lost(Session& session, const Arguments& arguments) {
     const auto node = chosen_node(session, arguments);
     if (!node) return pass_on(node);
-    const auto done = session.call(Method::node_lost, wire::to_message(*node), session.deadline());
+    const auto done = session.ask<pb::Warnings>(Method::node_lost, wire::to_message(*node));
     if (!done) return pass_on(done);
-    return Report{.json = Json().set("lost", node->uuid())};
+    return Report{.json = Json().set("lost", node->uuid()),
+                  .warnings = {done->warnings().begin(), done->warnings().end()}};
 }
 
 }  // namespace

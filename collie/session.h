@@ -22,6 +22,7 @@ public:
     /// The user's timeout, from now.
     [[nodiscard]] wire::Deadline deadline() const { return wire::deadline_in(timeout_); }
     Result<wire::Client*> client(wire::Deadline deadline);
+    [[nodiscard]] const Address& address() const { return address_; }
 
     /// After a transient failure, the next call connects anew.
     wire::Reply call(wire::Method method, const wire::Message& request, wire::Deadline deadline);

@@ -70,10 +70,13 @@ Result<Report> flatten(Session& session, const Arguments& arguments) {
         if (!found) return pass_on(found);
         const auto vdi = std::ranges::find(found->vdis(), begun->id(), &pb::VdiInfo::id);
         if (vdi == found->vdis().end()) return fail(Code::missing, "the VDI has been deleted meanwhile");
+        if (!vdi->moving() && vdi->inherits()) return fail(Code::failed, "the flattening has been cancelled");
         if (!vdi->moving()) return Report{.json = vdi_json(*vdi)};
         if (found->stuck().empty()) return fail(Code::retry, "the cluster goes on flattening");
-        return fail(found->stuck(0).full() ? Code::full : Code::failed,
-                    "{}; the cluster goes on flattening once that is mended", found->stuck(0).reason());
+        return fail(
+            found->stuck(0).full() ? Code::full : Code::failed,
+            "{}; the cluster goes on flattening once that is mended, unless you run 'collie vdi cancel'",
+            found->stuck(0).reason());
     });
 }
 

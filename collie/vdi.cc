@@ -102,6 +102,14 @@ Result<Report> alter_copy(Session& session, const Arguments& arguments) {
     return change_vdi(session, Method::vdi_alter_copy, change);
 }
 
+Result<Report> cancel(Session& session, const Arguments& arguments) {
+    pb::VdiName request;
+    request.set_name(arguments.text(kVdiName));
+    const auto vdi = session.ask<pb::VdiInfo>(Method::vdi_cancel, wire::to_message(request));
+    if (!vdi) return pass_on(vdi);
+    return Report{.json = vdi_json(*vdi)};
+}
+
 }  // namespace
 
 std::string full_name(const pb::VdiInfo& vdi) {
@@ -168,6 +176,7 @@ Family vdi_family() {
              "Change the number of copies of a VDI and its snapshots",
              {&kVdiName, &kVdiCopies},
              alter_copy},
+            {"cancel", "End a flatten or an alter-copy, and give its space back", {&kVdiName}, cancel},
             setattr_command(),
             getattr_command(),
             backup_command(),

@@ -111,6 +111,12 @@ Holders Placement::holders(std::uint16_t bucket) const {
         if (holders.nodes.size() >= redundancy_.min_copies) break;
         if (spare.best_member != nullptr) holders.nodes.push_back(spare.best_member);
     }
+    const ShardId shard{.copies = redundancy_.copies, .bucket = bucket};
+    for (std::size_t i = holders.nodes.size(); i-- > 0 && holders.nodes.size() > redundancy_.min_copies;) {
+        if (!std::ranges::binary_search(holders.nodes[i]->excused, shard)) continue;
+        holders.nodes.erase(holders.nodes.begin() + i);
+        holders.complete = false;
+    }
     holders.writable = holders.nodes.size() >= redundancy_.min_copies;
     return holders;
 }

@@ -6,6 +6,8 @@ namespace {
 
 constexpr Duration kStepTime = 1s;
 constexpr int kMaxDamagePerStep = 4096;
+/// Beside those of the nodes.
+constexpr const char* kLostCursor = "lost";
 
 /// Each layer to check, with the VDI or snapshot nearest above it.
 Result<std::map<LayerId, std::string>> layers_to_check(const catalog::Catalog& catalog,
@@ -82,6 +84,20 @@ Task<wire::Reply> check_own_copies(Context& context, const pb::Check& request) {
     co_return wire::to_message(checked);
 }
 
+Task<Result<>> add_lost_ranges(Context& context, const pb::Check& request, pb::Checked& checked) {
+    const auto cursor = request.cursors().find(kLostCursor);
+    if (!request.cursors().empty() && cursor == request.cursors().end()) co_return {};
+    pb::LostQuery query;
+    if (request.has_name()) query.set_name(request.name());
+    if (cursor != request.cursors().end()) query.set_cursor(cursor->second);
+    // Reading the copies finds the bad blocks.
+    const auto page = co_await find_lost_ranges(context, query, BadBlocks::left_out);
+    if (!page) co_return pass_on(page);
+    checked.mutable_damage()->MergeFrom(page->ranges());
+    if (!page->cursor().empty()) (*checked.mutable_cursors())[kLostCursor] = page->cursor();
+    co_return {};
+}
+
 std::string version_text(Version version) {
     return version ? fmt::format("{}.{}", version.epoch.value, version.sequence) : std::string();
 }
@@ -119,7 +135,7 @@ Task<wire::Reply> cluster_check(Context& context, const pb::Check& request) {
     std::erase_if(members, [&](const Member& member) {
         return !request.cursors().empty() && !request.cursors().contains(to_string(member.id.value));
     });
-    if (members.size() < request.cursors().size()) {
+    if (members.size() + request.cursors().count(kLostCursor) < request.cursors().size()) {
         co_return fail(Code::failed, "a node has left in the middle of the check; run it again");
     }
     pb::Check local = request;
@@ -136,6 +152,7 @@ Task<wire::Reply> cluster_check(Context& context, const pb::Check& request) {
         all.set_bytes(all.bytes() + part->bytes());
         all.set_missing_copies(all.missing_copies() + part->missing_copies());
     }
+    if (auto added = co_await add_lost_ranges(context, request, all); !added) co_return pass_on(added);
     co_return wire::to_message(all);
 }
 

@@ -1,4 +1,5 @@
 #include "admin/requests.h"
+#include "admin/room.h"
 #include "gateway/housekeeper.h"
 #include "sheepfold/base/units.h"
 
@@ -35,6 +36,8 @@ pb::NodeUsage describe_node(Context& context) {
     if (const store::Store* store = context.replica.store()) {
         node.set_size(store->capacity_bytes());
         node.set_used(store->used_bytes());
+        node.set_room(store->room() * kBlockBytes);
+        node.set_usable(store->usable_bytes());
     }
     return node;
 }
@@ -49,27 +52,9 @@ Task<wire::Reply> own_usage(Context& context, bool settle) {
     if (store::Store* store = (*term)->store; store != nullptr && settle) {
         if (auto done = co_await store->checkpoint(); !done) co_return pass_on(done);
         node.set_used(store->used_bytes());
+        node.set_room(store->room() * kBlockBytes);
     }
     co_return wire::to_message(usage);
-}
-
-/// Draining must not cost any VDI a copy.
-Result<> check_drain(const EpochRecord& record, const catalog::Catalog& catalog, const Member& node) {
-    if (record.member(node.id) == nullptr) {
-        return fail(Code::failed, "{} is not a member; if it will not return, use 'collie node lost'",
-                    to_string(node.address));
-    }
-    std::vector<Member> rest = record.members;
-    std::erase_if(
-        rest, [&](const Member& other) { return other.id == node.id || catalog.drained.contains(other.id); });
-    std::size_t copies = 1;
-    for (const auto& [id, layer] : catalog.layers) copies = std::max<std::size_t>(copies, layer.copies);
-    const std::size_t zones = count_zones(rest);
-    if (zones >= copies || (zones > 0 && zones == count_zones(record.members))) return {};
-    return fail(Code::failed,
-                "without {}, too few zones would be left: {} for {} copies; add a node first, or lower the "
-                "copies with 'collie vdi alter-copy'",
-                to_string(node.address), zones, copies);
 }
 
 }  // namespace
@@ -83,11 +68,14 @@ Task<wire::Reply> node_drain(Context& context, const pb::Drain& request) {
     if (!catalog) co_return pass_on(catalog);
     const auto node = find_node(context.membership.state(), request.node());
     if (!node) co_return pass_on(node);
-    if (!request.cancel()) {
-        if (auto safe = check_drain(context.membership.log().latest(), **catalog, *node); !safe)
-            co_return pass_on(safe);
-    }
     const catalog::Drain drain{.node = node->id, .cancel = request.cancel()};
+    if (!request.cancel()) {
+        if (context.membership.log().latest().member(node->id) == nullptr) {
+            co_return fail(Code::failed, "{} is not a member; if it will not return, use 'collie node lost'",
+                           to_string(node->address));
+        }
+        if (auto fits = co_await check_work(context, drain); !fits) co_return pass_on(fits);
+    }
     if (auto done = co_await context.change(drain); !done) co_return pass_on(done);
     co_return wire::Message();
 }
@@ -151,7 +139,13 @@ Task<wire::Reply> node_lost(Context& context, const pb::NodeRef& request) {
         declare.up_to = Incarnation(node->incarnation.value - 1);
     }
     if (auto done = co_await context.change(declare); !done) co_return pass_on(done);
-    co_return wire::Message();
+    pb::Warnings reply;
+    if (state.log.latest().level < kLevel2) {
+        reply.add_warnings(
+            "at level 1, what only that node held cannot be marked as lost, and may read as zeros or as "
+            "older data with no error; run 'collie cluster upgrade' once every node can");
+    }
+    co_return wire::to_message(reply);
 }
 
 }  // namespace sheepfold::admin

@@ -1,6 +1,7 @@
 #include "admin/open_vdi.h"
 
 #include "admin/requests.h"
+#include "admin/room.h"
 #include "gateway/comparison.h"
 #include "gateway/open_volume.h"
 #include "sheepfold/base/units.h"
@@ -118,6 +119,7 @@ Task<wire::Reply> OpenVdi::open(wire::Message request) {
 Task<wire::Reply> OpenVdi::transfer(Method method, wire::Message request) {
     const auto range = wire::parse<pb::Range>(request.head);
     if (!range) co_return pass_on(range);
+    if (method == Method::vdi_read && range->salvage()) co_return co_await salvage(*range);
     if (method == Method::vdi_read) {
         auto data = co_await volume_->read(range->offset(), range->length());
         if (!data) co_return pass_on(data);
@@ -127,6 +129,34 @@ Task<wire::Reply> OpenVdi::transfer(Method method, wire::Message request) {
                                              : volume_->write(range->offset(), std::move(request.data));
     if (auto done = co_await change; !done) co_return pass_on(done);
     co_return wire::Message();
+}
+
+Task<wire::Reply> OpenVdi::salvage(pb::Range range) {
+    const std::uint64_t within = range.offset() % kObjectBytes;
+    if (range.length() == 0 || range.length() > kObjectBytes - within || range.offset() > volume_->size() ||
+        range.length() > volume_->size() - range.offset()) {
+        co_return fail(Code::invalid, "a salvaged range lies within one object of the VDI");
+    }
+    const gateway::Piece piece{.index = static_cast<std::uint32_t>(range.offset() / kObjectBytes),
+                               .offset = static_cast<std::uint32_t>(within),
+                               .length = static_cast<std::uint32_t>(range.length())};
+    const gateway::Lookup lookup{.index = piece.index, .range = piece.blocks(), .takes_lost = true};
+    const std::shared_ptr<gateway::Disk> disk = context_.gateway.disk(vdi_);
+    const auto found = co_await disk->look_up(client_, lookup);
+    if (!found) co_return pass_on(found);
+
+    const Buffer data = found->data.empty() ? Buffer::zeroed(lookup.range.count * kBlockBytes) : found->data;
+    const std::uint64_t skipped = range.offset() % kBlockBytes;
+    pb::Map lost;
+    for (std::uint32_t i = 0; i < lookup.range.count; ++i) {
+        if (!found->blocks[i].lost) continue;
+        if (!range.older()) fill_zeros(store::block_at(data, i));
+        const std::uint64_t start = range.offset() - skipped + i * kBlockBytes;
+        pb::Map::Part& part = *lost.add_parts();
+        part.set_offset(std::max(start, range.offset()));
+        part.set_length(std::min(start + kBlockBytes, range.offset() + range.length()) - part.offset());
+    }
+    co_return wire::to_message(lost, data.slice(skipped, range.length()));
 }
 
 Task<Result<pb::Range>> OpenVdi::narrow(pb::Range range, VdiId since) {
@@ -189,6 +219,8 @@ Task<wire::Reply> OpenVdi::stage(wire::Message request) {
                                             .snapshot = base,
                                             .size = restore->size(),
                                             .copies = restore->copies()};
+    if (auto fits = co_await check_work(context_, action, restore->stream_bytes()); !fits)
+        co_return pass_on(fits);
     if (auto done = co_await context_.change(std::move(action)); !done) co_return pass_on(done);
     const catalog::Catalog& changed = *context_.membership.view().catalog;
     const auto staged = changed.staged.find(stage_);

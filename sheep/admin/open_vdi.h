@@ -18,6 +18,7 @@ public:
 private:
     Task<wire::Reply> open(wire::Message request);
     Task<wire::Reply> transfer(wire::Method method, wire::Message request);
+    Task<wire::Reply> salvage(pb::Range range);
     Task<wire::Reply> map(wire::Message request);
     /// The first part of the range that has objects worth a look; empty, at its end, if none has.
     Task<Result<pb::Range>> narrow(pb::Range range, VdiId since);

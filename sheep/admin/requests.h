@@ -1,6 +1,7 @@
 #pragma once
 
 #include "admin/context.h"
+#include "catalog/layers.h"
 
 /// One function for each request of collie; wire/method.h gives their replies.
 namespace sheepfold::admin {
@@ -13,6 +14,16 @@ Task<wire::Reply> cluster_settings(Context& context, const pb::Settings& request
 Task<wire::Reply> cluster_recover(Context& context, const pb::Recover& request);
 /// Applies an event that may end this node, once the reply has had the time to leave.
 Task<> act_after_reply(Context& context, std::function<void(membership::Membership&)> event);
+
+// upgrade_request.cc
+Task<wire::Reply> cluster_upgrade(Context& context, const pb::Upgrade& request);
+
+// lost_ranges.cc
+Task<wire::Reply> lost_ranges(Context& context, const pb::LostQuery& request);
+/// Bad blocks give EIO too, once a holder has found that they have no good copy.
+enum class BadBlocks : std::uint8_t { included, left_out };
+/// Code::retry while a shard that it has to look into does not serve.
+Task<Result<pb::LostRanges>> find_lost_ranges(Context& context, const pb::LostQuery& query, BadBlocks bad);
 
 // check_requests.cc
 Task<wire::Reply> cluster_check(Context& context, const pb::Check& request);
@@ -34,6 +45,7 @@ Task<wire::Reply> vdi_clone(Context& context, const pb::VdiChange& request);
 Task<wire::Reply> vdi_resize(Context& context, const pb::VdiChange& request);
 Task<wire::Reply> vdi_flatten(Context& context, const pb::VdiChange& request);
 Task<wire::Reply> vdi_alter_copy(Context& context, const pb::VdiChange& request);
+Task<wire::Reply> vdi_cancel(Context& context, const pb::VdiName& request);
 Task<wire::Reply> vdi_setattr(Context& context, const pb::Attribute& request);
 Task<wire::Reply> vdi_getattr(Context& context, const pb::Attribute& request);
 /// Takes the VDI over, and pauses its I/O for the change.
@@ -43,6 +55,13 @@ Task<Result<>> change_at_rest(Context& context, VdiId vdi,
 // vdi_listing.cc
 Task<wire::Reply> vdi_list(Context& context, const pb::VdiQuery& request);
 Task<wire::Reply> vdi_usage(Context& context, const pb::Nothing& request);
+/// As all members report it, after a checkpoint.
+struct LayerUsage {
+    catalog::BlockCounts blocks;
+    std::vector<pb::Stuck> stuck;
+    std::vector<std::string> warnings;
+};
+Task<LayerUsage> gather_layer_usage(Context& context);
 pb::VdiInfo info_of(const Context& context, const catalog::Vdi& vdi);
 /// The VdiInfo of a VDI or snapshot.
 wire::Reply describe_vdi(const Context& context, const std::string& name);

@@ -21,6 +21,8 @@ public:
             case Method::cluster_recover: return answer(cluster_recover, std::move(request));
             case Method::cluster_check: return answer(cluster_check, std::move(request));
             case Method::cluster_object: return answer(cluster_object, std::move(request));
+            case Method::cluster_upgrade: return answer(cluster_upgrade, std::move(request));
+            case Method::lost_ranges: return answer(lost_ranges, std::move(request));
             case Method::node_stat: return answer(node_stat, std::move(request));
             case Method::node_drain: return answer(node_drain, std::move(request));
             case Method::node_usage: return answer(node_usage, std::move(request));
@@ -35,6 +37,7 @@ public:
             case Method::vdi_resize: return answer(vdi_resize, std::move(request));
             case Method::vdi_flatten: return answer(vdi_flatten, std::move(request));
             case Method::vdi_alter_copy: return answer(vdi_alter_copy, std::move(request));
+            case Method::vdi_cancel: return answer(vdi_cancel, std::move(request));
             case Method::vdi_setattr: return answer(vdi_setattr, std::move(request));
             case Method::vdi_getattr: return answer(vdi_getattr, std::move(request));
             case Method::vdi_usage: return answer(vdi_usage, std::move(request));

@@ -171,6 +171,10 @@ void add_nodes(const State& state, const std::vector<Member>& awaited, pb::Clust
             out.set_member(nodes == &members);
             out.set_master(node.id == master);
             out.set_state(state_of(state, node, out.member()));
+            if (const Report* report = state.detector.last_report(node.id)) {
+                out.set_version(report->software.version);
+                out.set_level(report->software.level.value);
+            }
         }
     }
 }
@@ -232,6 +236,7 @@ pb::ClusterInfo describe_cluster(const State& state, bool serving) {
     const catalog::Catalog& catalog = *state.catalog.committed();
     info.set_uuid(to_string(state.self.cluster.value));
     info.set_copies(catalog.default_copies);
+    info.set_level(state.log.latest().level.value);
     info.set_min_copies(catalog.redundancies.at(catalog.default_copies).min_copies);
     warn_of_crowded_host(state.log.electorate().voters(), info);
     return info;

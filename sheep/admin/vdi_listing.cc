@@ -4,33 +4,6 @@
 namespace sheepfold::admin {
 namespace {
 
-struct Usage {
-    catalog::BlockCounts blocks;
-    std::vector<pb::Stuck> stuck;
-    std::vector<std::string> warnings;
-};
-
-Task<Usage> gather_usage(Context& context) {
-    const Epoch epoch = context.membership.log().epoch();
-    const std::vector<Member> members = context.membership.log().latest().members;
-    wire::Message nothing;
-    const auto replies = co_await context.ask_each(members, wire::Method::vdi_usage, std::move(nothing));
-    Usage usage;
-    for (std::size_t i = 0; i < members.size(); ++i) {
-        const auto part = wire::parse_reply<pb::LayerUsage>(replies[i]);
-        const bool counts = part && part->epoch() == epoch.value;
-        if (!counts || part->incomplete()) {
-            usage.warnings.push_back(fmt::format("the space in use may be understated, since {} {}",
-                                                 to_string(members[i].address),
-                                                 counts ? "is recovering" : "did not answer"));
-        }
-        if (!counts) continue;
-        for (const auto& [layer, blocks] : part->blocks()) usage.blocks[LayerId(layer)] += blocks;
-        usage.stuck.insert(usage.stuck.end(), part->stuck().begin(), part->stuck().end());
-    }
-    co_return usage;
-}
-
 Result<std::vector<const catalog::Vdi*>> select(const catalog::Catalog& catalog, const pb::VdiQuery& query) {
     std::vector<const catalog::Vdi*> vdis;
     if (query.has_name()) {
@@ -49,6 +22,12 @@ Result<std::vector<const catalog::Vdi*>> select(const catalog::Catalog& catalog,
     return vdis;
 }
 
+bool inherits(catalog::Catalog catalog, const catalog::Vdi& vdi) {
+    const std::size_t layers = catalog.layers.size();
+    return catalog.apply({.action = catalog::Flatten{.name = vdi.full_name()}}) &&
+           catalog.layers.size() > layers;
+}
+
 std::set<LayerId> layers_of(const catalog::Catalog& catalog, const std::vector<const catalog::Vdi*>& vdis) {
     std::set<LayerId> layers;
     for (const catalog::Vdi* vdi : vdis) {
@@ -58,6 +37,27 @@ std::set<LayerId> layers_of(const catalog::Catalog& catalog, const std::vector<c
 }
 
 }  // namespace
+
+Task<LayerUsage> gather_layer_usage(Context& context) {
+    const Epoch epoch = context.membership.log().epoch();
+    const std::vector<Member> members = context.membership.log().latest().members;
+    wire::Message nothing;
+    const auto replies = co_await context.ask_each(members, wire::Method::vdi_usage, std::move(nothing));
+    LayerUsage usage;
+    for (std::size_t i = 0; i < members.size(); ++i) {
+        const auto part = wire::parse_reply<pb::LayerUsage>(replies[i]);
+        const bool counts = part && part->epoch() == epoch.value;
+        if (!counts || part->incomplete()) {
+            usage.warnings.push_back(fmt::format("the space in use may be understated, since {} {}",
+                                                 to_string(members[i].address),
+                                                 counts ? "is recovering" : "did not answer"));
+        }
+        if (!counts) continue;
+        for (const auto& [layer, blocks] : part->blocks()) usage.blocks[LayerId(layer)] += blocks;
+        usage.stuck.insert(usage.stuck.end(), part->stuck().begin(), part->stuck().end());
+    }
+    co_return usage;
+}
 
 pb::VdiInfo info_of(const Context& context, const catalog::Vdi& vdi) {
     pb::VdiInfo info;
@@ -85,8 +85,8 @@ Task<wire::Reply> vdi_list(Context& context, const pb::VdiQuery& request) {
     const catalog::Catalog& catalog = **current;
     const auto vdis = select(catalog, request);
     if (!vdis) co_return pass_on(vdis);
-    Usage usage;
-    if (request.with_usage() && !vdis->empty()) usage = co_await gather_usage(context);
+    LayerUsage usage;
+    if (request.with_usage() && !vdis->empty()) usage = co_await gather_layer_usage(context);
 
     pb::VdiList list;
     const auto standings = catalog::find_standings(catalog, usage.blocks);
@@ -97,6 +97,8 @@ Task<wire::Reply> vdi_list(Context& context, const pb::VdiQuery& request) {
         info.set_used(standing.own_blocks * kBlockBytes);
         info.set_shared(standing.shared_blocks * kBlockBytes);
         info.set_moving(standing.moving);
+        if (request.with_usage() && request.name() == vdi->full_name())
+            info.set_inherits(inherits(catalog, *vdi));
     }
     for (const std::string& warning : usage.warnings) list.add_warnings(warning);
     const std::set<LayerId> layers = usage.stuck.empty() ? std::set<LayerId>() : layers_of(catalog, *vdis);
@@ -112,13 +114,11 @@ Task<wire::Reply> vdi_usage(Context& context, const pb::Nothing& /*request*/) {
     replica::Term& term = **found;
     pb::LayerUsage usage;
     usage.set_epoch(term.epoch().value);
-    if (const gateway::RoutePointer& route = context.gateway.context().route) {
-        for (const auto& [layer, cause] : route->stuck_layers) {
-            pb::Stuck& stuck = *usage.add_stuck();
-            stuck.set_layer(layer.value);
-            stuck.set_full(cause.code == Code::full);
-            stuck.set_reason(cause.message);
-        }
+    for (const auto& [layer, cause] : context.gateway.context().stuck_layers) {
+        pb::Stuck& stuck = *usage.add_stuck();
+        stuck.set_layer(layer.value);
+        stuck.set_full(cause.code == Code::full);
+        stuck.set_reason(cause.message);
     }
     if (term.store == nullptr) co_return wire::to_message(usage);
 

@@ -1,4 +1,5 @@
 #include "admin/requests.h"
+#include "admin/room.h"
 #include "sheepfold/base/units.h"
 
 namespace sheepfold::admin {
@@ -17,18 +18,6 @@ Task<Result<catalog::Vdi>> find_writable(Context& context, const std::string& na
     const auto vdi = (*catalog)->find_writable(name);
     if (!vdi) co_return pass_on(vdi);
     co_return **vdi;
-}
-
-/// Writes go to the new copies at once, so with too few zones a guest would hang.
-Result<> check_zones(const membership::View& view, unsigned copies) {
-    if (!view.serving || copies > kMaxCopies) return {};
-    const auto known = view.catalog->redundancies.find(static_cast<std::uint8_t>(copies));
-    const unsigned needed =
-        known == view.catalog->redundancies.end() ? default_min_copies(copies) : known->second.min_copies;
-    const std::size_t zones = count_zones(view.serving->members);
-    if (zones >= needed) return {};
-    return fail(Code::failed, "with {} copies a write needs {} zones, and the cluster has {}", copies, needed,
-                zones);
 }
 
 /// One more than the highest tag that is a number.
@@ -100,15 +89,36 @@ Task<wire::Reply> vdi_resize(Context& context, const pb::VdiChange& request) {
 }
 
 Task<wire::Reply> vdi_flatten(Context& context, const pb::VdiChange& request) {
-    return change_and_describe(context, catalog::Flatten{.name = request.name()}, request.name());
+    const catalog::Action flatten = catalog::Flatten{.name = request.name()};
+    if (auto fits = co_await check_work(context, flatten); !fits) co_return pass_on(fits);
+    co_return co_await change_and_describe(context, flatten, request.name());
 }
 
 Task<wire::Reply> vdi_alter_copy(Context& context, const pb::VdiChange& request) {
-    if (const auto vdi = co_await find_writable(context, request.name()); !vdi) co_return pass_on(vdi);
-    if (auto possible = check_zones(context.membership.view(), request.copies()); !possible)
-        co_return pass_on(possible);
-    catalog::Action alter = catalog::AlterCopies{.name = request.name(), .copies = request.copies()};
-    co_return co_await change_and_describe(context, std::move(alter), request.name());
+    const auto vdi = co_await find_writable(context, request.name());
+    if (!vdi) co_return pass_on(vdi);
+    catalog::AlterCopies alter{.name = request.name(), .copies = request.copies()};
+    const catalog::Action action = alter;
+    if (auto fits = co_await check_work(context, action); !fits) co_return pass_on(fits);
+    if (context.membership.view().catalog->level < kLevel2)
+        co_return co_await change_and_describe(context, action, request.name());
+    const gateway::Ownership::ActionMaker make = [&alter](const catalog::Claim& claim) {
+        alter.claim = claim;
+        return alter;
+    };
+    if (auto done = co_await change_at_rest(context, vdi->id, make); !done) co_return pass_on(done);
+    co_return describe_vdi(context, vdi->name);
+}
+
+Task<wire::Reply> vdi_cancel(Context& context, const pb::VdiName& request) {
+    const auto vdi = co_await find_writable(context, request.name());
+    if (!vdi) co_return pass_on(vdi);
+    if (context.membership.view().catalog->level < kLevel2) co_return catalog::needs_level(kLevel2);
+    const gateway::Ownership::ActionMaker cancel = [](const catalog::Claim& claim) {
+        return catalog::CancelWork{.claim = claim};
+    };
+    if (auto done = co_await change_at_rest(context, vdi->id, cancel); !done) co_return pass_on(done);
+    co_return describe_vdi(context, vdi->name);
 }
 
 Task<wire::Reply> vdi_setattr(Context& context, const pb::Attribute& request) {

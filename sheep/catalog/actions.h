@@ -13,7 +13,7 @@ Result<> perform(Catalog& catalog, const TakeSnapshot& snapshot);
 Result<> perform(Catalog& catalog, const Rollback& rollback);
 Result<> perform(Catalog& catalog, const Clone& clone);
 Result<> perform(Catalog& catalog, const Resize& resize);
-Result<> perform(Catalog& catalog, const AlterCopies& alter);
+
 Result<> perform(Catalog& catalog, const SetAttribute& change);
 Result<> perform(Catalog& catalog, const Stage& stage);
 Result<> perform(Catalog& catalog, const Publish& publish);
@@ -21,21 +21,36 @@ Result<> perform(Catalog& catalog, const Discard& discard);
 Result<Vdi*> check_claim(Catalog& catalog, const Claim& claim);
 
 // layers.cc
-Result<> perform(Catalog& catalog, const Flatten& flatten);
+
 Result<> perform(Catalog& catalog, const BeginSinking& begin);
 Result<> perform(Catalog& catalog, const FinishWork& finish);
 /// A new, empty layer.
 LayerId add_layer(Catalog& catalog, LayerId parent, VdiId family, std::uint8_t copies);
 /// Drops the layers that no VDI reads.
 void prune_layers(Catalog& catalog);
+/// Notes that writes or work on a layer end now.
+void touch_layer(Catalog& catalog, LayerId layer);
+/// Freezes the VDI's newest layer under an empty one.
+void push_layer(Catalog& catalog, Vdi& vdi);
+
+// work_actions.cc
+Result<> perform(Catalog& catalog, const Flatten& flatten);
+Result<> perform(Catalog& catalog, const AlterCopies& alter);
+Result<> perform(Catalog& catalog, const CancelWork& cancel);
+
+// gap.cc
+Result<> perform(Catalog& catalog, const NoteGap& note);
+/// Drops the gaps whose layers are all gone.
+void prune_gaps(Catalog& catalog);
 
 // cluster_actions.cc
 Result<> perform(Catalog& catalog, const Set& set);
 Result<> perform(Catalog& catalog, const DeclareLost& declare);
 Result<> perform(Catalog& catalog, const Drain& drain);
 Result<> perform(Catalog& catalog, const Erase& erase);
+Result<> perform(Catalog& catalog, const RaiseLevel& raise);
 Result<> check_copies(unsigned copies, unsigned min_copies);
 /// Makes sure that there are shards with that many copies.
-void add_redundancy(Catalog& catalog, unsigned copies, unsigned min_copies, Epoch since);
+void add_redundancy(Catalog& catalog, unsigned copies);
 
 }  // namespace sheepfold::catalog

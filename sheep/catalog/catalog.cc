@@ -15,8 +15,8 @@ constexpr bool kMakesNoChore =
 
 }  // namespace
 
-Result<Catalog> Catalog::format(unsigned copies, unsigned min_copies) {
-    Catalog catalog;
+Result<Catalog> Catalog::format(unsigned copies, unsigned min_copies, Level level) {
+    Catalog catalog{.level = level};
     if (auto made = perform(catalog, Erase{.copies = copies, .min_copies = min_copies}); !made) {
         return pass_on(made);
     }
@@ -62,6 +62,41 @@ std::vector<Layer> Catalog::chain(LayerId top) const {
     return found;
 }
 
+bool Catalog::is_written_to(LayerId layer) const {
+    for (const auto& [id, vdi] : vdis) {
+        if (vdi.layer == layer) return !vdi.is_snapshot() && layers.at(layer).work == Layer::Work::none;
+    }
+    return false;
+}
+
+std::uint32_t Catalog::lost_in_gap(const ObjectId& object, Version version) const {
+    std::uint64_t end = 0;
+    for (const auto& gap : gaps) {
+        if (version.epoch >= gap->epoch || !gap->covers(object.shard)) continue;
+        if (const auto layer = gap->layers.find(object.layer); layer != gap->layers.end())
+            end = std::max(end, layer->second);
+    }
+    const std::uint64_t start = std::uint64_t{object.index} * kBlocksPerObject;
+    return static_cast<std::uint32_t>(std::clamp(end, start, start + kBlocksPerObject) - start);
+}
+
+std::optional<Epoch> Catalog::first_use_of(std::uint8_t copies) const {
+    // Ids grow with time, so the first is the oldest.
+    for (const auto& [id, layer] : layers) {
+        if (layer.copies == copies) return layer.born;
+    }
+    return std::nullopt;
+}
+
+unsigned Catalog::min_copies_for(unsigned copies) const {
+    if (const auto known = redundancies.find(static_cast<std::uint8_t>(copies)); known != redundancies.end())
+        return known->second.min_copies;
+    if (level < kLevel2) return default_min_copies(copies);
+    // More copies than the cluster's default never make a write less safe.
+    const unsigned usual = copies > default_copies ? redundancies.at(default_copies).min_copies : 1;
+    return std::max(default_min_copies(copies), usual);
+}
+
 std::uint64_t Catalog::get(const Setting& setting) const {
     const auto found = settings.find(setting.key);
     return found == settings.end() ? setting.initial : found->second;
@@ -73,6 +108,9 @@ bool Catalog::has_applied(NodeId origin, RequestNumber number) const {
 }
 
 Result<> Catalog::apply(const Change& change) {
+    if (level < kLevel2 &&
+        (std::holds_alternative<NoteGap>(change.action) || std::holds_alternative<CancelWork>(change.action)))
+        return needs_level(kLevel2);
     auto done = std::visit([this](const auto& action) { return perform(*this, action); }, change.action);
     if (!done) return done;
     may_have_chores |=

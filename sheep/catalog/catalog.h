@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "catalog/change.h"
+#include "catalog/gap.h"
 #include "catalog/shared_map.h"
 #include "sheepfold/base/error.h"
 #include "sheepfold/cluster/placement.h"
@@ -32,6 +33,10 @@ struct Layer {
     VdiId family;
     std::uint8_t copies = 0;
     Work work = Work::none;
+    /// From level 2 on: the epoch in which it was made, and the last in which a write or some work on it
+    /// ended.
+    Epoch born;
+    Epoch changed;
 
     [[nodiscard]] ObjectId object(std::uint32_t index, std::uint16_t buckets) const {
         return {.shard = shard_of(family, index, copies, buckets), .layer = id, .index = index};
@@ -59,6 +64,8 @@ struct Vdi {
     Identity identity;
     /// Set while a restore fills it. It has no name until then, and only its owner knows of it.
     StageId stage;
+    /// Before the last AlterCopies; 0 if there was none.
+    std::uint8_t former_copies = 0;
 
     [[nodiscard]] bool is_snapshot() const { return !tag.empty(); }
     [[nodiscard]] std::string full_name() const { return is_snapshot() ? name + '@' + tag : name; }
@@ -85,9 +92,16 @@ struct Losses {
     bool operator==(const Losses&) const = default;
 };
 
+inline std::unexpected<Error> needs_level(Level level) {
+    return fail(Code::failed,
+                "this needs level {}; once every node runs the new version, run 'collie cluster upgrade'",
+                level.value);
+}
+
 /// The small state that every member holds.
 struct Catalog {
     Version position;
+    Level level = kLevel1;
     /// For VDIs and layers. No id is ever used twice.
     std::uint64_t next_id = 1;
     std::uint8_t default_copies = 0;
@@ -102,11 +116,12 @@ struct Catalog {
     bool may_have_chores = true;
     std::map<std::string, std::uint64_t, std::less<>> settings;
     Losses lost;
+    std::vector<std::shared_ptr<const Gap>> gaps;
     std::set<NodeId> drained;
     std::map<NodeId, RequestNumber> last_requests;
 
     /// The catalog of epoch 1.
-    static Result<Catalog> format(unsigned copies, unsigned min_copies);
+    static Result<Catalog> format(unsigned copies, unsigned min_copies, Level level = kHighestLevel);
 
     [[nodiscard]] const Vdi* find(VdiId id) const;
     [[nodiscard]] Result<const Vdi*> find(const std::string& full_name) const;
@@ -119,6 +134,14 @@ struct Catalog {
     [[nodiscard]] bool is_deleted(LayerId layer) const {
         return layer.value < next_id && !layers.contains(layer);
     }
+    /// Whether guests write to it: it is the newest layer of a VDI, and does not sink.
+    [[nodiscard]] bool is_written_to(LayerId layer) const;
+    /// How many blocks from the start of an object with that version are lost in a gap.
+    [[nodiscard]] std::uint32_t lost_in_gap(const ObjectId& object, Version version) const;
+    /// No earlier epoch has written to a layer with that many copies that still exists. None if none does.
+    [[nodiscard]] std::optional<Epoch> first_use_of(std::uint8_t copies) const;
+    /// That of the class, or what a new one would get.
+    [[nodiscard]] unsigned min_copies_for(unsigned copies) const;
     [[nodiscard]] std::uint64_t get(const Setting& setting) const;
     [[nodiscard]] bool has_applied(NodeId origin, RequestNumber number) const;
 

@@ -4,6 +4,7 @@
 #include <optional>
 #include <string>
 #include <variant>
+#include <vector>
 
 #include "sheepfold/cluster/epoch_record.h"
 
@@ -82,6 +83,8 @@ struct Flatten {
 struct AlterCopies {
     std::string name;
     unsigned copies = 0;
+    /// From level 2 on, where the VDI gets a new layer at once.
+    Claim claim;
 };
 
 struct SetAttribute {
@@ -164,10 +167,32 @@ struct Discard {
     StageId stage;
 };
 
+struct RaiseLevel {
+    Level level;
+    /// In which every node was found able to run it. The change fails with Code::retry in another.
+    Epoch epoch;
+};
+
+/// All holders of these shards in some epoch are lost, and with them what was written from `first` to `last`.
+struct NoteGap {
+    unsigned copies = 0;
+    /// Ascending.
+    std::vector<std::uint16_t> buckets;
+    Epoch first;
+    Epoch last;
+    /// In which the shards are about to open. The change fails with Code::retry in another.
+    Epoch epoch;
+};
+
+/// Ends a VDI's flattening, and goes back to the copies that it had before an unfinished AlterCopies.
+struct CancelWork {
+    Claim claim;
+};
+
 /// The order is stored, so new kinds go at the end.
 using Action = std::variant<CreateVdi, DeleteVdi, SetOwner, TakeSnapshot, Rollback, Clone, Resize, Flatten,
                             AlterCopies, SetAttribute, BeginSinking, FinishWork, Set, DeclareLost, Drain,
-                            Erase, Stage, Publish, Discard>;
+                            Erase, Stage, Publish, Discard, RaiseLevel, NoteGap, CancelWork>;
 
 /// A node makes one request at a time, so its last one tells whether any has been applied.
 struct RequestNumber {

@@ -3,6 +3,17 @@
 
 namespace sheepfold::catalog {
 
+namespace {
+
+void add_class(Catalog& catalog, unsigned copies, unsigned min_copies, Epoch since) {
+    const Redundancy redundancy{.copies = static_cast<std::uint8_t>(copies),
+                                .min_copies = static_cast<std::uint8_t>(min_copies),
+                                .since = since};
+    catalog.redundancies.try_emplace(redundancy.copies, redundancy);
+}
+
+}  // namespace
+
 Result<> check_copies(unsigned copies, unsigned min_copies) {
     if (copies < 1 || copies > kMaxCopies)
         return fail(Code::invalid, "copies must be from 1 to {}", kMaxCopies);
@@ -12,11 +23,8 @@ Result<> check_copies(unsigned copies, unsigned min_copies) {
     return {};
 }
 
-void add_redundancy(Catalog& catalog, unsigned copies, unsigned min_copies, Epoch since) {
-    const Redundancy redundancy{.copies = static_cast<std::uint8_t>(copies),
-                                .min_copies = static_cast<std::uint8_t>(min_copies),
-                                .since = since};
-    catalog.redundancies.try_emplace(redundancy.copies, redundancy);
+void add_redundancy(Catalog& catalog, unsigned copies) {
+    add_class(catalog, copies, catalog.min_copies_for(copies), catalog.position.epoch);
 }
 
 Result<> perform(Catalog& catalog, const Set& set) {
@@ -49,12 +57,23 @@ Result<> perform(Catalog& catalog, const Erase& erase) {
     catalog.names.clear();
     catalog.staged.clear();
     catalog.layers.clear();
+    catalog.gaps.clear();
     catalog.settings.clear();
     catalog.drained.clear();
     catalog.redundancies.clear();
     catalog.default_copies = static_cast<std::uint8_t>(erase.copies);
     // A shard's holders must not change within an epoch, so the new class begins with the next.
-    add_redundancy(catalog, erase.copies, erase.min_copies, catalog.position.epoch.next());
+    add_class(catalog, erase.copies, erase.min_copies, catalog.position.epoch.next());
+    return {};
+}
+
+Result<> perform(Catalog& catalog, const RaiseLevel& raise) {
+    if (raise.level > kHighestLevel) return fail(Code::invalid, "there is no level {}", raise.level.value);
+    if (raise.level <= catalog.level) return {};
+    if (raise.epoch != catalog.position.epoch) return fail(Code::retry, "the epoch has ended meanwhile");
+    catalog.level = raise.level;
+    // Level 1 does not record when a layer last changed.
+    for (const auto before = catalog.layers; const auto& [id, layer] : before) touch_layer(catalog, id);
     return {};
 }
 

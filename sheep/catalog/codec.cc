@@ -42,6 +42,7 @@ void put(const Vdi& vdi, pb::Vdi& out) {
     out.set_tenure(vdi.tenure.value);
     out.set_identity(vdi.identity.value);
     out.set_stage(vdi.stage.value);
+    out.set_former_copies(vdi.former_copies);
     if (!vdi.attributes) return;
     for (const auto& [key, value] : *vdi.attributes) {
         pb::Attribute& attribute = *out.add_attributes();
@@ -64,7 +65,8 @@ Vdi vdi_from(const pb::Vdi& vdi) {
             .tenure = Tenure(vdi.tenure()),
             .attributes = attributes.empty() ? nullptr : std::make_shared<Attributes>(std::move(attributes)),
             .identity = Identity(vdi.identity()),
-            .stage = StageId(vdi.stage())};
+            .stage = StageId(vdi.stage()),
+            .former_copies = static_cast<std::uint8_t>(vdi.former_copies())};
 }
 
 void put(const Layer& layer, pb::Layer& out) {
@@ -73,6 +75,29 @@ void put(const Layer& layer, pb::Layer& out) {
     out.set_family(layer.family.value);
     out.set_copies(layer.copies);
     out.set_work(static_cast<std::uint32_t>(layer.work));
+    out.set_born(layer.born.value);
+    out.set_changed(layer.changed.value);
+}
+
+void put(const Gap& gap, pb::Gap& out) {
+    out.set_epoch(gap.epoch.value);
+    out.set_copies(gap.copies);
+    out.mutable_buckets()->Add(gap.buckets.begin(), gap.buckets.end());
+    for (const auto& [layer, blocks] : gap.layers) {
+        pb::Gap::Reach& reach = *out.add_layers();
+        reach.set_layer(layer.value);
+        reach.set_blocks(blocks);
+    }
+}
+
+std::shared_ptr<const Gap> gap_from(const pb::Gap& in) {
+    Gap gap{.epoch = Epoch(in.epoch()),
+            .copies = static_cast<std::uint8_t>(in.copies()),
+            .buckets = {in.buckets().begin(), in.buckets().end()}};
+    std::ranges::sort(gap.buckets);
+    for (const pb::Gap::Reach& reach : in.layers())
+        gap.layers[LayerId(reach.layer())] = std::min(reach.blocks(), kMaxVdiBytes / kBlockBytes);
+    return std::make_shared<Gap>(std::move(gap));
 }
 
 /// False if a layer is malformed, or some chain never ends.
@@ -82,7 +107,9 @@ bool load_layers(const pb::Catalog& in, Catalog& catalog) {
                           .parent = LayerId(entry.parent()),
                           .family = VdiId(entry.family()),
                           .copies = static_cast<std::uint8_t>(entry.copies()),
-                          .work = static_cast<Layer::Work>(entry.work())};
+                          .work = static_cast<Layer::Work>(entry.work()),
+                          .born = Epoch(entry.born()),
+                          .changed = Epoch(entry.changed())};
         if (!layer.id || !catalog.redundancies.contains(layer.copies) || layer.work > Layer::Work::filling ||
             (layer.work != Layer::Work::none && !layer.parent)) {
             return false;
@@ -122,6 +149,13 @@ void put_action(const Fields& in, pb::Change& out) {
     if constexpr (requires { in.stage; }) out.set_stage(in.stage.value);
     if constexpr (requires { in.incremental; }) out.set_incremental(in.incremental);
     if constexpr (requires { in.unwritten; }) *out.mutable_unwritten() = catalog::to_proto(in.unwritten);
+    if constexpr (requires { in.level; }) out.set_level(in.level.value);
+    if constexpr (requires { in.epoch; }) out.set_epoch(in.epoch.value);
+    if constexpr (std::is_same_v<Fields, NoteGap>) {
+        out.set_first_epoch(in.first.value);
+        out.set_last_epoch(in.last.value);
+        out.mutable_buckets()->Add(in.buckets.begin(), in.buckets.end());
+    }
     if constexpr (std::is_same_v<Fields, Set>) out.set_number_value(in.value);
     if constexpr (std::is_same_v<Fields, SetAttribute>) {
         if (in.value) out.set_text_value(*in.value);
@@ -151,6 +185,13 @@ Action action_from(const pb::Change& in) {
     if constexpr (requires { out.stage; }) out.stage = StageId(in.stage());
     if constexpr (requires { out.incremental; }) out.incremental = in.incremental();
     if constexpr (requires { out.unwritten; }) out.unwritten = catalog::from_proto(in.unwritten());
+    if constexpr (requires { out.level; }) out.level = Level(in.level());
+    if constexpr (requires { out.epoch; }) out.epoch = Epoch(in.epoch());
+    if constexpr (std::is_same_v<Fields, NoteGap>) {
+        out.first = Epoch(in.first_epoch());
+        out.last = Epoch(in.last_epoch());
+        out.buckets.assign(in.buckets().begin(), in.buckets().end());
+    }
     if constexpr (std::is_same_v<Fields, Set>) out.value = in.number_value();
     if constexpr (std::is_same_v<Fields, SetAttribute>) {
         if (in.has_text_value()) out.value = in.text_value();
@@ -172,7 +213,7 @@ static_assert(kReaders.size() == pb::Change::Kind_ARRAYSIZE);
 
 std::string encode(const Catalog& catalog) {
     pb::Catalog out;
-    out.set_format_version(kCatalogVersion);
+    out.set_format_version(catalog.level.value);
     *out.mutable_position() = to_proto(catalog.position);
     out.set_next_id(catalog.next_id);
     out.set_default_copies(catalog.default_copies);
@@ -184,6 +225,7 @@ std::string encode(const Catalog& catalog) {
     }
     for (const auto& [id, vdi] : catalog.vdis) put(vdi, *out.add_vdis());
     for (const auto& [id, layer] : catalog.layers) put(layer, *out.add_layers());
+    for (const auto& gap : catalog.gaps) put(*gap, *out.add_gaps());
     for (const NodeId node : catalog.drained) *out.add_drained() = to_proto(node);
     for (const auto& [key, value] : catalog.settings) {
         pb::Setting& entry = *out.add_settings();
@@ -202,12 +244,15 @@ std::string encode(const Catalog& catalog) {
 Result<Catalog> decode_catalog(const std::string& bytes) {
     const auto in = wire::parse<pb::Catalog>(bytes);
     if (!in) return pass_on(in);
-    if (in->format_version() != kCatalogVersion) {
-        return fail(Code::failed, "the catalog has format version {}; this sheep reads only version {}",
-                    in->format_version(), kCatalogVersion);
+    const Level level(in->format_version());
+    if (!level || level > kHighestLevel) {
+        return fail(Code::failed,
+                    "the catalog has format version {}; this sheep reads only versions up to {}", level.value,
+                    kHighestLevel.value);
     }
     const auto malformed = [] { return fail(Code::corrupt, "the catalog is malformed"); };
     Catalog catalog{.position = from_proto(in->position()),
+                    .level = level,
                     .next_id = in->next_id(),
                     .default_copies = static_cast<std::uint8_t>(in->default_copies())};
     for (const pb::Redundancy& entry : in->redundancies()) {
@@ -224,11 +269,13 @@ Result<Catalog> decode_catalog(const std::string& bytes) {
     for (const pb::Vdi& entry : in->vdis()) {
         Vdi vdi = vdi_from(entry);
         if (!catalog.redundancies.contains(vdi.copies) || vdi.size > kMaxVdiBytes ||
+            (vdi.former_copies != 0 && !catalog.redundancies.contains(vdi.former_copies)) ||
             catalog.vdis.contains(vdi.id) || !catalog.layers.contains(vdi.layer)) {
             return malformed();
         }
         catalog.insert(std::move(vdi));
     }
+    for (const pb::Gap& gap : in->gaps()) catalog.gaps.push_back(gap_from(gap));
     for (const pb::Setting& entry : in->settings()) catalog.settings[entry.key()] = entry.value();
     for (const pb::Loss& loss : in->lost())
         catalog.lost.runs[NodeId(from_proto(loss.node()))] = Incarnation(loss.up_to());

@@ -7,8 +7,6 @@
 
 namespace sheepfold::catalog {
 
-inline constexpr std::uint32_t kCatalogVersion = 1;
-
 std::string encode(const Catalog& catalog);
 Result<Catalog> decode_catalog(const std::string& bytes);
 

@@ -1,79 +1,28 @@
 #include "catalog/layers.h"
 
 #include <ranges>
-#include <unordered_map>
 
 #include "catalog/actions.h"
+#include "catalog/layer_tree.h"
 
 namespace sheepfold::catalog {
-namespace {
-
 using Work = Layer::Work;
-
-/// What follows for each layer from those above it.
-class Tree {
-public:
-    enum class Descent : std::uint8_t { none, into_parent, into_new_layer };
-
-    struct Node {
-        const Vdi* named = nullptr;
-        std::size_t children = 0;
-        /// The most that any VDI which reads the layer asks for.
-        std::uint8_t wanted_copies = 0;
-        /// Blocks are sinking into it.
-        bool receives = false;
-    };
-
-    explicit Tree(const Catalog& catalog) : catalog_(catalog), nodes_(catalog.layers.size()) {
-        for (const auto& [id, layer] : catalog.layers) {
-            if (!layer.parent) continue;
-            ++nodes_[layer.parent].children;
-            nodes_[layer.parent].receives |= layer.work == Work::sinking;
-        }
-        for (const auto& [id, vdi] : catalog.vdis) {
-            nodes_[vdi.layer].named = &vdi;
-            for (LayerId at = vdi.layer; at && nodes_[at].wanted_copies < vdi.copies;
-                 at = catalog.layers.at(at).parent) {
-                nodes_[at].wanted_copies = vdi.copies;
-            }
-        }
-    }
-
-    const Node& operator[](LayerId id) { return nodes_[id]; }
-
-    VdiId writer_of(LayerId id) {
-        const Vdi* vdi = nodes_[id].named;
-        return vdi == nullptr || vdi->is_snapshot() ? VdiId() : vdi->id;
-    }
-
-    Descent descent_of(const Layer& layer) {
-        if (is_busy(layer)) return Descent::none;
-        const std::uint8_t wanted = nodes_[layer.id].wanted_copies;
-        if (layer.parent && nodes_[layer.parent].named == nullptr && nodes_[layer.parent].children == 1) {
-            // A parent that is busy, or has the wrong number of copies, has its turn first.
-            const Layer& parent = catalog_.layers.at(layer.parent);
-            return !is_busy(parent) && parent.copies == wanted ? Descent::into_parent : Descent::none;
-        }
-        return layer.copies == wanted ? Descent::none : Descent::into_new_layer;
-    }
-
-private:
-    struct Hash {
-        std::size_t operator()(LayerId id) const noexcept { return id.value; }
-    };
-
-    bool is_busy(const Layer& layer) { return layer.work != Work::none || nodes_[layer.id].receives; }
-
-    const Catalog& catalog_;
-    std::unordered_map<LayerId, Node, Hash> nodes_;
-};
-
-}  // namespace
 
 LayerId add_layer(Catalog& catalog, LayerId parent, VdiId family, std::uint8_t copies) {
     const LayerId id(catalog.next_id++);
     catalog.layers.put(id, {.id = id, .parent = parent, .family = family, .copies = copies});
+    if (catalog.level >= kLevel2) catalog.layers.edit(id).born = catalog.position.epoch;
     return id;
+}
+
+void touch_layer(Catalog& catalog, LayerId layer) {
+    if (catalog.level >= kLevel2) catalog.layers.edit(layer).changed = catalog.position.epoch;
+}
+
+void push_layer(Catalog& catalog, Vdi& vdi) {
+    touch_layer(catalog, vdi.layer);
+    vdi.layer = add_layer(catalog, vdi.layer, catalog.layers.at(vdi.layer).family, vdi.copies);
+    vdi.tenure = vdi.tenure.next();
 }
 
 void prune_layers(Catalog& catalog) {
@@ -81,6 +30,7 @@ void prune_layers(Catalog& catalog) {
     for (const auto before = catalog.layers; const auto& [id, layer] : before) {
         if (tree[id].wanted_copies == 0) catalog.layers.erase(id);
     }
+    prune_gaps(catalog);
 }
 
 std::vector<Chore> find_chores(const Catalog& catalog) {
@@ -93,6 +43,25 @@ std::vector<Chore> find_chores(const Catalog& catalog) {
         }
     }
     return chores;
+}
+
+ClassBlocks count_by_class(const Catalog& catalog, const BlockCounts& blocks, Moment moment) {
+    const auto blocks_in = [&blocks](const Layer& layer) {
+        const auto count = blocks.find(layer.id);
+        return count == blocks.end() ? 0 : count->second;
+    };
+    Tree tree(catalog);
+    ClassBlocks counts;
+    for (const auto& [id, layer] : catalog.layers) {
+        if (moment == Moment::at_present) {
+            counts[layer.copies] += blocks_in(layer);
+        } else {
+            counts[tree[id].wanted_copies] +=
+                layer.work == Work::filling ? blocks_in(std::ranges::max(catalog.chain(id), {}, blocks_in))
+                                            : blocks_in(layer);
+        }
+    }
+    return counts;
 }
 
 std::map<VdiId, Standing> find_standings(const Catalog& catalog, const BlockCounts& blocks) {
@@ -121,34 +90,6 @@ std::map<VdiId, Standing> find_standings(const Catalog& catalog, const BlockCoun
         standings[id] = known.at(vdi.layer);
     }
     return standings;
-}
-
-/// The new layer goes below the VDI's own snapshots, so that they come free of the origin too.
-Result<> perform(Catalog& catalog, const Flatten& flatten) {
-    const auto found = catalog.find(flatten.name);
-    if (!found) return pass_on(found);
-    const Vdi& vdi = **found;
-    std::set<LayerId> foreign;
-    for (const auto& [id, other] : catalog.vdis) {
-        if (other.name == vdi.name) continue;
-        for (LayerId at = other.layer; at && foreign.insert(at).second;) at = catalog.layers.at(at).parent;
-    }
-    Tree tree(catalog);
-    const std::vector<Layer> chain = catalog.chain(vdi.layer);
-    // Clones of this VDI read its own snapshots too, which does not make those foreign.
-    auto lowest = chain.begin();
-    for (auto layer = chain.begin(); layer != chain.end(); ++layer) {
-        const Vdi* named = tree[layer->id].named;
-        if (named != nullptr && named->name != vdi.name) break;
-        if (named != nullptr) lowest = layer;
-    }
-    while (lowest->parent && (lowest->work == Work::sinking || !foreign.contains(lowest->parent))) ++lowest;
-    if (!lowest->parent || lowest->work == Work::filling) return {};
-
-    const LayerId added = add_layer(catalog, lowest->parent, lowest->family, tree[lowest->id].wanted_copies);
-    catalog.layers.edit(added).work = Work::filling;
-    catalog.layers.edit(lowest->id).parent = added;
-    return {};
 }
 
 Result<> perform(Catalog& catalog, const BeginSinking& begin) {
@@ -180,6 +121,7 @@ Result<> perform(Catalog& catalog, const FinishWork& finish) {
         found->second.work != (finish.sank ? Work::sinking : Work::filling)) {
         return fail(Code::retry, "the layer has changed meanwhile");
     }
+    touch_layer(catalog, finish.sank ? found->second.parent : finish.layer);
     Layer& layer = catalog.layers.edit(finish.layer);
     if (std::exchange(layer.work, Work::none) == Work::filling) {
         layer.parent = LayerId();

@@ -20,6 +20,12 @@ std::vector<Chore> find_chores(const Catalog& catalog);
 /// Blocks of data in each layer, not counting copies.
 using BlockCounts = std::map<LayerId, std::uint64_t>;
 
+/// Blocks of data by their number of copies.
+using ClassBlocks = std::map<std::uint8_t, std::uint64_t>;
+enum class Moment : std::uint8_t { at_present, after_work };
+/// A layer that is being filled counts for the least that it may come to.
+ClassBlocks count_by_class(const Catalog& catalog, const BlockCounts& blocks, Moment moment);
+
 /// Where a VDI or snapshot stands among the others.
 struct Standing {
     /// The nearest snapshot that it rests on.

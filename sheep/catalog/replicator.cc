@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "catalog/codec.h"
+#include "catalog/vetting.h"
 #include "proto/convert.h"
 #include "sheepfold/base/codec.h"
 #include "sheepfold/wire/frame.h"
@@ -63,6 +64,7 @@ void Replicator::install(Catalog catalog) {
 
 void Replicator::resume(const EpochRecord& record) {
     for (const Member& member : record.members) members_.push_back(member.id);
+    runs_ = record.members;
     commit();
     send_request();
 }
@@ -129,7 +131,9 @@ void Replicator::order_next() {
             continue;
         }
         Catalog next = *held_;
-        if (const auto applied = next.apply(change); !applied) {
+        auto applied = vet(next, runs_, change.action);
+        if (applied) applied = next.apply(change);
+        if (!applied) {
             rejected = change.number;
             *rejection.mutable_rejection()->mutable_id() = to_proto(change).id();
             rejection.mutable_rejection()->set_code(static_cast<std::uint32_t>(applied.error().code));

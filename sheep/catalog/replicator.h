@@ -71,6 +71,7 @@ private:
     std::shared_ptr<const Catalog> committed_;
     /// Empty unless an epoch serves.
     std::vector<NodeId> members_;
+    std::vector<Member> runs_;
 
     /// The master's: at most one request of each member, and the last one of each that it turned down.
     std::deque<Change> queue_;

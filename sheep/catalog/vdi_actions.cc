@@ -1,6 +1,7 @@
 #include <google/protobuf/stubs/common.h>
 
 #include "catalog/actions.h"
+#include "catalog/vetting.h"
 #include "sheepfold/base/units.h"
 
 namespace sheepfold::catalog {
@@ -98,7 +99,7 @@ Result<> perform(Catalog& catalog, const CreateVdi& create) {
     if (auto checked = check_copies(copies, 1); !checked) return checked;
     if (auto vacant = check_vacant(catalog, create.name); !vacant) return vacant;
 
-    add_redundancy(catalog, copies, default_min_copies(copies), catalog.position.epoch);
+    add_redundancy(catalog, copies);
     add_vdi(catalog,
             {.name = create.name,
              .size = create.size,
@@ -140,8 +141,7 @@ Result<> perform(Catalog& catalog, const TakeSnapshot& snapshot) {
                     .layer = vdi.layer,
                     .created = snapshot.time,
                     .identity = snapshot.identity});
-    vdi.layer = add_layer(catalog, vdi.layer, catalog.layers.at(vdi.layer).family, vdi.copies);
-    vdi.tenure = vdi.tenure.next();
+    push_layer(catalog, vdi);
     return {};
 }
 
@@ -185,17 +185,6 @@ Result<> perform(Catalog& catalog, const Resize& resize) {
     return {};
 }
 
-Result<> perform(Catalog& catalog, const AlterCopies& alter) {
-    const auto vdi = edit_writable(catalog, alter.name);
-    if (!vdi) return pass_on(vdi);
-    if (auto checked = check_copies(alter.copies, 1); !checked) return checked;
-    add_redundancy(catalog, alter.copies, default_min_copies(alter.copies), catalog.position.epoch);
-    (*vdi)->copies = static_cast<std::uint8_t>(alter.copies);
-    for (const Vdi* snapshot : catalog.snapshots_of(alter.name))
-        catalog.vdis.edit(snapshot->id).copies = (*vdi)->copies;
-    return {};
-}
-
 Result<> perform(Catalog& catalog, const SetAttribute& change) {
     const auto found = edit_writable(catalog, change.name);
     if (!found) return pass_on(found);
@@ -232,7 +221,7 @@ Result<> perform(Catalog& catalog, const Stage& stage) {
     if (auto free = check_restorable(catalog, stage.name, stage.tag, !stage.snapshot.empty()); !free)
         return free;
     const VdiId id(catalog.next_id);
-    Layer base{.family = id, .copies = catalog.default_copies};
+    Layer base{.family = id};
     if (!stage.snapshot.empty()) {
         const auto found = catalog.find(stage.snapshot);
         if (!found) return pass_on(found);
@@ -244,12 +233,11 @@ Result<> perform(Catalog& catalog, const Stage& stage) {
         }
         if (auto shallow = check_depth(catalog, snapshot.layer); !shallow) return shallow;
         base = catalog.layers.at(snapshot.layer);
-        base.copies = snapshot.copies;
     }
-    const unsigned copies = stage.copies == 0 ? base.copies : stage.copies;
+    const unsigned copies = copies_of(catalog, stage);
     if (auto checked = check_copies(copies, 1); !checked) return checked;
 
-    add_redundancy(catalog, copies, default_min_copies(copies), catalog.position.epoch);
+    add_redundancy(catalog, copies);
     Vdi vdi{.id = id,
             .size = stage.size,
             .copies = static_cast<std::uint8_t>(copies),
@@ -269,6 +257,7 @@ Result<> perform(Catalog& catalog, const Publish& publish) {
         return free;
 
     const Layer layer = catalog.layers.at(staged.layer);
+    touch_layer(catalog, layer.id);
     catalog.remove(staged.id);
     const Vdi restored{.id = staged.id,
                        .name = publish.name,

@@ -150,7 +150,8 @@ private:
                            .zone = options_.zone,
                            .capacity = capacity,
                            .memory_capacity = options_.disk_space.value_or(NodeConfig().memory_capacity),
-                           .gateway = options_.gateway});
+                           .gateway = options_.gateway,
+                           .version = SHEEPFOLD_VERSION});
         return {};
     }
 

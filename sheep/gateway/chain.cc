@@ -30,6 +30,8 @@ Task<Result<Chain::Depths>> Chain::depths_of(const RoutePointer& route, std::uin
     const auto map = co_await gateway::look_up(route, std::span(layers_).subspan(first_frozen_), whole);
     if (!map) co_return pass_on(map);
 
+    // A depth cannot say that a block is lost on the way down to it.
+    if (map->has_loss()) co_return Depths();
     std::map<LayerId, std::uint16_t> positions;
     for (std::size_t i = 0; i < layers_.size(); ++i) positions[layers_[i].id] = static_cast<std::uint16_t>(i);
     auto depths = std::make_shared<std::vector<std::uint16_t>>();
@@ -48,6 +50,7 @@ Task<Result<Chain::Depths>> Chain::depths_of(const RoutePointer& route, std::uin
 Task<Result<store::Findings>> Chain::look_up_by_depth(RoutePointer route, Lookup lookup) {
     const auto known = co_await depths_of(route, lookup.index);
     if (!known) co_return pass_on(known);
+    if (!*known) co_return co_await gateway::look_up(route, layers_, lookup);
     const auto depths = std::span(**known).subspan(lookup.range.first, lookup.range.count);
     std::vector<std::uint16_t> needed(depths.begin(), depths.end());
     std::ranges::sort(needed);
@@ -58,7 +61,7 @@ Task<Result<store::Findings>> Chain::look_up_by_depth(RoutePointer route, Lookup
     }
 
     auto findings = co_await gateway::look_up(route, layers, lookup);
-    bool as_expected = findings.has_value();
+    bool as_expected = findings && !findings->has_loss();
     for (std::size_t i = 0; as_expected && i < depths.size(); ++i) {
         const LayerId found = findings->blocks[i].layer;
         const auto writable = std::span(layers_).first(first_frozen_);

@@ -22,7 +22,8 @@ public:
     Task<Result<store::Findings>> look_up(const RoutePointer& route, Lookup lookup);
 
 private:
-    /// For each block of an object, its position in `layers_`; past the end if no layer has it.
+    /// For each block of an object, its position in `layers_`; past the end if no layer has it. Null for an
+    /// object with lost blocks.
     using Depths = std::shared_ptr<const std::vector<std::uint16_t>>;
 
     Task<Result<store::Findings>> look_up_by_depth(RoutePointer route, Lookup lookup);

@@ -36,7 +36,8 @@ Task<Result<Answer>> Comparison::on_steady_layers(Ask ask) const {
         if (const RoutePointer route = gateway_.context().route; before && route) {
             answer = co_await ask(route, *before);
             const auto after = co_await layers_between();
-            if (answer && after && *after == *before) co_return answer;
+            const bool lasting = answer || answer.error().code == Code::corrupt;
+            if (lasting && after && *after == *before) co_return answer;
         }
         if (now() >= client_.deadline)
             co_return fail(Code::unavailable, "{}",
@@ -58,7 +59,7 @@ Task<Result<std::vector<bool>>> Comparison::blocks(Lookup lookup) const {
     if (!found) co_return pass_on(found);
     std::vector<bool> marks;
     marks.reserve(found->blocks.size());
-    for (const store::Finding& block : found->blocks) marks.push_back(static_cast<bool>(block.layer));
+    for (const store::Finding& block : found->blocks) marks.push_back(block.layer || block.lost);
     co_return marks;
 }
 

@@ -1,5 +1,7 @@
 #include "gateway/disk.h"
 
+#include "base/log.h"
+
 namespace sheepfold::gateway {
 namespace {
 
@@ -16,8 +18,6 @@ struct Disk::Change {
     Piece piece;
     Buffer data;
     RangeLock& lock;
-    /// Some holder may have it. From then on no other gateway may have the VDI until the write has ended.
-    bool sent = false;
 
     [[nodiscard]] bool has_data() const { return !data.empty() || !piece.is_aligned(); }
 };
@@ -34,7 +34,7 @@ Result<> Disk::check_still_valid(const Client& client, const Access& access) {
 Task<Result<store::Findings>> Disk::look_up(const Client& client, Lookup lookup) {
     RangeLock lock(locks_, RangeLock::Kind::read, lookup.index, lookup.range);
     while (true) {
-        const auto admitted = co_await ownership_->admit(client, false);
+        const auto admitted = co_await ownership_->admit(client);
         if (!admitted) co_return pass_on(admitted);
         const Access& access = **admitted;
         {
@@ -50,19 +50,30 @@ Task<Result<store::Findings>> Disk::look_up(const Client& client, Lookup lookup)
     }
 }
 
-Task<Result<>> Disk::write(const Client& client, Piece piece, Buffer data) {
+Task<Result<>> Disk::write(Attachment& attachment, Piece piece, Buffer data) {
+    const Gate::Pass writing(attachment.writes);
+    const Client& client = attachment.client;
     RangeLock lock(locks_, RangeLock::Kind::write, piece.index, piece.blocks());
     Change change{.client = client, .piece = piece, .data = std::move(data), .lock = lock};
     co_await lock.await_turn();
-    std::optional<Gate::Pass> pass;
+    Holdup holdup;
     while (true) {
-        const auto admitted = co_await ownership_->admit(client, change.sent);
+        const auto admitted = co_await ownership_->admit(client, &holdup);
+        if (!admitted && admitted.error().code == Code::closed && !client.closed) {
+            log::warning("closing the clients with writes that wait: {}", admitted.error().message);
+            // Those in line behind this one are as late.
+            revoke(Whom::writers);
+        }
         if (!admitted) co_return pass_on(admitted);
-        if (!pass) pass.emplace(ownership_->passes());
-        auto outcome = co_await try_write(**admitted, change);
-        if (outcome || !is_passing(outcome.error())) co_return outcome;
-        lock.rest();
-        if (!change.sent) pass.reset();
+        {
+            const Gate::Pass pass(ownership_->passes());
+            auto outcome = co_await try_write(**admitted, change);
+            if (outcome || !is_passing(outcome.error())) co_return outcome;
+            // If only some holders have it, the epoch has ended, and peering settles it before anything is
+            // read.
+            lock.rest();
+            ownership_->park(holdup, **admitted);
+        }
         co_await pause(**admitted);
     }
 }
@@ -75,7 +86,7 @@ Task<Result<>> Disk::try_write(const Access& access, Change& change) {
     const std::uint16_t buckets = access.route->buckets();
     const auto ticket =
         co_await writer.prepare(access.chain->write_target().object(change.piece.index, buckets),
-                                change.has_data() ? range.count : 0);
+                                change.has_data() ? range.count : 0, change.client.priority);
     if (!ticket) co_return pass_on(ticket);
     std::optional<Writer::Ticket> above;
     if (access.chain->is_sinking()) {
@@ -99,10 +110,9 @@ Task<Result<>> Disk::try_write(const Access& access, Change& change) {
     }
     if (auto valid = check_still_valid(change.client, access); !valid) co_return valid;
 
-    change.sent = true;
-    auto outcome = co_await writer.send(*ticket, range, std::move(blocks), false);
+    auto outcome = co_await writer.send(*ticket, range, std::move(blocks));
     if (outcome && above && above->object_exists())
-        outcome = co_await writer.send(*above, range, Buffer(), true);
+        outcome = co_await writer.send(*above, range, Buffer(), store::Write::Filler::nothing);
     co_return outcome;
 }
 
@@ -114,7 +124,7 @@ Task<Result<bool>> Disk::changes_nothing(const Access& access, const Change& cha
     const Lookup lookup{.index = change.piece.index, .range = change.piece.blocks(), .with_data = false};
     const auto map = co_await access.chain->look_up(access.route, lookup);
     if (!map) co_return pass_on(map);
-    co_return !map->has_data();
+    co_return !map->has_data() && !map->has_loss();
 }
 
 /// The piece's whole blocks, with what they hold now around the new bytes.
@@ -123,7 +133,10 @@ Task<Result<Buffer>> Disk::fill_edges(const Access& access, const Change& change
     const store::BlockRange range = piece.blocks();
     Buffer blocks(range.count * kBlockBytes);
     const bool ragged_start = piece.offset % kBlockBytes != 0;
-    const bool ragged_end = (piece.offset + piece.length) % kBlockBytes != 0;
+    // Nothing lies past the end, so a last block that is lost can be overwritten too.
+    const bool ragged_end =
+        (piece.offset + piece.length) % kBlockBytes != 0 && piece.end_in_vdi() < access.size;
+    fill_zeros(store::block_at(blocks, range.count - 1));
     std::vector<std::uint32_t> edges;
     if (ragged_start) edges.push_back(0);
     if (ragged_end && (!ragged_start || range.count > 1)) edges.push_back(range.count - 1);
@@ -143,7 +156,7 @@ Task<Result<Buffer>> Disk::fill_edges(const Access& access, const Change& change
 Task<Result<>> Disk::rearrange(const Client& client, std::uint32_t index, const Attempt& attempt) {
     RangeLock lock(locks_, RangeLock::Kind::write, index, store::kWholeObject);
     co_await lock.await_turn();
-    const auto admitted = co_await ownership_->admit(client, false);
+    const auto admitted = co_await ownership_->admit(client);
     if (!admitted) co_return pass_on(admitted);
     const Gate::Pass pass(ownership_->passes());
     // Blocks only move down, ahead of any read, so reads need not wait.
@@ -155,13 +168,19 @@ void Disk::close(Client& client) {
     context_.changed.notify_all();
 }
 
-void Disk::revoke() {
+void Disk::revoke(Whom whom) {
+    IntrusiveList<Attachment> spared;
     while (!attachments_.empty()) {
         Attachment& attachment = attachments_.front();
+        if (whom == Whom::writers && attachment.writes.empty()) {
+            spared.push_back(attachment);
+            continue;
+        }
         attachment.unlink();
         close(attachment.client);
         if (attachment.hang_up) attachment.hang_up();
     }
+    while (!spared.empty()) attachments_.push_back(spared.front());
 }
 
 }  // namespace sheepfold::gateway

@@ -34,6 +34,7 @@ public:
     struct Attachment : ListLink {
         Client client;
         std::function<void()> hang_up;
+        Gate writes;
     };
 
     Disk(Context& context, VdiId vdi)
@@ -41,15 +42,16 @@ public:
 
     Task<Result<store::Findings>> look_up(const Client& client, Lookup lookup);
     /// Without data it zeroes the piece, which must then be aligned or lie within one block.
-    Task<Result<>> write(const Client& client, Piece piece, Buffer data);
+    Task<Result<>> write(Attachment& attachment, Piece piece, Buffer data);
     /// For background work on a whole object of the writable layer.
     Task<Result<>> rearrange(const Client& client, std::uint32_t index, const Attempt& attempt);
 
     Ownership& ownership() { return *ownership_; }
     void attach(Attachment& attachment) { attachments_.push_back(attachment); }
     void close(Client& client);
-    /// Closes every attached client.
-    void revoke();
+    enum class Whom : std::uint8_t { everyone, writers };
+    /// Closes attached clients.
+    void revoke(Whom whom);
 
 private:
     struct Change;

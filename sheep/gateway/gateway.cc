@@ -54,7 +54,7 @@ void Gateway::revoke_if_dropped(const EpochRecord& record) {
             continue;
         log::warning("closing the clients of {}, since this node was out of the cluster",
                      quoted_text(vdi->name));
-        disk->revoke();
+        disk->revoke(Disk::Whom::everyone);
     }
 }
 

@@ -11,6 +11,7 @@ using catalog::Layer;
 
 constexpr Duration kChorePause = 200ms;
 constexpr Duration kStuckRetryPause = 10s;
+constexpr Duration kLongestChorePause = 10min;
 constexpr Duration kPatience = 5s;
 
 /// A full store or a block without a good copy, which another try soon after would meet again.
@@ -48,24 +49,26 @@ private:
         const auto is_gone = [&](const auto& entry) {
             return !std::ranges::binary_search(chores, entry.first, {}, &catalog::Chore::layer);
         };
-        std::erase_if(route->stuck_layers, is_gone);
+        std::erase_if(context_.stuck_layers, is_gone);
         std::erase_if(put_off_, is_gone);
         for (const catalog::Chore& chore : chores) {
             const auto later = put_off_.find(chore.layer);
-            if (later == put_off_.end() || later->second <= now()) return chore;
-            wake_at = std::min(wake_at, later->second);
+            if (later == put_off_.end() || later->second.until <= now()) return chore;
+            wake_at = std::min(wake_at, later->second.until);
         }
         return std::nullopt;
     }
 
-    void note(Route& route, LayerId layer, const Result<>& outcome) {
+    void note(const Route& route, LayerId layer, const Result<>& outcome) {
         if (outcome) return;
         const bool lasting = is_lasting(outcome.error());
-        put_off_[layer] = now() + (lasting ? kStuckRetryPause : kChorePause);
-        if (lasting) {
-            route.stuck_layers[layer] = outcome.error();
-            log::warning("cannot move the blocks of layer {}: {}", layer.value, outcome.error().message);
-        }
+        Delay& delay = put_off_[layer];
+        delay.until = now() + (lasting ? delay.when_stuck : kChorePause);
+        if (!lasting) return;
+        // A write that a holder had no room for has ended the epoch, and so would the next.
+        if (route.ended) delay.when_stuck = std::min(2 * delay.when_stuck, kLongestChorePause);
+        context_.stuck_layers[layer] = outcome.error();
+        log::warning("cannot move the blocks of layer {}: {}", layer.value, outcome.error().message);
     }
 
     [[nodiscard]] bool is_mine(const RoutePointer& route, const catalog::Chore& chore) const {
@@ -79,7 +82,7 @@ private:
 
     /// Nothing sinks below a layer while it is being filled, since the master does both, one at a time.
     Task<Result<>> carry_out(const RoutePointer& route, catalog::Chore chore) {
-        route->stuck_layers.erase(chore.layer);
+        context_.stuck_layers.erase(chore.layer);
         const std::shared_ptr<Disk> disk = chore.writer ? gateway_.disk(chore.writer) : nullptr;
         if (catalog().layers.at(chore.layer).work == Layer::Work::none)
             co_return co_await begin(disk, chore.layer);
@@ -106,7 +109,8 @@ private:
             }
             // Clients get at least half of the time.
             co_await sleep_for(now() - began + Duration(1));
-            if (!is_mine(route, chore)) co_return fail(Code::retry, "the layer has changed meanwhile");
+            if (!is_mine(route, chore) || catalog().layers.at(chore.layer).work != chain.front().work)
+                co_return fail(Code::retry, "the layer has changed meanwhile");
         }
         if (!damaged) co_return damaged;
         catalog::Action finish = catalog::FinishWork{.layer = chore.layer, .sank = sinks};
@@ -114,7 +118,7 @@ private:
     }
 
     static Task<Result<>> move_as_owner(const Access& access, LayerId layer, std::uint32_t index) {
-        if (!access.writer || access.chain->layers().front().id != layer)
+        if (!access.writer || access.chain->layers().front().id != layer || !access.chain->is_sinking())
             co_return fail(Code::retry, "the layer has changed meanwhile");
         co_return co_await move_object(access.route, *access.writer, access.chain->layers(), index);
     }
@@ -130,8 +134,12 @@ private:
 
     Gateway& gateway_;
     Context& context_;
+    struct Delay {
+        Instant until;
+        Duration when_stuck = kStuckRetryPause;
+    };
     /// Chores that have failed, and when to try them again.
-    std::map<LayerId, Instant> put_off_;
+    std::map<LayerId, Delay> put_off_;
 };
 
 /// A node discards its own once their client is gone, and the master those whose node is.

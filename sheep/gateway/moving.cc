@@ -8,52 +8,57 @@ namespace {
 using catalog::Layer;
 using store::BlockRange;
 using store::BlockState;
+using store::Write;
 
 /// How much of a full store's reserve a merge borrows at a time.
 constexpr std::uint32_t kSqueezeBlocks = 64;
 
 struct Run {
     BlockRange range;
-    /// Empty for zero markers.
+    /// Empty for the filler.
     Buffer data;
+    Write::Filler filler = Write::Filler::zeros;
+    Write::Mark mark = Write::Mark::none;
 };
 
-/// The runs of blocks in one state, other than absent, of at most `longest` blocks.
+/// The runs of like blocks that are present or lost, of at most `longest` blocks.
 std::vector<Run> runs_of(const store::Findings& findings, std::uint32_t longest) {
+    const auto kind_at = [&findings](std::uint32_t i) {
+        return std::pair(findings.blocks[i].info.state, findings.blocks[i].lost);
+    };
     std::vector<Run> runs;
     for (std::uint32_t first = 0, end = 0; first < findings.blocks.size(); first = end) {
-        const BlockState state = findings.blocks[first].info.state;
-        while (end < findings.blocks.size() && end - first < longest &&
-               findings.blocks[end].info.state == state)
-            ++end;
-        if (state == BlockState::absent) continue;
+        while (end < findings.blocks.size() && end - first < longest && kind_at(end) == kind_at(first)) ++end;
+        const auto [state, lost] = kind_at(first);
+        if (state == BlockState::absent && !lost) continue;
         Run& run = runs.emplace_back(BlockRange{.first = first, .count = end - first});
         if (state == BlockState::data)
             run.data = findings.data.slice(first * kBlockBytes, run.range.count * kBlockBytes);
+        if (state == BlockState::absent) run.filler = Write::Filler::unchanged;
+        if (lost) run.mark = Write::Mark::lost;
     }
     return runs;
 }
 
-enum class Room : std::uint8_t { ask, borrow };
-
-Task<Result<>> write_run(Writer& writer, ObjectId object, const Run& run, Room room) {
-    const bool asks = room == Room::ask && !run.data.empty();
-    const auto ticket = co_await writer.prepare(object, asks ? run.range.count : 0);
+/// Without a priority it asks for no room, and borrows from the reserve.
+Task<Result<>> write_run(Writer& writer, ObjectId object, const Run& run, std::optional<Priority> priority) {
+    const std::uint32_t blocks = priority && !run.data.empty() ? run.range.count : 0;
+    const auto ticket = co_await writer.prepare(object, blocks, priority.value_or(Priority::guest));
     if (!ticket) co_return pass_on(ticket);
-    co_return co_await writer.send(*ticket, run.range, run.data, false);
+    co_return co_await writer.send(*ticket, run.range, run.data, run.filler, run.mark);
 }
 
-Task<Result<>> write_runs(Writer& writer, ObjectId object, const std::vector<Run>& runs) {
+Task<Result<>> write_runs(Writer& writer, ObjectId object, const std::vector<Run>& runs, Priority priority) {
     std::vector<Task<Result<>>> writes;
     writes.reserve(runs.size());
-    for (const Run& run : runs) writes.push_back(write_run(writer, object, run, Room::ask));
+    for (const Run& run : runs) writes.push_back(write_run(writer, object, run, priority));
     return all_succeed(std::move(writes));
 }
 
 Task<Result<>> clear(Writer& writer, ObjectId object, BlockRange range) {
     const auto ticket = co_await writer.prepare(object, 0);
     if (!ticket) co_return pass_on(ticket);
-    co_return co_await writer.send(*ticket, range, Buffer(), true);
+    co_return co_await writer.send(*ticket, range, Buffer(), Write::Filler::nothing);
 }
 
 bool gains_no_holder(Route& route, ShardId from, ShardId to) {
@@ -71,14 +76,16 @@ Task<Result<>> sink(const RoutePointer& route, Writer& writer, std::span<const L
     const ObjectId to = chain[1].object(whole.index, route->buckets());
     const std::vector<Run> runs = runs_of(*found, kBlocksPerObject);
     if (runs.empty()) co_return {};
-    auto written = co_await write_runs(writer, to, runs);
+    // Work that gives back at least what it takes need not leave the guests their margin.
+    const bool in_place = gains_no_holder(*route, from.shard, to.shard);
+    const bool frees = in_place || to.shard.copies < from.shard.copies;
+    auto written = co_await write_runs(writer, to, runs, frees ? Priority::guest : Priority::background);
     if (written) co_return co_await clear(writer, from, store::kWholeObject);
-    if (written.error().code != Code::full || !gains_no_holder(*route, from.shard, to.shard))
-        co_return written;
+    if (written.error().code != Code::full || !in_place) co_return written;
 
     // Deleting a snapshot must free space on a full cluster too. Each step gives back what it borrows.
     for (const Run& run : runs_of(*found, kSqueezeBlocks)) {
-        if (auto done = co_await write_run(writer, to, run, Room::borrow); !done) co_return done;
+        if (auto done = co_await write_run(writer, to, run, std::nullopt); !done) co_return done;
         if (auto done = co_await clear(writer, from, run.range); !done) co_return done;
     }
     co_return {};
@@ -88,17 +95,19 @@ Task<Result<>> fill(const RoutePointer& route, Writer& writer, std::span<const L
     auto found = co_await look_up(route, chain, whole);
     if (!found) co_return pass_on(found);
     for (store::Finding& block : found->blocks) {
-        if (block.layer == chain[0].id || block.info.state == BlockState::zero) block = {};
+        if (!block.lost && (block.layer == chain[0].id || block.info.state == BlockState::zero)) block = {};
     }
     const std::vector<Run> runs = runs_of(*found, kBlocksPerObject);
-    co_return co_await write_runs(writer, chain[0].object(whole.index, route->buckets()), runs);
+    co_return co_await write_runs(writer, chain[0].object(whole.index, route->buckets()), runs,
+                                  Priority::background);
 }
 
 }  // namespace
 
 Task<Result<>> move_object(const RoutePointer& route, Writer& writer, std::span<const Layer> chain,
                            std::uint32_t index) {
-    const Lookup whole{.index = index, .range = store::kWholeObject};
+    const Lookup whole{
+        .index = index, .range = store::kWholeObject, .takes_lost = route->map.record().level >= kLevel2};
     return chain[0].work == Layer::Work::sinking ? sink(route, writer, chain, whole)
                                                  : fill(route, writer, chain, whole);
 }

@@ -35,6 +35,7 @@ public:
           size_(vdi.size),
           read_only_(vdi.is_snapshot()) {
         if (!read_only_) disk_->attach(attachment_);
+        if (vdi.stage) attachment_.client.priority = Priority::background;
     }
 
     [[nodiscard]] std::uint64_t size() const override { return size_; }
@@ -68,8 +69,8 @@ public:
         for (std::uint64_t done = 0; done < data.size();) {
             const Piece piece = first_piece(offset + done, offset + data.size());
             if (piece.length == data.size())
-                co_return co_await disk_->write(attachment_.client, piece, std::move(data));
-            writes.push_back(disk_->write(attachment_.client, piece, data.slice(done, piece.length)));
+                co_return co_await disk_->write(attachment_, piece, std::move(data));
+            writes.push_back(disk_->write(attachment_, piece, data.slice(done, piece.length)));
             done += piece.length;
         }
         co_return co_await all_succeed(std::move(writes));
@@ -82,7 +83,7 @@ public:
             std::vector<Task<Result<>>> writes;
             while (offset < end && writes.size() < kPiecesAtOnce) {
                 const Piece piece = first_piece_to_zero(offset, end);
-                writes.push_back(disk_->write(attachment_.client, piece, Buffer()));
+                writes.push_back(disk_->write(attachment_, piece, Buffer()));
                 offset += piece.length;
             }
             if (auto done = co_await all_succeed(std::move(writes)); !done) co_return done;
@@ -111,7 +112,7 @@ private:
         std::vector<bool> marks;
         marks.reserve(found->blocks.size());
         for (const store::Finding& block : found->blocks)
-            marks.push_back(block.info.state == store::BlockState::data);
+            marks.push_back(block.info.state == store::BlockState::data || block.lost);
         co_return marks;
     }
 

@@ -11,6 +11,10 @@ namespace {
 constexpr Duration kMinTenure = 20ms;
 constexpr Duration kDrainTime = 3s;
 constexpr Duration kHandOverPause = 10ms;
+/// A write that waits no longer for a lease is no later than a hand-over would make it.
+constexpr Duration kBriefWait = 500ms;
+/// How long parked writes have to end before a hand-over cuts off their clients.
+constexpr Duration kParkedGrace = 1500ms;
 
 }  // namespace
 
@@ -43,17 +47,41 @@ void Ownership::refresh() {
     access_ = std::make_shared<Access>(std::move(access));
 }
 
-Task<Result<AccessPointer>> Ownership::admit(const Client& client, bool under_way) {
+void Ownership::park(Holdup& write, const Access& access) {
+    write.tenure = access.claim.tenure;
+    if (!write.parked) write.parked.emplace(parked_);
+}
+
+bool Ownership::is_overtaken(Holdup& write) {
+    const membership::Cluster& cluster = context_.cluster;
+    if (!write.parked && !write.without_lease_since && cluster.has_lease()) return false;
+    const catalog::Vdi* vdi = cluster.view().catalog->find(vdi_);
+    if (vdi == nullptr) return false;
+    if (!write.parked && !write.without_lease_since) {
+        write.without_lease_since = now();
+        write.tenure = vdi->tenure;
+    }
+    if (!write.parked && now() - *write.without_lease_since > kBriefWait) write.parked.emplace(parked_);
+    if (cluster.has_lease()) write.without_lease_since.reset();
+    if (!write.parked || vdi->owner == catalog::Owner::of(cluster.self())) return false;
+    // An owner from before the wait counts only if it is still a member.
+    return vdi->tenure != write.tenure ||
+           (cluster.has_lease() && vdi->owner_in(*cluster.view().serving) != nullptr);
+}
+
+Task<Result<AccessPointer>> Ownership::admit(const Client& client, Holdup* write) {
     const membership::Cluster& cluster = context_.cluster;
     for (bool waited_for_it = false;; co_await context_.changed.wait_until(client.deadline)) {
         if (client.closed) co_return fail(Code::closed, "the volume has been closed");
-        if (cluster.has_lease() && (under_way || !cluster.view().draining)) {
+        if (write != nullptr && is_overtaken(*write))
+            co_return fail(Code::closed, "another node has had the VDI while a write was held up");
+        if (cluster.has_lease() && !cluster.view().draining) {
             if (current()) {
                 if (std::exchange(waited_for_it, false)) keep_until_ = now() + kMinTenure;
-                if (under_way || !paused_) co_return access_;
+                if (!paused_) co_return access_;
             } else if (const catalog::Vdi* vdi = cluster.view().catalog->find(vdi_); vdi == nullptr) {
                 co_return fail(Code::missing, "the VDI has been deleted");
-            } else if (under_way || (!client.takes_over && vdi->owner_in(route_->map.record()) != nullptr)) {
+            } else if (!client.takes_over && vdi->owner_in(route_->map.record()) != nullptr) {
                 co_return fail(Code::closed, "another gateway has the VDI");
             } else {
                 waited_for_it = true;
@@ -107,7 +135,7 @@ Task<Result<>> Ownership::drain_and_change(catalog::Claim claim, catalog::Action
 Task<Result<>> Ownership::change_at_rest(const Client& client, const ActionMaker& make_action) {
     while (true) {
         const bool had_it = current() != nullptr;
-        const auto access = co_await admit(client, false);
+        const auto access = co_await admit(client);
         if (!access) co_return pass_on(access);
         // A guest on another node gets its disk back at once.
         if (!had_it) keep_until_ = Instant::min();
@@ -121,6 +149,7 @@ Task<Result<>> Ownership::change_at_rest(const Client& client, const ActionMaker
 
 Task<Result<>> Ownership::hand_over(catalog::Claim claim, catalog::Owner to) {
     if (now() < keep_until_) co_await sleep_for(keep_until_ - now());
+    co_await parked_.drained_by(now() + kParkedGrace);
     const Instant deadline = now() + kDrainTime;
     while (paused_ && now() < deadline) co_await context_.changed.wait_until(deadline);
     // Requests that waited out the pause go first, or a series of pauses would starve them.

@@ -14,6 +14,7 @@ struct Client {
     /// Background work does not take a VDI away from its owner.
     bool takes_over = true;
     Instant deadline = Instant::max();
+    Priority priority = Priority::guest;
 };
 
 /// All that I/O on a VDI needs, for as long as the epoch, the tenure and the layers stay the same.
@@ -28,6 +29,16 @@ struct Access {
 
 using AccessPointer = std::shared_ptr<const Access>;
 
+/// What has kept one write waiting, other than a hand-over.
+struct Holdup {
+    /// Set once it has been held up. Its guest may since have moved to another node, and overwritten the
+    /// blocks.
+    std::optional<Gate::Pass> parked;
+    std::optional<Instant> without_lease_since;
+    /// When the wait began.
+    Tenure tenure;
+};
+
 /// Decides when this gateway may do I/O on one VDI: takes it over when needed, and hands it on once drained.
 /// A snapshot needs no owner.
 class Ownership : public std::enable_shared_from_this<Ownership> {
@@ -36,9 +47,11 @@ public:
 
     Ownership(Context& context, VdiId vdi) : context_(context), vdi_(vdi) {}
 
-    /// Waits for a serving epoch, a lease and ownership. A request that is `under_way` holds a pass, and is
-    /// let through a pause so that it can end.
-    Task<Result<AccessPointer>> admit(const Client& client, bool under_way);
+    /// Waits for a serving epoch, a lease and ownership. Code::closed for a write that was held up while
+    /// another node had the VDI.
+    Task<Result<AccessPointer>> admit(const Client& client, Holdup* write = nullptr);
+    /// For a write that could not be made under `access`, and is to be tried again.
+    void park(Holdup& write, const Access& access);
     /// Null unless this gateway has the VDI in a serving epoch.
     const AccessPointer& current();
     /// A pause waits for all who hold one.
@@ -50,6 +63,7 @@ public:
 
 private:
     void refresh();
+    [[nodiscard]] bool is_overtaken(Holdup& write);
     Task<Result<>> drain_and_change(catalog::Claim claim, catalog::Action action);
     static Task<> acquire(std::shared_ptr<Ownership> self);
 
@@ -61,6 +75,7 @@ private:
     AccessPointer access_;
 
     Gate passes_;
+    Gate parked_;
     bool paused_ = false;
     bool acquiring_ = false;
     Instant keep_until_ = Instant::min();

@@ -1,8 +1,8 @@
 #include "gateway/reader.h"
 
-#include "membership/absentees.h"
 #include "peering.pb.h"
 #include "replica/data_messages.h"
+#include "replica/peering.h"
 
 namespace sheepfold::gateway {
 namespace {
@@ -50,14 +50,25 @@ void take_good_blocks(const RoutePointer& route, const Member& holder, const Que
 }
 
 /// Only nodes that the status names count, so that the operator knows whom to start or to give up.
-bool misses_a_node(const membership::Cluster& cluster, const Holders& holders) {
-    if (!holders.complete) return true;
-    return !holders.writable && !membership::absentees(cluster.log(), *cluster.view().catalog).empty();
+bool misses_a_node(Route& route, ShardId shard) {
+    const bool named = route.map.record().level >= kLevel2 || !route.map.holders(shard)->is_full_set();
+    return named &&
+           !replica::absent_keepers(route.cluster.log(), *route.cluster.view().catalog, shard).empty();
+}
+
+struct Answer {
+    Findings findings;
+    /// Positions of the blocks that are bad on every holder.
+    std::vector<std::uint32_t> bad;
+};
+
+std::uint64_t offset_of(std::uint32_t index, std::uint32_t block) {
+    return index * kObjectBytes + block * kBlockBytes;
 }
 
 /// A bad block does not matter where `above` already has one from a higher layer.
-Task<Result<Findings>> ask_holders(const RoutePointer& route, Query& query,
-                                   std::span<const store::Finding> above, bool with_data) {
+Task<Result<Answer>> ask_holders(const RoutePointer& route, Query& query,
+                                 std::span<const store::Finding> above, bool with_data) {
     const Holders* holders = route->map.holders(query.shard);
     if (holders == nullptr || holders->nodes.empty()) co_return fail(Code::retry, "no holder is present");
     const std::vector<const Member*>& nodes = holders->nodes;
@@ -77,22 +88,52 @@ Task<Result<Findings>> ask_holders(const RoutePointer& route, Query& query,
         auto reply = co_await route->peers.call(
             holder, with_data ? wire::Method::read : wire::Method::block_map, message);
         auto copy = replica::decode_findings(std::move(reply), query.range.count, with_data);
-        if (!copy && copy.error().code == Code::missing) co_return copy;
+        if (!copy && copy.error().code == Code::missing) co_return pass_on(copy);
         if (!copy) continue;
-        if (!with_data) co_return copy;
+        if (!with_data) co_return Answer{.findings = std::move(*copy)};
         ++answers;
         const Findings& offered = result ? *copy : result.emplace(std::move(*copy));
         take_good_blocks(route, holder, query, offered, *result, bad);
         std::erase_if(bad, [above](std::uint32_t i) { return static_cast<bool>(above[i].layer); });
-        if (bad.empty()) co_return std::move(*result);
+        if (bad.empty()) co_return Answer{.findings = std::move(*result)};
     }
     if (answers < nodes.size()) co_return fail(Code::retry, "no holder can serve the read yet");
-    if (misses_a_node(route->cluster, *holders)) {
-        co_await sleep_for(kAbsentCopyPause);
-        co_return fail(Code::retry, "a node that is away may have a good copy");
+    co_return Answer{.findings = std::move(*result), .bad = std::move(bad)};
+}
+
+/// Takes over where no holder has a good copy of some blocks. Fails unless none is to be had.
+Task<Result<Answer>> look_further(const RoutePointer& route, Query& query,
+                                  std::span<const store::Finding> above) {
+    // A member that is no holder may still have one.
+    const wire::Message message = replica::encode(query);
+    const Member& holder = *route->map.holders(query.shard)->nodes.front();
+    const wire::Reply mended = co_await route->peers.call(holder, wire::Method::mend, message);
+    auto answer = co_await ask_holders(route, query, above, true);
+    if (!answer || answer->bad.empty() || (mended && !route->ended && !misses_a_node(*route, query.shard)))
+        co_return answer;
+    if (!route->ended) co_await sleep_for(kAbsentCopyPause);
+    co_return fail(Code::retry, "a node that is away may have a good copy");
+}
+
+/// Leaves no bad bytes in the findings.
+Task<Result<Findings>> settle_bad_blocks(const RoutePointer& route, Query& query,
+                                         std::span<const store::Finding> above, Answer answer,
+                                         bool takes_lost) {
+    const auto matters = [&](std::uint32_t i) { return !above[i].lost && !answer.findings.blocks[i].lost; };
+    if (std::ranges::any_of(answer.bad, matters)) {
+        auto again = co_await look_further(route, query, above);
+        if (!again) co_return pass_on(again);
+        answer = std::move(*again);
     }
-    const std::uint64_t offset = query.index * kObjectBytes + (query.range.first + bad.front()) * kBlockBytes;
-    co_return fail(Code::corrupt, "no good copy is left of the block at offset {}", offset);
+    for (const std::uint32_t i : answer.bad) {
+        if (matters(i) && !takes_lost)
+            co_return fail(Code::corrupt, "no good copy is left of the block at offset {}",
+                           offset_of(query.index, query.range.first + i));
+        answer.findings.blocks[i].info = {.state = store::BlockState::zero};
+        answer.findings.blocks[i].lost = true;
+        fill_zeros(store::block_at(answer.findings.data, i));
+    }
+    co_return std::move(answer.findings);
 }
 
 }  // namespace
@@ -110,9 +151,23 @@ Task<Result<Findings>> look_up(RoutePointer route, std::span<const catalog::Laye
             query.layers.push_back(layers.front().id);
         }
         const auto settled = std::span(findings.blocks).subspan(gap.first, gap.count);
-        auto found = co_await ask_holders(route, query, settled, lookup.with_data);
+        auto answer = co_await ask_holders(route, query, settled, lookup.with_data);
+        if (!answer) co_return pass_on(answer);
+        Result<Findings> found;
+        if (answer->bad.empty()) {
+            found = std::move(answer->findings);
+        } else {
+            found = co_await settle_bad_blocks(route, query, settled, std::move(*answer), lookup.takes_lost);
+        }
         if (!found) co_return found;
         findings.lay_under(gap.first, std::move(*found));
+        if (!lookup.with_data || lookup.takes_lost) continue;
+        if (const auto lost = std::ranges::find_if(findings.blocks, &store::Finding::lost);
+            lost != findings.blocks.end()) {
+            const auto position = static_cast<std::uint32_t>(lost - findings.blocks.begin());
+            co_return fail(Code::corrupt, "the block at offset {} is lost",
+                           offset_of(lookup.index, lookup.range.first + position));
+        }
     }
     co_return findings;
 }
@@ -132,6 +187,7 @@ Task<Result<std::vector<std::uint32_t>>> list_objects(RoutePointer route,
         for (const Member& member : route->map.record().members) {
             const auto found = wire::parse_reply<pb::Indexes>(
                 co_await route->peers.call(member, wire::Method::list_layers, message));
+            if (!found && found.error().code == Code::corrupt) co_return pass_on(found);
             if (!found) co_return fail(Code::retry, "{}", found.error().message);
             indexes.insert(indexes.end(), found->indexes().begin(), found->indexes().end());
         }

@@ -13,16 +13,19 @@ struct Lookup {
     store::BlockRange range;
     /// Otherwise only the map is wanted.
     bool with_data = true;
+    /// Blocks that are lost or have no good copy are no error. They come marked, with any older bytes that
+    /// remain.
+    bool takes_lost = false;
 };
 
 /// Takes each block from the first of `layers` that has it, through one holder where that is enough: the
 /// local one if there is one. Data is verified; a bad block is taken from another copy and its holder told to
-/// mend it. Code::corrupt if no holder has a good copy and none is away, Code::missing if a layer is gone,
-/// and otherwise Code::retry.
+/// mend it. Code::corrupt for the data of a lost block, or of one with no good copy while no node is away
+/// that may have one, Code::missing if a layer is gone, and otherwise Code::retry.
 Task<Result<store::Findings>> look_up(RoutePointer route, std::span<const catalog::Layer> layers,
                                       Lookup lookup);
 
-/// The objects that exist in any of `layers`, ascending.
+/// The objects that exist or are lost in any of `layers`, ascending.
 Task<Result<std::vector<std::uint32_t>>> list_objects(RoutePointer route,
                                                       std::span<const catalog::Layer> layers);
 

@@ -34,8 +34,6 @@ struct Route {
     Condition room_changed;
     /// Requests to mend that nobody waits for.
     std::size_t mends_under_way = 0;
-    /// Why this node's work on a layer cannot go on until someone helps.
-    std::map<LayerId, Error> stuck_layers;
 };
 
 using RoutePointer = std::shared_ptr<Route>;
@@ -49,6 +47,8 @@ struct Context {
     Condition changed;
     /// The restores that this node still has a client for.
     std::set<catalog::StageId> restores;
+    /// Why this node's work on a layer cannot go on until someone helps.
+    std::map<LayerId, Error> stuck_layers;
 };
 
 }  // namespace sheepfold::gateway

@@ -39,10 +39,10 @@ Writer::Ticket::~Ticket() {
 }
 
 bool Writer::Ticket::object_exists() const {
-    return static_cast<bool>(slot_->version);
+    return slot_->version || slot_->in_gap;
 }
 
-Task<Result<Writer::Ticket>> Writer::prepare(ObjectId object, std::uint32_t data_blocks) {
+Task<Result<Writer::Ticket>> Writer::prepare(ObjectId object, std::uint32_t data_blocks, Priority priority) {
     const Holders* holders = route_->map.holders(object.shard);
     if (holders == nullptr || !holders->writable) co_return fail(Code::retry, "too few zones are present");
     if (slots_.size() > kMaxSlots)
@@ -54,7 +54,8 @@ Task<Result<Writer::Ticket>> Writer::prepare(ObjectId object, std::uint32_t data
             co_return for_caller(known.error());
     }
     if (data_blocks > 0) {
-        if (auto fits = co_await reserve(ticket, data_blocks); !fits) co_return for_caller(fits.error());
+        if (auto fits = co_await reserve(ticket, data_blocks, priority); !fits)
+            co_return for_caller(fits.error());
     }
     co_return ticket;
 }
@@ -96,32 +97,40 @@ Task<Result<>> Writer::learn_version(Ticket& ticket, bool frees) {
         co_return fail(Code::retry, "the holders disagree");
     }
     slot.version = receipts.front()->version;
+    slot.in_gap = receipts.front()->in_gap;
     slot.known = true;
     co_return {};
 }
 
-Task<Result<>> Writer::reserve(Ticket& ticket, std::uint32_t blocks) {
+Task<Result<>> Writer::reserve(Ticket& ticket, std::uint32_t blocks, Priority priority) {
     const std::vector<const Member*>& holders = ticket.holders_->nodes;
     // Fixed, or on a slow network one answer would always have expired before the last one came.
     const Instant fresh_after = now() - kRoomLifetime;
     for (auto holder = holders.begin(); holder != holders.end();) {
         const Route::Room& room = route_->rooms[(*holder)->id];
         const bool fresh = room.advertised_at > fresh_after;
-        if (fresh && room.advertised >= room.reserved + blocks) {
+        const std::uint64_t needed =
+            blocks + (priority == Priority::guest ? 0 : guest_margin((*holder)->weight));
+        if (fresh && room.advertised >= room.reserved + needed) {
             ++holder;
             continue;
         }
-        if (fresh && room.reserved > 0) {
+        // Background work does not wait for a busy guest's writes to end.
+        const bool may_fit_later = priority == Priority::guest || room.advertised >= needed;
+        if (fresh && room.reserved > 0 && may_fit_later) {
             co_await route_->room_changed.wait();
         } else {
             const std::uint64_t before = room.advertised;
             const replica::Prepare request{
-                .epoch = route_->epoch(), .object = ticket.object_, .reclaim = before < blocks};
+                .epoch = route_->epoch(), .object = ticket.object_, .reclaim = before < needed};
             const auto receipt = co_await ask(**holder, request);
             if (!receipt) co_return pass_on(receipt);
             // Room that has grown may grow further, once the writes that others sent meanwhile are tidied up.
-            if (request.reclaim && receipt->room < blocks && receipt->room <= before && room.reserved == 0) {
-                co_return fail(Code::full, "the store at {} is full", to_string((*holder)->address));
+            if (request.reclaim && receipt->room < needed && receipt->room <= before &&
+                (room.reserved == 0 || priority == Priority::background)) {
+                co_return fail(
+                    Code::full, "the store at {} is {}", to_string((*holder)->address),
+                    receipt->room < blocks ? "full" : "nearly full, and the rest is kept for guests");
             }
         }
         holder = holders.begin();
@@ -131,7 +140,8 @@ Task<Result<>> Writer::reserve(Ticket& ticket, std::uint32_t blocks) {
     co_return {};
 }
 
-Task<Result<>> Writer::send(const Ticket& ticket, store::BlockRange range, Buffer data, bool clears) {
+Task<Result<>> Writer::send(const Ticket& ticket, store::BlockRange range, Buffer data,
+                            store::Write::Filler filler, store::Write::Mark mark) {
     if (route_->ended) co_return fail(Code::retry, "the epoch has ended");
     const Epoch epoch = route_->epoch();
     const Version follows = ticket.slot_->version;
@@ -143,7 +153,8 @@ Task<Result<>> Writer::send(const Ticket& ticket, store::BlockRange range, Buffe
              .follows = follows,
              .makes = ticket.slot_->version,
              .data = std::move(data),
-             .clears = clears};
+             .filler = filler,
+             .mark = mark};
     write.checksums.resize(write.data.size() / kBlockBytes);
     for (std::uint32_t i = 0; i < write.checksums.size(); ++i) {
         write.checksums[i] =
@@ -171,7 +182,8 @@ Task<Result<>> Writer::send(const Ticket& ticket, store::BlockRange range, Buffe
                           to_string(holders[i]->address), receipt.error().message);
                 route_->cluster.end_epoch(epoch);
             }
-            outcome = fail(Code::retry, "{}", receipt.error().message);
+            const bool unreserved = receipt.error().code == Code::full && ticket.reserved_ == 0;
+            outcome = fail(unreserved ? Code::full : Code::retry, "{}", receipt.error().message);
         }
     }
     co_return outcome;

@@ -8,6 +8,13 @@
 
 namespace sheepfold::gateway {
 
+/// How much of the holders' room a write may take.
+enum class Priority : std::uint8_t {
+    guest,
+    /// It leaves them the guests' margin.
+    background,
+};
+
 /// Versions and replicates writes to objects that nobody else writes to while it is in use. Code::retry means
 /// that the write should be made again once the cluster allows, and perhaps through another Writer.
 class Writer {
@@ -21,6 +28,7 @@ public:
         Ticket& operator=(Ticket&&) = delete;
         ~Ticket();
 
+        /// Also if it has only lost blocks.
         [[nodiscard]] bool object_exists() const;
 
     private:
@@ -37,16 +45,21 @@ public:
     explicit Writer(RoutePointer route) : route_(std::move(route)) {}
 
     /// Code::full, with no copy changed, if a holder has no room for that many blocks of data.
-    Task<Result<Ticket>> prepare(ObjectId object, std::uint32_t data_blocks);
+    Task<Result<Ticket>> prepare(ObjectId object, std::uint32_t data_blocks,
+                                 Priority priority = Priority::guest);
     /// Ends when every holder has the write durably. If one fails, the epoch ends, so that peering makes the
-    /// copies agree before anything reads them. `data` is aligned, or empty for markers.
-    Task<Result<>> send(const Ticket& ticket, store::BlockRange range, Buffer data, bool clears);
+    /// copies agree before anything reads them. `data` is aligned, or empty for the filler. Code::full only
+    /// for data that the ticket has no room for.
+    Task<Result<>> send(const Ticket& ticket, store::BlockRange range, Buffer data,
+                        store::Write::Filler filler = store::Write::Filler::zeros,
+                        store::Write::Mark mark = store::Write::Mark::none);
 
 private:
     struct Slot {
         /// Of the last write that was sent.
         Version version;
         bool known = false;
+        bool in_gap = false;
         bool asking = false;
         std::size_t tickets = 0;
         Condition answered;
@@ -54,7 +67,7 @@ private:
 
     Task<Result<replica::Receipt>> ask(const Member& holder, replica::Prepare request);
     Task<Result<>> learn_version(Ticket& ticket, bool frees);
-    Task<Result<>> reserve(Ticket& ticket, std::uint32_t blocks);
+    Task<Result<>> reserve(Ticket& ticket, std::uint32_t blocks, Priority priority);
     void note_room(const Member& holder, std::uint64_t room);
 
     RoutePointer route_;

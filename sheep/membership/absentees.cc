@@ -7,8 +7,9 @@ std::vector<Member> absentees(const EpochLog& log, const catalog::Catalog& catal
     std::vector<Member> nodes = latest.leave;
     for (const auto& [id, run] : log.last_runs()) {
         const bool has_place = latest.member(id) != nullptr || find_member(latest.leave, id) != nullptr;
-        const bool replaced = std::ranges::count(latest.members, run.address, &Member::address) > 0;
-        if (run.weight > 0 && !has_place && !replaced && !catalog.lost.contains(id)) nodes.push_back(run);
+
+        if (run.weight > 0 && !has_place && !log.was_replaced(id) && !catalog.lost.contains(id))
+            nodes.push_back(run);
     }
     return nodes;
 }

@@ -35,11 +35,7 @@ bool has_forked(const Report& report, const State& state) {
 Verdict judge_fork(const Report& report, const Report& self) {
     const auto claim = [](const Report& r) { return std::tuple(r.generation, r.epoch, r.epoch_hash); };
     if (claim(report) > claim(self)) return ignore();
-    return refuse(
-        Refusal::OTHER,
-        fmt::format("this store's history has forked from the cluster's, which went on without it by "
-                    "'cluster recover --force'. Its data is untouched. {}",
-                    kRemedy));
+    return refuse(Refusal::OTHER, forked_store_reason());
 }
 
 /// Every member of a record had stored the one before it.
@@ -83,12 +79,26 @@ std::string copied_store_reason(std::string_view evidence) {
     return fmt::format("this store is a copy or an old backup: {}. {}", evidence, kRemedy);
 }
 
+std::string forked_store_reason() {
+    return fmt::format(
+        "this store's history has forked from the cluster's, which went on without it by 'cluster recover "
+        "--force'. Its data is untouched. {}",
+        kRemedy);
+}
+
 Verdict judge(const Report& report, const State& state) {
     if (report.member.id == state.id()) return ignore();
     if (report.cluster && state.self.cluster && report.cluster != state.self.cluster) {
         return judge_foreigner(report, state.self);
     }
     if (has_forked(report, state)) return judge_fork(report, state.self);
+    if (const Level level = state.catalog.held().level; report.software.level < level) {
+        return refuse(Refusal::OTHER,
+                      fmt::format("the sheep at {} has version {}, which runs only level {}, and the cluster "
+                                  "is at level {}. Its data is untouched. Install a version such as {}",
+                                  to_string(report.member.address), report.software.version,
+                                  report.software.level.value, level.value, state.self.software.version));
+    }
     if (state.catalog.committed()->lost.contains(report.member.id) && state.serves()) {
         return refuse(Refusal::OTHER,
                       fmt::format("this node was declared lost. Its data is untouched. {}", kRemedy));

@@ -26,5 +26,6 @@ Verdict judge(const Report& report, const State& state);
 
 /// For a store that is refused as a copy. `evidence` completes a sentence.
 std::string copied_store_reason(std::string_view evidence);
+std::string forked_store_reason();
 
 }  // namespace sheepfold::membership

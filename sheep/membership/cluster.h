@@ -44,6 +44,8 @@ public:
     /// Names the absent nodes whose data this node waits for in the current epoch.
     virtual void set_awaited(NodeSet nodes) = 0;
     virtual void set_rebuilding(bool rebuilding) = 0;
+    /// Asks for an epoch in which this node does not hold these shards, as far as they can spare it.
+    virtual void set_excused(std::vector<ShardId> shards) = 0;
 };
 
 }  // namespace sheepfold::membership

@@ -4,6 +4,7 @@
 #include "proto/convert.h"
 #include "sheepfold/base/codec.h"
 #include "sheepfold/base/hash.h"
+#include "sheepfold/base/limits.h"
 #include "sheepfold/wire/frame.h"
 
 namespace sheepfold::membership {
@@ -19,6 +20,7 @@ void put(const Member& member, pb::Member& out) {
     out.set_port(member.address.port);
     out.set_zone(member.zone.value);
     out.set_weight(member.weight);
+    for (const ShardId shard : member.excused) out.add_excused(shard.packed());
 }
 
 Member member_from(const pb::Member& in) {
@@ -30,6 +32,8 @@ Member member_from(const pb::Member& in) {
                   .weight = in.weight()};
     copy_bytes(as_bytes(encode_fields(in.ip_high(), in.ip_low())),
                std::as_writable_bytes(std::span(member.address.ip)));
+    for (const std::uint32_t shard : in.excused()) member.excused.push_back(ShardId::unpack(shard));
+    std::ranges::sort(member.excused);
     return member;
 }
 
@@ -37,7 +41,7 @@ Member member_from(const pb::Member& in) {
 
 RecordPointer seal(const EpochRecord& record) {
     pb::EpochRecord out;
-    out.set_format_version(kRecordVersion);
+    out.set_format_version(record.level.value);
     *out.mutable_cluster() = to_proto(record.charter.cluster);
     out.set_buckets(record.charter.buckets);
     if (record.charter.max_bad) out.set_max_bad(*record.charter.max_bad);
@@ -50,6 +54,7 @@ RecordPointer seal(const EpochRecord& record) {
     *out.mutable_tie_breaker() = to_proto(record.tie_breaker);
     out.set_catalog_hash(record.catalog_hash);
     out.set_serving(record.serving);
+    out.set_changes_kept(record.changes_kept);
 
     auto sealed = std::make_shared<SealedRecord>(record, out.SerializeAsString());
     sealed->hash = hash_bytes(sealed->bytes);
@@ -59,9 +64,11 @@ RecordPointer seal(const EpochRecord& record) {
 Result<RecordPointer> decode_record(std::string bytes) {
     const auto in = wire::parse<pb::EpochRecord>(bytes);
     if (!in) return pass_on(in);
-    if (in->format_version() != kRecordVersion) {
-        return fail(Code::failed, "an epoch record has format version {}; this sheep reads only version {}",
-                    in->format_version(), kRecordVersion);
+    const Level level(in->format_version());
+    if (!level || level > kHighestLevel) {
+        return fail(Code::failed,
+                    "an epoch record has format version {}; this sheep reads only versions up to {}",
+                    level.value, kHighestLevel.value);
     }
     if (in->members().empty() || in->buckets() == 0 || in->buckets() > UINT16_MAX) {
         return fail(Code::corrupt, "epoch record {} is malformed", in->number());
@@ -79,6 +86,8 @@ Result<RecordPointer> decode_record(std::string bytes) {
     record->tie_breaker = NodeId(from_proto(in->tie_breaker()));
     record->catalog_hash = in->catalog_hash();
     record->serving = in->serving();
+    record->level = level;
+    record->changes_kept = in->changes_kept();
     record->hash = hash_bytes(bytes);
     record->bytes = std::move(bytes);
     return record;
@@ -86,6 +95,7 @@ Result<RecordPointer> decode_record(std::string bytes) {
 
 pb::History make_proposal(EpochRecord record, catalog::Catalog catalog) {
     catalog.position = {.epoch = record.number};
+    record.level = catalog.level;
     pb::History proposal;
     proposal.set_catalog(catalog::encode(catalog));
     record.catalog_hash = hash_bytes(proposal.catalog());
@@ -98,6 +108,8 @@ pb::Report encode_report(const Report& report) {
     put(report.member, *out.mutable_member());
     out.set_started_microseconds(report.started.time_since_epoch().count());
     out.set_serial(report.serial);
+    out.set_level(report.software.level.value);
+    out.set_version(report.software.version);
     *out.mutable_cluster() = to_proto(report.cluster);
     out.set_generation(report.generation);
     out.set_epoch(report.epoch.value);
@@ -128,6 +140,9 @@ Report decode_report(const pb::Report& report) {
                .stranded = report.stranded()};
     for (const std::uint64_t start : report.unreachable()) out.unreachable.emplace(start);
     out.rebuilding = report.rebuilding();
+    out.software = report.level() == 0 ? Software{.level = kLevel1, .version = std::string(kFirstVersion)}
+                                       : Software{.level = Level(report.level()),
+                                                  .version = report.version().substr(0, kMaxNameBytes)};
     for (const pb::Uuid& node : report.awaited()) out.awaited.emplace(from_proto(node));
     return out;
 }

@@ -7,8 +7,6 @@
 
 namespace sheepfold::membership {
 
-inline constexpr std::uint32_t kRecordVersion = 1;
-
 RecordPointer seal(const EpochRecord& record);
 Result<RecordPointer> decode_record(std::string bytes);
 

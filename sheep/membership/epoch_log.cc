@@ -21,9 +21,17 @@ Result<> EpochLog::check_successors(std::span<const RecordPointer> records) cons
 Result<> EpochLog::append(RecordPointer record) {
     if (auto follows = check_successors(std::span(&record, 1)); !follows) return follows;
     if (record->serving) electorate_ = Electorate(*record);
-    for (const Member& member : record->members) last_runs_[member.id] = member;
+    for (const Member& member : record->members) {
+        last_runs_[member.id] = member;
+        last_residents_[member.address] = member.id;
+    }
     records_.push_back(std::move(record));
     return {};
+}
+
+bool EpochLog::was_replaced(NodeId node) const {
+    const auto run = last_runs_.find(node);
+    return run != last_runs_.end() && last_residents_.at(run->second.address) != node;
 }
 
 bool EpochLog::has_run(const Member& run) const {

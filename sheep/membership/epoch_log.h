@@ -33,6 +33,8 @@ public:
     [[nodiscard]] const std::map<NodeId, Member>& last_runs() const { return last_runs_; }
 
     [[nodiscard]] bool has_run(const Member& run) const;
+    /// Whether another node has become a member at its address since it last was one.
+    [[nodiscard]] bool was_replaced(NodeId node) const;
 
     [[nodiscard]] Result<> check_successors(std::span<const RecordPointer> records) const;
     /// Refuses a record that is not the successor of the latest.
@@ -42,6 +44,7 @@ private:
     std::vector<RecordPointer> records_;
     Electorate electorate_;
     std::map<NodeId, Member> last_runs_;
+    std::map<Address, NodeId> last_residents_;
 };
 
 }  // namespace sheepfold::membership

@@ -73,7 +73,10 @@ Result<pb::History> Formatting::first_record() const {
                     record.members.size());
     }
     record.tie_breaker = choose_tie_breaker(record.members, NodeId());
-    auto catalog = catalog::Catalog::format(order_->copies, order_->min_copies);
+    Level level = kHighestLevel;
+    for (const Report* report : state_.detector.all_trusted())
+        level = std::min(level, report->software.level);
+    auto catalog = catalog::Catalog::format(order_->copies, order_->min_copies, level);
     if (!catalog) return pass_on(catalog);
     return make_proposal(std::move(record), std::move(*catalog));
 }

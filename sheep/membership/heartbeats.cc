@@ -110,7 +110,8 @@ void Membership::on_refusal(const pb::Control::Refusal& refusal) {
     if (refusal.cause() == pb::Control::Refusal::OTHER_CLUSTER && state_.self.resumed_epoch) return;
     // Otherwise a copy that is started often enough would overtake the original.
     if (refusal.cause() == pb::Control::Refusal::COPIED_STORE && !state_.log.has_run(self)) {
-        state_.effects.persist.push_back(identity_row(self.id, Incarnation(self.incarnation.value - 1)));
+        state_.effects.persist.push_back(
+            identity_row(self.id, Incarnation(self.incarnation.value - 1), stored_level_));
     }
     stop(refusal.reason());
 }

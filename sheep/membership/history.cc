@@ -1,5 +1,6 @@
 // The part of Membership that learns decided records and passes them on.
 #include "catalog/codec.h"
+#include "membership/admission.h"
 #include "membership/codec.h"
 #include "membership/membership.h"
 #include "membership/timing.h"
@@ -52,7 +53,7 @@ void Membership::install(const pb::History& history) {
     const Epoch before = state_.log.epoch();
     if (const auto appended = append(history); !appended) {
         fetched_.clear();
-        // A format that this sheep cannot read will not become readable by asking again.
+        // Neither a fork nor a format that this sheep cannot read is mended by asking again.
         if (appended.error().code == Code::failed) stop(appended.error().message);
     }
     if (state_.log.epoch() == before) return;
@@ -78,6 +79,19 @@ void Membership::install(const pb::History& history) {
     for (const auto& [from, control] : std::exchange(early_, {})) receive(control);
 }
 
+/// Whether a forced record has dropped changes of the catalog that this node's data may rest on. A change
+/// takes effect only once every member holds it, so none did if a member of its epoch was there to be asked.
+bool Membership::is_abandoned_by(const EpochRecord& next) const {
+    if (state_.log.empty()) return false;
+    const EpochRecord& latest = state_.log.latest();
+    const auto remembers = [&](const Member& run) {
+        return latest.charter.in_memory() ? latest.includes(run) : latest.member(run.id) != nullptr;
+    };
+    return next.generation > latest.generation &&
+           state_.catalog.held().position.sequence > next.changes_kept &&
+           std::ranges::none_of(next.members, remembers);
+}
+
 /// Records take effect only together with a catalog of the last one.
 Result<> Membership::append(const pb::History& history) {
     for (const std::string& bytes : history.records()) {
@@ -94,6 +108,7 @@ Result<> Membership::append(const pb::History& history) {
     if (auto follows = state_.log.check_successors(fetched_); !follows) return follows;
 
     const std::vector<RecordPointer> records = std::exchange(fetched_, {});
+    if (is_abandoned_by(*records.front())) return fail(Code::failed, "{}", forked_store_reason());
     if (departure_.is_released_by(*records.back())) return {};
     // Drops that a node learns of long afterwards say little about who is unstable now.
     if (records.size() == 1 && !state_.log.empty()) {

@@ -16,9 +16,10 @@ std::set<StartId> starts_in(const pb::Control::Starts& message) {
 
 }  // namespace
 
-Membership::Membership(const Member& self, Moment start, Stored stored)
-    : state_(self, start.wall_time, start.now, stored),
+Membership::Membership(const Member& self, const Software& software, Moment start, Stored stored)
+    : state_(self, software, start.wall_time, start.now, stored),
       stored_ballot_(std::move(stored.ballot)),
+      stored_level_(stored.level),
       published_(state_.self),
       last_tick_(start.now),
       next_beat_(start.now),
@@ -175,6 +176,12 @@ void Membership::collect_consensus() {
 void Membership::collect_catalog() {
     catalog::Replicator::Effects effects = state_.catalog.take_effects();
     for (RowChange& row : effects.persist) state_.persist(std::move(row));
+    // In the same batch, so no older sheep opens a store that has acknowledged a level above its own.
+    if (const Level level = state_.catalog.held().level;
+        level > stored_level_ && !state_.log.latest().charter.in_memory()) {
+        stored_level_ = level;
+        state_.persist(identity_row(state_.id(), state_.self.member.incarnation, level));
+    }
     for (auto& [to, message] : effects.send) {
         pb::Control control = state_.message();
         *control.mutable_catalog() = std::move(message);
@@ -232,6 +239,11 @@ void Membership::end_epoch() {
 void Membership::set_awaited(NodeSet nodes) {
     stirred_ = true;
     state_.self.awaited = std::move(nodes);
+}
+
+void Membership::set_excused(std::vector<ShardId> shards) {
+    stirred_ = true;
+    state_.self.member.excused = std::move(shards);
 }
 
 void Membership::hurry(bool force) {

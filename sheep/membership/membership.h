@@ -18,7 +18,7 @@ struct Moment {
 /// All of one node's membership and catalog protocols: events in, effects out. Does no I/O.
 class Membership {
 public:
-    Membership(const Member& self, Moment start, Stored stored);
+    Membership(const Member& self, const Software& software, Moment start, Stored stored);
 
     /// Call it before each event.
     void set_time(Moment moment);
@@ -35,6 +35,7 @@ public:
     void end_epoch();
     void set_awaited(NodeSet nodes);
     void set_rebuilding(bool rebuilding) { state_.self.rebuilding = rebuilding; }
+    void set_excused(std::vector<ShardId> shards);
     void hurry(bool force);
     void evict(const Member& run);
     void leave();
@@ -78,6 +79,7 @@ private:
     void on_view(NodeId from, const pb::Control& control);
     void install(const pb::History& history);
     Result<> append(const pb::History& history);
+    [[nodiscard]] bool is_abandoned_by(const EpochRecord& next) const;
 
     State state_;
     ViewChange view_change_{state_};
@@ -86,6 +88,7 @@ private:
     /// About the record after the latest. It begins with the first vote that arrives.
     std::optional<Consensus> consensus_;
     Consensus::Ballot stored_ballot_;
+    Level stored_level_;
     NodeId proposer_;
 
     /// Whether anything has happened that the protocols may want to act on.

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <set>
+#include <string>
 #include <tuple>
 
 #include "membership/electorate.h"
@@ -18,10 +19,20 @@ enum class Intent : std::uint8_t {
     drained = 3,
 };
 
+/// The program that a node runs.
+struct Software {
+    /// The highest that it can run.
+    Level level = kHighestLevel;
+    std::string version;
+
+    bool operator==(const Software&) const = default;
+};
+
 /// What a node says of itself in every heartbeat.
 struct Report {
     Member member;
     WallTime started;
+    Software software;
     /// Orders the reports of one run.
     std::uint64_t serial = 0;
 

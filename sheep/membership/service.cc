@@ -18,9 +18,9 @@ std::string addresses_of(const std::vector<Member>& nodes) {
 
 }  // namespace
 
-Service::Service(const Member& self, Stored stored, Ports ports)
+Service::Service(const Member& self, const Software& software, Stored stored, Ports ports)
     : ports_(std::move(ports)),
-      membership_(self, {.now = now(), .wall_time = wall_time()}, std::move(stored)),
+      membership_(self, software, {.now = now(), .wall_time = wall_time()}, std::move(stored)),
       view_{.catalog = state().catalog.committed()},
       logged_epoch_(state().log.epoch()) {}
 
@@ -189,6 +189,10 @@ void Service::end_epoch(Epoch epoch) {
 void Service::set_rebuilding(bool rebuilding) {
     if (rebuilding != state().self.rebuilding)
         act([=](Membership& membership) { membership.set_rebuilding(rebuilding); });
+}
+
+void Service::set_excused(std::vector<ShardId> shards) {
+    if (shards != self().excused) act([&](Membership& membership) { membership.set_excused(shards); });
 }
 
 void Service::set_awaited(NodeSet nodes) {

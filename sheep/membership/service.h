@@ -20,7 +20,7 @@ public:
         std::function<std::optional<Instant>()> store_busy_since;
     };
 
-    Service(const Member& self, Stored stored, Ports ports);
+    Service(const Member& self, const Software& software, Stored stored, Ports ports);
 
     /// Joins the group, and ends once those present have had their chance to refuse this node.
     Task<Result<>> start();
@@ -46,6 +46,7 @@ public:
     void end_epoch(Epoch epoch) override;
     void set_awaited(NodeSet nodes) override;
     void set_rebuilding(bool rebuilding) override;
+    void set_excused(std::vector<ShardId> shards) override;
 
 private:
     Task<Result<>> await_outcome(std::function<void(Membership&)> event, Instant deadline);

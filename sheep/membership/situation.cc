@@ -88,8 +88,8 @@ std::vector<const Report*> Situation::leave_nodes() const {
 }
 
 bool Situation::may_join(const Report& report) const {
-    return report.intent == Intent::stay && !catalog.lost.contains(report.member.id) &&
-           !set_aside.contains(report.member.id);
+    return report.intent == Intent::stay && report.software.level >= catalog.level &&
+           !catalog.lost.contains(report.member.id) && !set_aside.contains(report.member.id);
 }
 
 bool Situation::is_held_out(NodeId node) const {
@@ -148,7 +148,7 @@ Plan Situation::plan(bool everyone) const {
     }
     for (Member& member : next.members) {
         const Report* report = detector.last_report(member.id);
-        if (report != nullptr && report->member.start == member.start) member.weight = report->member.weight;
+        if (report != nullptr && report->member.start == member.start) member = report->member;
         if (catalog.drained.contains(member.id)) member.weight = 0;
     }
     next.leave = leave_list(next.members);
@@ -170,6 +170,7 @@ std::vector<Member> Situation::leave_list(const std::vector<Member>& members) co
 bool Situation::calls_for_change(const Plan& plan) const {
     const EpochRecord& latest = log.latest();
     if (!latest.serving || plan.members != latest.members || plan.leave != latest.leave) return true;
+    if (latest.level < catalog.level) return true;
     const auto has_flushed = [&](const Member& member) {
         const Report* report = detector.trusted(member);
         return report != nullptr && report->epoch == latest.number && report->flushed;

@@ -6,8 +6,9 @@
 
 namespace sheepfold::membership {
 
-State::State(const Member& member, WallTime started, Instant start_time, Stored& stored)
-    : self{.member = member, .started = started, .base_epoch = stored.log.epoch()},
+State::State(const Member& member, const Software& software, WallTime started, Instant start_time,
+             Stored& stored)
+    : self{.member = member, .started = started, .software = software, .base_epoch = stored.log.epoch()},
       log(std::move(stored.log)),
       detector(self, start_time),
       catalog(member, std::move(stored.catalog)),

@@ -30,7 +30,8 @@ struct Effects {
 
 /// What the protocols of one node share.
 struct State {
-    State(const Member& member, WallTime started, Instant start_time, Stored& stored);
+    State(const Member& member, const Software& software, WallTime started, Instant start_time,
+          Stored& stored);
     State(const State&) = delete;
     State& operator=(const State&) = delete;
 

@@ -9,7 +9,6 @@
 namespace sheepfold::membership {
 namespace {
 
-constexpr std::uint32_t kIdentityVersion = 1;
 constexpr std::string_view kIdentityKey = "i";
 constexpr std::string_view kBallotKey = "b";
 constexpr std::string_view kRecordPrefix = "e";
@@ -17,9 +16,11 @@ constexpr std::string_view kRecordPrefix = "e";
 Result<> read_identity(const Row& row, Stored& stored) {
     const auto identity = wire::parse<pb::Identity>(row.value);
     if (!identity) return pass_on(identity);
-    if (identity->format_version() != kIdentityVersion) {
-        return fail(Code::failed, "the epoch log has format version {}; this sheep reads only version {}",
-                    identity->format_version(), kIdentityVersion);
+    stored.level = Level(identity->format_version());
+    if (!stored.level || stored.level > kHighestLevel) {
+        return fail(Code::failed,
+                    "the epoch log has format version {}; this sheep reads only versions up to {}",
+                    stored.level.value, kHighestLevel.value);
     }
     stored.node = NodeId(from_proto(identity->node()));
     stored.incarnation = Incarnation(identity->incarnation());
@@ -67,9 +68,9 @@ Task<Result<Stored>> load(KeyValue& table) {
     co_return stored;
 }
 
-RowChange identity_row(NodeId node, Incarnation incarnation) {
+RowChange identity_row(NodeId node, Incarnation incarnation, Level level) {
     pb::Identity identity;
-    identity.set_format_version(kIdentityVersion);
+    identity.set_format_version(level.value);
     *identity.mutable_node() = to_proto(node);
     identity.set_incarnation(incarnation.value);
     return {std::string(kIdentityKey), identity.SerializeAsString()};

@@ -12,6 +12,8 @@ struct Stored {
     /// None in a new store.
     NodeId node;
     Incarnation incarnation;
+    /// The highest that this store has seen. A sheep that cannot run it refuses the store.
+    Level level = kLevel1;
     EpochLog log;
     /// About the record after the latest.
     Consensus::Ballot ballot;
@@ -20,7 +22,7 @@ struct Stored {
 
 Task<Result<Stored>> load(KeyValue& table);
 
-RowChange identity_row(NodeId node, Incarnation incarnation);
+RowChange identity_row(NodeId node, Incarnation incarnation, Level level);
 RowChange record_row(const SealedRecord& record);
 RowChange ballot_row(Epoch about, const Consensus::Ballot& ballot);
 

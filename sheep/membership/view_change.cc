@@ -10,6 +10,8 @@ namespace {
 
 /// An order that could not be carried out by then must not strike later.
 constexpr Duration kHurryTime = 10s;
+/// The absent nodes may have given out ids that this side has never heard of.
+constexpr std::uint64_t kIdsSkippedByForce = 1'000'000'000;
 
 }  // namespace
 
@@ -83,11 +85,15 @@ std::optional<pb::History> ViewChange::collect_flushes(const Situation& situatio
     if (!quorum && (!forced() || situation.has_quorum())) return std::nullopt;
 
     EpochRecord record = situation.next_record(plan, state_->wall_time);
-    if (!quorum) ++record.generation;
     const catalog::Catalog& held = state_->catalog.held();
-    pb::History value =
-        make_proposal(std::move(record),
-                      newer_catalog_ && newer_catalog_->position > held.position ? *newer_catalog_ : held);
+    catalog::Catalog catalog =
+        newer_catalog_ && newer_catalog_->position > held.position ? *newer_catalog_ : held;
+    if (!quorum) {
+        ++record.generation;
+        record.changes_kept = catalog.position.sequence;
+        catalog.next_id += kIdsSkippedByForce;
+    }
+    pb::History value = make_proposal(std::move(record), std::move(catalog));
     if (!quorum) return value;
 
     proposal_ = value.SerializeAsString();

@@ -15,7 +15,7 @@ public:
           Stores& stores)
         : control_peers_(platform.network, self.id, *this),
           admin_peers_(platform.network, self.id, *this),
-          membership_(self, std::move(stored),
+          membership_(self, {.level = config.level, .version = config.version}, std::move(stored),
                       {.table = platform.epochs,
                        .peers = control_peers_,
                        .group = platform.group,
@@ -65,7 +65,7 @@ private:
 
 class WiredNode final : public Node {
 public:
-    WiredNode(Platform platform, NodeConfig config) : platform_(platform), config_(config) {}
+    WiredNode(Platform platform, NodeConfig config) : platform_(platform), config_(std::move(config)) {}
 
     Task<Result<>> start() override {
         auto stored = co_await membership::load(platform_.epochs);
@@ -77,7 +77,7 @@ public:
                           .zone = config_.zone,
                           .weight = config_.gateway ? 0 : config_.capacity};
         if (auto allowed = check_role(self, stored->log); !allowed) co_return allowed;
-        Batch identity{membership::identity_row(self.id, self.incarnation)};
+        Batch identity{membership::identity_row(self.id, self.incarnation, stored->level)};
         if (auto written = co_await platform_.epochs.write(std::move(identity)); !written) co_return written;
 
         stores_.emplace(
@@ -96,7 +96,11 @@ public:
     gateway::Volumes& volumes() override { return parts_->gateway(); }
     net::Handler& admin() override { return *parts_; }
     void leave() override { parts_->membership().act(&membership::Membership::leave); }
-    Task<Result<>> stopped() override { return parts_->membership().stopped(); }
+    Task<Result<>> stopped() override {
+        auto outcome = co_await parts_->membership().stopped();
+        if (outcome) outcome = co_await stores_->close();
+        co_return outcome;
+    }
 
 private:
     static bool has_stored(NodeId node, const membership::EpochLog& log) {
@@ -130,7 +134,7 @@ private:
 }  // namespace
 
 std::unique_ptr<Node> make_node(Platform platform, NodeConfig config) {
-    return std::make_unique<WiredNode>(platform, config);
+    return std::make_unique<WiredNode>(platform, std::move(config));
 }
 
 }  // namespace sheepfold

@@ -2,10 +2,12 @@
 
 #include <cstdint>
 #include <memory>
+#include <string>
 
 #include "gateway/volume.h"
 #include "group/group.h"
 #include "sheepfold/base/limits.h"
+#include "sheepfold/cluster/level.h"
 #include "sheepfold/io/file.h"
 #include "sheepfold/io/key_value.h"
 #include "sheepfold/io/network.h"
@@ -46,6 +48,9 @@ struct NodeConfig {
     bool gateway = false;
     /// Hash buckets of a cluster that is formatted through this node.
     std::uint16_t buckets = 4096;
+    /// The highest that it runs.
+    Level level = kHighestLevel;
+    std::string version;
 };
 
 /// One sheep, with its parts wired together. Its tasks run until the process ends, so it is destroyed only

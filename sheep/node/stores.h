@@ -28,6 +28,11 @@ public:
         co_return co_await on_disk_->open();
     }
 
+    Task<Result<>> close() {
+        if (!on_disk_) co_return {};
+        co_return co_await on_disk_->close();
+    }
+
     Task<store::Store*> store_for(Charter charter) {
         if (!on_disk_) co_return nullptr;
         if (!charter.in_memory()) co_return &*on_disk_;

@@ -3,6 +3,9 @@
 namespace sheepfold::replica {
 namespace {
 
+/// Beside a write's filler, or a block's state. Level 1 never sets it.
+constexpr unsigned kLostBit = 0x80;
+
 std::unexpected<Error> malformed(std::string_view what) {
     return fail(Code::corrupt, "malformed {}", what);
 }
@@ -25,13 +28,17 @@ Result<Prepare> decode_prepare(const wire::Message& message) {
 }
 
 wire::Message encode(const Receipt& receipt) {
+    if (receipt.in_gap) return {.head = encode_fields(receipt.version, receipt.room, std::uint8_t{1})};
     return {.head = encode_fields(receipt.version, receipt.room)};
 }
 
 Result<Receipt> decode_receipt(const wire::Reply& reply) {
     if (!reply) return pass_on(reply);
     Receipt receipt;
-    if (!Decoder(reply->head).into(receipt.version, receipt.room).complete()) return malformed("receipt");
+    Decoder in(reply->head);
+    in.into(receipt.version, receipt.room);
+    receipt.in_gap = in.remaining() > 0 && in.get<std::uint8_t>() != 0;
+    if (!in.complete()) return malformed("receipt");
     return receipt;
 }
 
@@ -40,7 +47,8 @@ wire::Message encode(const WriteOrder& order) {
     Encoder out;
     out.reserve(sizeof order + write.checksums.size() * sizeof(std::uint64_t));
     out.put(order.epoch, write.object, write.range.first, write.range.count, write.follows, write.makes,
-            std::uint8_t{write.clears});
+            static_cast<std::uint8_t>(std::to_underlying(write.filler) |
+                                      (write.mark == store::Write::Mark::lost ? kLostBit : 0)));
     for (const std::uint64_t checksum : write.checksums) out.put(checksum);
     return {.head = out.take(), .data = write.data};
 }
@@ -50,12 +58,15 @@ Result<WriteOrder> decode_write(wire::Message message) {
     store::Write& write = order.write;
     Decoder in(message.head);
     in.into(order.epoch, write.object, write.range.first, write.range.count, write.follows, write.makes);
-    write.clears = in.get<std::uint8_t>() != 0;
+    const unsigned kind = in.get<std::uint8_t>();
+    write.filler = static_cast<store::Write::Filler>(kind & ~kLostBit);
+    if ((kind & kLostBit) != 0) write.mark = store::Write::Mark::lost;
     write.data = std::move(message.data);
     const std::size_t blocks = write.data.empty() ? 0 : write.range.count;
     if (!in.ok() || !write.range.valid() || write.data.size() != blocks * kBlockBytes ||
         in.remaining() != blocks * sizeof(std::uint64_t) || write.makes.epoch != order.epoch ||
-        write.makes <= write.follows) {
+        write.makes <= write.follows ||
+        write.filler > (blocks == 0 ? store::Write::Filler::unchanged : store::Write::Filler::zeros)) {
         return malformed("write request");
     }
     write.checksums.resize(blocks);
@@ -92,7 +103,8 @@ wire::Message encode(store::Findings findings) {
     Encoder out;
     out.reserve(findings.blocks.size() * sizeof(store::Finding));
     for (const store::Finding& block : findings.blocks) {
-        out.put(static_cast<std::uint8_t>(block.info.state));
+        out.put(
+            static_cast<std::uint8_t>(std::to_underlying(block.info.state) | (block.lost ? kLostBit : 0)));
         if (block.info.state != store::BlockState::absent) out.put(block.layer);
         if (block.info.state == store::BlockState::data) out.put(block.info.checksum);
     }
@@ -104,7 +116,9 @@ Result<store::Findings> decode_findings(wire::Reply reply, std::uint32_t count, 
     store::Findings findings{.blocks = std::vector<store::Finding>(count), .data = std::move(reply->data)};
     Decoder in(reply->head);
     for (store::Finding& block : findings.blocks) {
-        block.info.state = static_cast<store::BlockState>(in.get<std::uint8_t>());
+        const unsigned state = in.get<std::uint8_t>();
+        block.info.state = static_cast<store::BlockState>(state & ~kLostBit);
+        block.lost = (state & kLostBit) != 0;
         if (block.info.state > store::BlockState::data) return malformed("read reply");
         if (block.info.state != store::BlockState::absent) in.into(block.layer);
         if (block.info.state == store::BlockState::data) in.into(block.info.checksum);

@@ -25,6 +25,8 @@ struct Receipt {
     Version version;
     /// Blocks that the holder can still take.
     std::uint64_t room = 0;
+    /// The object has lost blocks, even if it has no version.
+    bool in_gap = false;
 };
 
 struct WriteOrder {

@@ -1,6 +1,7 @@
 #include "replica/data_service.h"
 
 #include "replica/mender.h"
+#include "replica/relay.h"
 
 namespace sheepfold::replica {
 namespace {
@@ -38,12 +39,18 @@ Task<wire::Reply> serve_prepare(Term& term, Recovery& recovery, Prepare request)
     if (auto open = co_await until_open(term, request.object.shard, deadline); !open) co_return pass_on(open);
     auto here = co_await recovery.demand(request.object,
                                          request.frees ? Reserve::may_use_half : Reserve::keep, deadline);
+    if (here && request.reclaim) co_await term.store->make_room();
+    const bool full =
+        here ? request.reclaim && term.store->room() < kBlocksPerObject : here.error().code == Code::full;
+    if (full && recovery.excusal().ask(term, request.object.shard))
+        co_return fail(Code::retry, "this node is leaving the shard to its other holders");
     if (!here) co_return pass_on(here);
-    if (request.reclaim) co_await term.store->make_room();
     if (auto valid = check_readable(term, std::span(&request.object.layer, 1)); !valid)
         co_return pass_on(valid);
-    co_return encode(
-        Receipt{.version = term.store->table().find(request.object).version, .room = term.store->room()});
+    const Version version = term.store->table().find(request.object).version;
+    co_return encode(Receipt{.version = version,
+                             .room = term.store->room(),
+                             .in_gap = term.catalog().lost_in_gap(request.object, version) > 0});
 }
 
 Task<wire::Reply> serve_write(Term& term, store::Write write) {
@@ -55,6 +62,7 @@ Task<wire::Reply> serve_write(Term& term, store::Write write) {
     ++term.counters.writes;
     term.counters.bytes_written += write.data.size();
     const Version version = write.makes;
+    write.lost_in_gap = term.catalog().lost_in_gap(write.object, write.follows);
     if (auto written = co_await term.store->write(std::move(write)); !written) co_return pass_on(written);
     co_return encode(Receipt{.version = version, .room = term.store->room()});
 }
@@ -66,10 +74,14 @@ Task<wire::Reply> serve_query(Term& term, Recovery& recovery, Query query, bool 
     }
     ++term.counters.reads;
     const ObjectId top = query.object(query.layers.front());
-    auto findings = co_await term.store->look_up(top, query.layers, query.range, with_data);
+    auto findings =
+        co_await term.store->look_up(top, query.layers, query.range, with_data, term.gap_finder());
     while (!findings && findings.error().code == Code::retry && query.may_wait) {
-        if (auto here = co_await fetch_lacking(term, recovery, query); !here) co_return pass_on(here);
-        findings = co_await term.store->look_up(top, query.layers, query.range, with_data);
+        if (const auto here = co_await fetch_lacking(term, recovery, query); !here) {
+            findings = co_await relay_query(term, query, with_data);
+            break;
+        }
+        findings = co_await term.store->look_up(top, query.layers, query.range, with_data, term.gap_finder());
     }
     if (!findings) co_return pass_on(findings);
     if (auto valid = check_readable(term, query.layers); !valid) co_return pass_on(valid);
@@ -81,6 +93,8 @@ Task<wire::Reply> serve_mend(Term& term, Query query) {
     for (const LayerId layer : query.layers) {
         const auto inspection = co_await inspect(term, query.object(layer), query.range, Repair::mend);
         if (!inspection) co_return pass_on(inspection);
+        if (!inspection->mendable.empty())
+            co_return fail(Code::full, "the store is too full to mend a block");
     }
     co_return wire::Message();
 }

@@ -1,6 +1,7 @@
 #include "replica/holder.h"
 
 #include "proto/convert.h"
+#include "replica/damage.h"
 #include "replica/peering.h"
 #include "replica/sweeper.h"
 #include "replica/transfer.h"
@@ -10,6 +11,8 @@ namespace {
 
 /// A shard's changes are never split, so a transaction may be larger by one shard's.
 constexpr std::size_t kTransactionBytes = 128 * kKiB;
+/// Only a gap in a huge VDI makes so many.
+constexpr int kMaxListedObjects = 1 << 24;
 
 ShardId shard_at(const pb::Shards& shards, std::uint32_t bucket) {
     return {.copies = static_cast<std::uint8_t>(shards.copies()),
@@ -37,14 +40,13 @@ Task<Result<store::Update>> carry_out(Term& term, Correction correction) {
     if (!correction.winner) co_return store::Update::removal(correction.object);
     if (correction.fetch_now) {
         auto staged = co_await stage_copy(term, correction.object, correction.winner, Reserve::may_use);
-        // Without space, or without the winner, wanting it is the best that can be done.
-        if (staged || (staged.error().code != Code::full && staged.error().code != Code::missing))
-            co_return staged;
+        // Without space, or without a good copy of the winner, wanting it is the best that can be done.
+        constexpr std::array kObstacles{Code::full, Code::missing, Code::exists};
+        if (staged || std::ranges::count(kObstacles, staged.error().code) == 0) co_return staged;
     }
-    const Version own = term.store->table().find(correction.object).version;
-    co_return store::Update{
-        .object = correction.object,
-        .state = {.version = own, .wanted = own == correction.winner ? Version() : correction.winner}};
+    store::ObjectState state = term.store->table().find(correction.object);
+    state.wanted = state.version == correction.winner ? Version() : correction.winner;
+    co_return store::Update{.object = correction.object, .state = std::move(state)};
 }
 
 /// A shard's corrections take effect together with its activation.
@@ -87,7 +89,7 @@ Task<wire::Reply> serve_survey(Term& term, const pb::Shards& request) {
         shard.set_activated(state.activated.value);
         shard.set_digest(state.digest);
         shard.set_objects(state.objects);
-        shard.set_lacking(state.lacking);
+        shard.set_lacking(state.lacking + count_unsearched(term, shard_at(request, bucket)));
     }
     co_return wire::to_message(survey);
 }
@@ -129,6 +131,12 @@ Task<wire::Reply> serve_opening(Term& term, const pb::Shards& request) {
     if (auto role = co_await check_role(term, request, true); !role) co_return pass_on(role);
     if (request.whole_copies_size() != request.buckets_size())
         co_return fail(Code::corrupt, "malformed opening");
+    for (const Instant deadline = now() + kPatience;
+         term.catalog().position.sequence < request.catalog_sequence();
+         co_await term.changed.wait_until(deadline)) {
+        if (term.ended || now() >= deadline)
+            co_return fail(Code::retry, "this node knows of no such gap yet");
+    }
     term.changed.notify_all();
     for (int i = 0; i < request.buckets_size(); ++i) {
         const ShardId shard = shard_at(request, request.buckets(i));
@@ -151,6 +159,15 @@ Task<wire::Reply> serve_layer_listing(Term& term, const pb::LayerRequest& reques
         for (const auto& [id, state] : term.store->table().objects_of(shard)) {
             if (layers.contains(id.layer.value)) found.add_indexes(id.index);
         }
+        for (const std::uint64_t layer : layers) {
+            for_each_in_gap(term, shard, LayerId(layer), 0, [&found](std::uint32_t index) {
+                found.add_indexes(index);
+                return found.indexes_size() <= kMaxListedObjects;
+            });
+        }
+        if (found.indexes_size() > kMaxListedObjects)
+            co_return fail(Code::corrupt, "more than {} of its objects are lost, too many to go through",
+                           kMaxListedObjects);
     }
     co_return wire::to_message(found);
 }

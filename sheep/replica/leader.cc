@@ -12,6 +12,10 @@ using wire::Method;
 constexpr std::uint64_t kObjectsPerBatch = 2048;
 constexpr Duration kLongestPurgePoll = 2s;
 
+constexpr Duration kNotePatience = 5s;
+
+/// Buckets, by the first and last epoch of their gap.
+using Gaps = std::map<std::pair<Epoch, Epoch>, std::vector<std::uint16_t>>;
 using Answers = std::map<std::uint16_t, std::vector<Answer>>;
 template <typename Proto>
 using ByNode = std::map<NodeId, Proto>;
@@ -27,14 +31,14 @@ public:
 
     Task<> open_all() {
         while (!closed_.empty() && !term_.ended) {
-            const catalog::Losses lost = term_.catalog().lost;
+            const Grounds grounds = current_grounds();
             if (const auto done = co_await peer(); !done) {
                 log::debug("peering will be tried again: {}", done.error().message);
                 co_await term_.pause(kRetryPause);
                 continue;
             }
             // What is still closed waits for absent nodes, and only another epoch brings those back.
-            while (!closed_.empty() && !term_.ended && term_.catalog().lost == lost)
+            while (!closed_.empty() && !term_.ended && current_grounds() == grounds)
                 co_await term_.changed.wait();
         }
     }
@@ -48,6 +52,19 @@ public:
     }
 
 private:
+    /// What in the catalog decides whom a shard waits for.
+    struct Grounds {
+        catalog::Losses lost;
+        Epoch first_use;
+
+        bool operator==(const Grounds&) const = default;
+    };
+
+    [[nodiscard]] Grounds current_grounds() const {
+        return {.lost = term_.catalog().lost,
+                .first_use = term_.catalog().first_use_of(redundancy_.copies).value_or(term_.epoch())};
+    }
+
     const Holders& holders(std::uint16_t bucket) {
         return *term_.map.holders({.copies = redundancy_.copies, .bucket = bucket});
     }
@@ -106,27 +123,49 @@ private:
         auto answers = co_await survey(requests);
         if (!answers) co_return pass_on(answers);
 
-        Peering peering(term_.cluster.log(), term_.epoch(), redundancy_, term_.catalog().lost);
+        const Grounds grounds = current_grounds();
+        Peering peering(term_.cluster.log(), term_.epoch(), redundancy_, grounds.lost);
         NodeSet awaited;
-        std::size_t gaps = 0;
+        Gaps gaps;
         std::vector<ShardPlan> undisturbed;
         std::vector<ShardPlan> disturbed;
         for (const std::uint16_t bucket : closed_) {
-            ShardPlan plan = peering.plan(bucket, holders(bucket), (*answers)[bucket]);
-            gaps += plan.awaited.empty() && plan.has_gap ? 1 : 0;
+            ShardPlan plan = peering.plan(bucket, holders(bucket), (*answers)[bucket], grounds.first_use);
+            if (plan.awaited.empty() && plan.gap) gaps[*plan.gap].push_back(bucket);
             awaited.insert(plan.awaited.begin(), plan.awaited.end());
             if (plan.awaited.empty())
                 (plan.doubtful.empty() ? undisturbed : disturbed).push_back(std::move(plan));
         }
-        if (gaps > 0)
-            log::error("{} shards go back to an older state or to zeros, since all of their holders are lost",
-                       gaps);
-        term_.set_awaited(redundancy_.copies, std::move(awaited));
+        term_.set_awaited({.what = Wait::For::peering, .copies = redundancy_.copies}, std::move(awaited));
+        if (auto noted = co_await note(gaps); !noted) co_return noted;
 
         std::vector<Task<Result<>>> waves;
         waves.push_back(activate_and_open(undisturbed));
         waves.push_back(settle_in_batches(disturbed));
         co_return co_await all_succeed(std::move(waves));
+    }
+
+    /// Before the shards are activated, after which peering would no longer see their gaps.
+    Task<Result<>> note(const Gaps& gaps) {
+        for (const auto& [epochs, buckets] : gaps) {
+            if (term_.level() < kLevel2) {
+                log::error(
+                    "{} shards go back to an older state or to zeros, since all of their holders are lost",
+                    buckets.size());
+                continue;
+            }
+            log::error("{} shards have lost what was written in epochs {} to {}; see 'collie cluster health'",
+                       buckets.size(), epochs.first.value, epochs.second.value);
+            catalog::Action action = catalog::NoteGap{.copies = redundancy_.copies,
+                                                      .buckets = buckets,
+                                                      .first = epochs.first,
+                                                      .last = epochs.second,
+                                                      .epoch = term_.epoch()};
+            if (auto done = co_await term_.cluster.change(std::move(action), now() + kNotePatience); !done)
+                co_return done;
+            gaps_noted_at_ = term_.catalog().position.sequence;
+        }
+        co_return term_.check_current();
     }
 
     Task<Result<>> settle_in_batches(std::span<const ShardPlan> plans) {
@@ -176,6 +215,7 @@ private:
             for (const Member* node : holders(plan.bucket).nodes) {
                 add_bucket(openings[node->id], plan.bucket);
                 openings[node->id].add_whole_copies(plan.whole_copies);
+                openings[node->id].set_catalog_sequence(gaps_noted_at_);
             }
             if (plan.doubtful.empty()) continue;
             const pb::Listing truth = choose_winners(plan.bucket, (*listings)[plan.bucket]);
@@ -220,6 +260,7 @@ private:
     Term& term_;
     Redundancy redundancy_;
     std::set<std::uint16_t> closed_;
+    std::uint64_t gaps_noted_at_ = 0;
     std::map<std::uint16_t, std::vector<const Member*>> strays_;
 };
 

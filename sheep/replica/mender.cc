@@ -10,9 +10,10 @@ namespace {
 constexpr Duration kScrubDelay = 60s;
 constexpr Duration kShortestScrubPause = 10ms;
 
-/// Puts good bytes in place of one block, unless a client has replaced it meanwhile.
-Task<Result<>> replace(Term& term, ObjectId object, std::uint32_t block, std::uint64_t checksum,
-                       Buffer data) {
+/// Puts good bytes in place of one block, or without data only sets its mark, unless a client has replaced it
+/// meanwhile.
+Task<Result<>> replace(Term& term, ObjectId object, std::uint32_t block, std::uint64_t checksum, Buffer data,
+                       store::Write::Mark mark = store::Write::Mark::none) {
     const store::BlockInfo expected{.state = store::BlockState::data, .checksum = checksum};
     const store::BlockRange range{.first = block, .count = 1};
     // Writes that come from now on wait, and keep their order.
@@ -24,10 +25,47 @@ Task<Result<>> replace(Term& term, ObjectId object, std::uint32_t block, std::ui
         co_return term.check_current();
 
     const Version version = term.store->table().find(object).version;
-    store::Write write{
-        .object = object, .range = range, .follows = version, .makes = version, .data = std::move(data)};
-    write.checksums.push_back(checksum);
+    store::Write write{.object = object,
+                       .range = range,
+                       .follows = version,
+                       .makes = version,
+                       .data = std::move(data),
+                       .mark = mark};
+    if (write.data.empty()) {
+        write.filler = store::Write::Filler::unchanged;
+    } else {
+        write.checksums.push_back(checksum);
+    }
     co_return co_await term.store->write(std::move(write));
+}
+
+struct Verified {
+    std::uint64_t bytes_read = 0;
+    std::vector<std::uint32_t> bad;
+    /// Those that the bad blocks should have.
+    std::vector<std::uint64_t> checksums;
+};
+
+Task<Result<Verified>> verify(Term& term, ObjectId object, store::BlockRange range, Repair repair) {
+    const auto own = co_await term.store->read(object, range);
+    if (!own) co_return pass_on(own);
+    const store::BlockSet marked = term.store->table().find(object).bad();
+    Verified verified;
+    for (std::uint32_t i = 0; i < range.count; ++i) {
+        const store::BlockInfo& info = own->infos[i];
+        const std::uint32_t block = range.first + i;
+        if (info.state != store::BlockState::data) continue;
+        verified.bytes_read += kBlockBytes;
+        if (store::block_checksum(object, block, store::block_at(own->data, i)) != info.checksum) {
+            verified.bad.push_back(block);
+            verified.checksums.push_back(info.checksum);
+        } else if (marked[block] && repair == Repair::mend) {
+            // The disk could not read it for a while.
+            if (auto done = co_await replace(term, object, block, info.checksum, Buffer()); !done)
+                co_return pass_on(done);
+        }
+    }
+    co_return verified;
 }
 
 }  // namespace
@@ -35,22 +73,11 @@ Task<Result<>> replace(Term& term, ObjectId object, std::uint32_t block, std::ui
 Task<Result<Inspection>> inspect(Term& term, ObjectId object, store::BlockRange range, Repair repair) {
     Inspection inspection;
     if (!term.open.contains(object.shard) || term.store->table().find(object).lacking()) co_return inspection;
-    std::vector<std::uint32_t> blocks;
-    std::vector<std::uint64_t> checksums;
-    {
-        const auto own = co_await term.store->read(object, range);
-        if (!own) co_return pass_on(own);
-        for (std::uint32_t i = 0; i < range.count; ++i) {
-            const store::BlockInfo& info = own->infos[i];
-            if (info.state != store::BlockState::data) continue;
-            inspection.bytes_read += kBlockBytes;
-            if (store::block_checksum(object, range.first + i, store::block_at(own->data, i)) ==
-                info.checksum)
-                continue;
-            blocks.push_back(range.first + i);
-            checksums.push_back(info.checksum);
-        }
-    }
+    const auto verified = co_await verify(term, object, range, repair);
+    if (!verified) co_return pass_on(verified);
+    inspection.bytes_read = verified->bytes_read;
+    const std::vector<std::uint32_t>& blocks = verified->bad;
+    const std::vector<std::uint64_t>& checksums = verified->checksums;
     if (blocks.empty()) co_return inspection;
 
     term.counters.bad_blocks += blocks.size();
@@ -62,7 +89,15 @@ Task<Result<Inspection>> inspect(Term& term, ObjectId object, store::BlockRange 
         // A client has replaced it meanwhile.
         if ((*infos)[blocks[i] - range.first].checksum != checksums[i]) continue;
         if (std::ranges::binary_search(pulled->bad, i)) {
+            const store::ObjectState state = term.store->table().find(object);
+            // Older bytes under a lost block are no further damage.
+            if (state.lost()[blocks[i]] || blocks[i] < term.catalog().lost_in_gap(object, state.version))
+                continue;
             inspection.lost.push_back(blocks[i]);
+            if (repair == Repair::only_report || term.level() < kLevel2 || state.bad()[blocks[i]]) continue;
+            const auto marked =
+                co_await replace(term, object, blocks[i], checksums[i], Buffer(), store::Write::Mark::bad);
+            if (!marked) co_return pass_on(marked);
         } else if (repair == Repair::only_report) {
             inspection.mendable.push_back(blocks[i]);
         } else {

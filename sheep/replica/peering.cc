@@ -1,5 +1,6 @@
 #include "replica/peering.h"
 
+#include "membership/absentees.h"
 #include "proto/convert.h"
 
 namespace sheepfold::replica {
@@ -50,7 +51,30 @@ Peering::Whereabouts Peering::whereabouts(std::uint16_t bucket, Epoch written) {
     return result;
 }
 
-ShardPlan Peering::plan(std::uint16_t bucket, const Holders& holders, std::span<const Answer> answers) {
+NodeSet Peering::keepers(std::uint16_t bucket, std::span<const Member> absent) {
+    NodeSet found;
+    for (Epoch epoch(epoch_.value - 1); epoch && epoch >= redundancy_.since && found.size() < absent.size();
+         --epoch.value) {
+        const auto was_member = [&](const Member& node) {
+            return log_.at(epoch)->member(node.id) != nullptr;
+        };
+        if (std::ranges::none_of(absent, was_member)) continue;
+        for (const NodeId node : attendance(bucket, epoch).absent) {
+            if (find_member(absent, node) != nullptr) found.insert(node);
+        }
+    }
+    return found;
+}
+
+NodeSet absent_keepers(const membership::EpochLog& log, const catalog::Catalog& catalog, ShardId shard) {
+    const auto redundancy = catalog.redundancies.find(shard.copies);
+    if (redundancy == catalog.redundancies.end()) return {};
+    return Peering(log, log.epoch(), redundancy->second, catalog.lost)
+        .keepers(shard.bucket, membership::absentees(log, catalog));
+}
+
+ShardPlan Peering::plan(std::uint16_t bucket, const Holders& holders, std::span<const Answer> answers,
+                        Epoch first_use) {
     ShardPlan plan{.bucket = bucket};
     Epoch newest;
     for (const Answer& answer : answers) {
@@ -60,10 +84,12 @@ ShardPlan Peering::plan(std::uint16_t bucket, const Holders& holders, std::span<
     // A shard serves only once all its holders have activated it, so any one of them can say that it never
     // did.
     // The latest epoch comes first, since its holders' answers usually settle all earlier ones.
-    for (Epoch epoch(epoch_.value - 1); epoch > newest && epoch >= redundancy_.since; --epoch.value) {
+    const Epoch first = std::max({newest.next(), redundancy_.since, first_use});
+    for (Epoch epoch(epoch_.value - 1); epoch >= first; --epoch.value) {
         Attendance then = attendance(bucket, epoch);
         if (then.any_present) continue;
-        plan.has_gap |= then.any_lost;
+        // It reaches back to the sources, since the holders in between may have given their copies up.
+        if (then.any_lost && !plan.gap) plan.gap.emplace(newest.next(), epoch);
         plan.awaited = std::move(then.absent);
         if (!plan.awaited.empty()) return plan;
     }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -25,8 +26,8 @@ struct ShardPlan {
     std::uint16_t bucket = 0;
     /// If any, the shard must wait for one of them.
     NodeSet awaited;
-    /// All holders of some epoch are lost, and with them what was written then.
-    bool has_gap = false;
+    /// If all holders of some epoch are lost: the first and the last epoch whose writes may be gone.
+    std::optional<std::pair<Epoch, Epoch>> gap;
     /// Holders that have yet to record their activation.
     std::vector<const Member*> inactive;
     /// Those of them that must compare their objects with the truth.
@@ -46,7 +47,9 @@ public:
     Peering(const membership::EpochLog& log, Epoch epoch, const Redundancy& redundancy, catalog::Losses lost);
 
     /// `answers` leaves out the members that know nothing of the shard.
-    ShardPlan plan(std::uint16_t bucket, const Holders& holders, std::span<const Answer> answers);
+    /// What was written before `first_use` has been deleted, so nobody is awaited for it.
+    ShardPlan plan(std::uint16_t bucket, const Holders& holders, std::span<const Answer> answers,
+                   Epoch first_use = Epoch(1));
     struct Whereabouts {
         /// The latest holders that are absent; older ones are named once these are back or lost.
         NodeSet absent;
@@ -54,6 +57,8 @@ public:
     };
     /// Of the copies of an object that was written in `written`.
     Whereabouts whereabouts(std::uint16_t bucket, Epoch written);
+    /// Those of `absent` that have ever held the shard.
+    NodeSet keepers(std::uint16_t bucket, std::span<const Member> absent);
 
 private:
     struct Attendance {
@@ -70,6 +75,9 @@ private:
     catalog::Losses lost_;
     std::map<Epoch, Placement> placements_;
 };
+
+/// The absent nodes that may come back with a good copy of a block of the shard.
+NodeSet absent_keepers(const membership::EpochLog& log, const catalog::Catalog& catalog, ShardId shard);
 
 /// The highest version of each object wins. An object on which the sources differ is marked as disputed.
 pb::Listing choose_winners(std::uint16_t bucket, std::span<const pb::Listing> sources);

@@ -53,8 +53,9 @@ Task<> Recovery::run(std::shared_ptr<Recovery> self) {
             self->lost_ = term.catalog().lost;
             self->unfound_.clear();
             self->awaited_.clear();
-            term.set_awaited(0, {});
+            term.set_awaited({.what = Wait::For::objects}, {});
         }
+        self->excusal_.review(term);
         std::vector<ShardId> shards;
         if (term.catalog().get(kRecoveryEnabled) != 0) shards = self->shards_by_urgency();
         const std::uint64_t recovered = term.counters.objects_recovered;
@@ -85,11 +86,11 @@ Task<> Recovery::work_through(std::vector<ShardId>& shards) {
             if (term_->ended || term_->catalog().get(kRecoveryEnabled) == 0) co_return;
             if (!is_lacking(object)) continue;
             const Instant began = now();
-            const std::shared_ptr<Fetch> fetch = begin_fetch(object, Reserve::keep);
+            const std::shared_ptr<Fetch> fetch = begin_fetch(object, Reserve::leave_margin);
             while (!fetch->outcome) co_await fetch->ended.wait();
 
             const bool full = !*fetch->outcome && fetch->outcome->error().code == Code::full;
-            if (full && !out_of_space_) log::warning("recovery has stopped, since the store is full");
+            if (full && !out_of_space_) log::warning("recovery has stopped, since the store is nearly full");
             out_of_space_ = full;
             if (full) co_return;
             pace(began);
@@ -147,6 +148,7 @@ Task<Result<>> Recovery::fetch_object(ObjectId object, Reserve reserve) {
     if (term_->ended || !is_lacking(object)) co_return term_->check_current();
     const Version wanted = term_->store->table().find(object).wanted;
     auto update = co_await stage_copy(*term_, object, wanted, reserve);
+    if (!update && update.error().code == Code::exists) co_return co_await keep_own_version(object);
     if (!update && update.error().code == Code::missing) update = co_await give_up_or_wait(object, wanted);
     if (!update) co_return pass_on(update);
 
@@ -158,6 +160,24 @@ Task<Result<>> Recovery::fetch_object(ObjectId object, Reserve reserve) {
     co_return done;
 }
 
+/// Lets a write that was never acknowledged take effect after all. No write has gone to the object since it
+/// was found lacking, so in the next epoch this node is a source with the highest version, and wins.
+Task<Result<>> Recovery::keep_own_version(ObjectId object) {
+    // With a change on its way, the layer may already be a snapshot's elsewhere.
+    if (!term_->ended && term_->cluster.view().catalog_is_current &&
+        term_->catalog().is_written_to(object.layer)) {
+        log::warning("keeping an unanswered write to {}, since what it replaced has no good copy",
+                     to_string(object));
+        store::Transaction transaction;
+        transaction.updates.push_back({.object = object, .state = term_->store->table().find(object)});
+        transaction.updates.back().state.wanted = {};
+        // First, so that nobody reads this version in an epoch that has chosen another.
+        term_->cluster.end_epoch(term_->epoch());
+        (void)co_await term_->store->commit(std::move(transaction));
+    }
+    co_return fail(Code::retry, "the object's version has yet to be agreed on");
+}
+
 /// For a version that no member has. The result goes by that version, so that all holders agree.
 Task<Result<store::Update>> Recovery::give_up_or_wait(ObjectId object, Version wanted) {
     if (term_->ended || !is_lacking(object)) co_return fail(Code::retry, "the object is no longer wanted");
@@ -165,7 +185,7 @@ Task<Result<store::Update>> Recovery::give_up_or_wait(ObjectId object, Version w
     if (!absent.empty()) {
         unfound_.insert(object);
         awaited_.merge(absent);
-        term_->set_awaited(0, awaited_);
+        term_->set_awaited({.what = Wait::For::objects}, awaited_);
         co_return fail(Code::retry, "only absent nodes have the object");
     }
 
@@ -173,18 +193,27 @@ Task<Result<store::Update>> Recovery::give_up_or_wait(ObjectId object, Version w
     // the two differ only in writes that were never acknowledged.
     const auto best = co_await find_best_version(*term_, object, wanted);
     if (!best) co_return pass_on(best);
-    if (!*best && any_lost) co_return co_await stage_bad_blocks(object, wanted);
-    if (*best != wanted && any_lost)
-        log::error("{} goes back to an older version, since the newest is lost", to_string(object));
-    Result<store::Update> update = store::Update{.object = object};
-    if (*best && *best != term_->store->table().find(object).version) {
+    const bool lost = any_lost && *best != wanted;
+    if (lost && !*best && term_->level() < kLevel2) co_return co_await stage_bad_blocks(object, wanted);
+    Result<store::Update> update =
+        store::Update{.object = object, .state = term_->store->table().find(object)};
+    if (*best && *best != update->state.version)
         update = co_await stage_copy(*term_, object, *best, Reserve::keep);
-    }
-    if (update) update->state = {.version = wanted};
+    if (!update) co_return update;
+
+    store::Marks marks{.lost = update->state.lost(), .bad = update->state.bad()};
+    // Under the later version, a gap would no longer show.
+    if (const std::uint32_t count = term_->catalog().lost_in_gap(object, *best);
+        count > term_->catalog().lost_in_gap(object, wanted))
+        marks.lost |= store::set_of({.count = count});
+    if (lost) log::error("the newest version of {} is lost", to_string(object));
+    if (lost && term_->level() >= kLevel2) marks.lost.set();
+    update->state = {.version = wanted, .marks = store::share(marks)};
     co_return update;
 }
 
-/// Blocks that fail their checksums: reading them is an error, and writing them mends them.
+/// For level 1, which has no marks: blocks that fail their checksums. Reading them is an error, and writing
+/// them mends them.
 Task<Result<store::Update>> Recovery::stage_bad_blocks(ObjectId object, Version wanted) {
     if (term_->store->room() < kBlocksPerObject)
         co_return fail(Code::full, "the store is too full to take a copy");

@@ -3,6 +3,7 @@
 #include <map>
 #include <memory>
 
+#include "replica/excusal.h"
 #include "replica/term.h"
 #include "replica/transfer.h"
 
@@ -12,13 +13,14 @@ namespace sheepfold::replica {
 /// when a request needs one. What is lacking is in the store, so progress outlives the term.
 class Recovery : public std::enable_shared_from_this<Recovery> {
 public:
-    explicit Recovery(TermPointer term) : term_(std::move(term)) {}
+    Recovery(TermPointer term, Excusal& excusal) : term_(std::move(term)), excusal_(excusal) {}
 
     /// Runs until the term ends.
     static Task<> run(std::shared_ptr<Recovery> self);
     /// Code::retry if the object is not here by the deadline, and Code::full if it does not fit.
     Task<Result<>> demand(ObjectId object, Reserve reserve, Instant deadline);
-    /// The background work has stopped at the store's reserve.
+    [[nodiscard]] Excusal& excusal() const { return excusal_; }
+    /// The background work has stopped at the margin that it leaves to the guests.
     [[nodiscard]] bool is_out_of_space() const { return out_of_space_; }
 
 private:
@@ -38,10 +40,12 @@ private:
     std::shared_ptr<Fetch> begin_fetch(const ObjectId& object, Reserve reserve);
     static Task<> run_fetch(std::shared_ptr<Recovery> self, ObjectId object, std::shared_ptr<Fetch> fetch);
     Task<Result<>> fetch_object(ObjectId object, Reserve reserve);
+    Task<Result<>> keep_own_version(ObjectId object);
     Task<Result<store::Update>> give_up_or_wait(ObjectId object, Version wanted);
     Task<Result<store::Update>> stage_bad_blocks(ObjectId object, Version wanted);
 
     TermPointer term_;
+    Excusal& excusal_;
     std::map<ObjectId, std::shared_ptr<Fetch>> fetches_;
     /// Each may hold a whole object in memory.
     Semaphore transfers_{6};

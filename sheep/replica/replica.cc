@@ -1,5 +1,6 @@
 #include "replica/replica.h"
 
+#include "replica/damage.h"
 #include "replica/data_service.h"
 #include "replica/holder.h"
 #include "replica/leader.h"
@@ -38,7 +39,7 @@ void Replica::on_view() {
     catalog_ = view.catalog;
     if (!term_) {
         term_ = std::make_shared<Term>(cluster_, network_, *this, counters_);
-        recovery_ = std::make_shared<Recovery>(term_);
+        recovery_ = std::make_shared<Recovery>(term_, excusal_);
         spawn(run_term(term_));
     }
     for (const Redundancy& redundancy : term_->map.learn(*view.catalog))
@@ -62,6 +63,7 @@ Task<> Replica::run_term(TermPointer term) {
         spawn(sweep(term));
         spawn(Recovery::run(recovery_));
         spawn(scrub(term, scrub_cursor_));
+        if (term->level() >= kLevel2) spawn(search_for_good_blocks(term));
     }
     co_await term->peers.watch_for_stalls();
 }
@@ -90,6 +92,7 @@ Task<wire::Reply> Replica::handle(Method method, wire::Message request) {
         case Method::open_shards: return handle_peering(serve_opening, std::move(request));
         case Method::purge: return handle_peering(serve_purge, std::move(request));
         case Method::list_layers: return handle_peering(serve_layer_listing, std::move(request));
+        case Method::list_damage: return handle_peering(serve_damage_listing, std::move(request));
         case Method::manifest: return handle_peering(serve_manifest, std::move(request));
         case Method::pull: return handle_peering(serve_pull, std::move(request));
         default: return net::refuse_unknown(method);
@@ -145,7 +148,8 @@ Task<wire::Reply> Replica::handle_peering(Task<wire::Reply> (*serve)(Term&, cons
 Backlog Replica::backlog() {
     if (!term_ || term_->store == nullptr) return {};
     Term& term = *term_;
-    Backlog backlog{.to_free = count_garbage(term), .out_of_space = recovery_->is_out_of_space()};
+    Backlog backlog{.to_free = count_garbage(term),
+                    .out_of_space = recovery_->is_out_of_space() || !cluster_.self().excused.empty()};
     for (const auto& [copies, redundancy] : term.catalog().redundancies) {
         for (std::uint16_t bucket = 0; bucket < term.map.record().charter.buckets; ++bucket) {
             const ShardId shard{.copies = copies, .bucket = bucket};

@@ -5,6 +5,7 @@
 
 #include "membership/cluster.h"
 #include "net/handler.h"
+#include "replica/excusal.h"
 #include "replica/term.h"
 
 namespace sheepfold::replica {
@@ -57,6 +58,7 @@ private:
     const store::Store* store_ = nullptr;
     Counters counters_;
     ObjectId scrub_cursor_;
+    Excusal excusal_;
     std::shared_ptr<const catalog::Catalog> catalog_;
     TermPointer term_;
     std::shared_ptr<Recovery> recovery_;

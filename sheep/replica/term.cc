@@ -37,9 +37,14 @@ bool Term::has_clients() {
     return busy_at_ > now() - kBusyTime;
 }
 
-void Term::set_awaited(std::uint8_t copies, membership::NodeSet nodes) {
+store::Store::GapFinder Term::gap_finder() const {
+    if (catalog().gaps.empty()) return nullptr;
+    return [this](const ObjectId& object, Version version) { return catalog().lost_in_gap(object, version); };
+}
+
+void Term::set_awaited(Wait wait, membership::NodeSet nodes) {
     if (ended) return;
-    awaited_[copies] = std::move(nodes);
+    awaited_[wait] = std::move(nodes);
     membership::NodeSet all;
     for (const auto& [key, some] : awaited_) all.insert(some.begin(), some.end());
     cluster.set_awaited(std::move(all));

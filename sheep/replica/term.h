@@ -29,12 +29,23 @@ struct Counters {
     std::uint64_t bytes_written = 0;
 };
 
+/// Why a node waits for absent ones.
+struct Wait {
+    enum class For : std::uint8_t { peering, objects, good_blocks };
+    For what;
+    /// Each class of shards is peered by itself.
+    std::uint8_t copies = 0;
+
+    auto operator<=>(const Wait&) const = default;
+};
+
 /// A replica's state for one serving epoch. Work holds on to its term, and changes the store only if the term
 /// has not ended. The next term begins with a sync of the store, so nothing straddles two epochs.
 struct Term {
     Term(membership::Cluster& owner, Network& network, net::Handler& local, Counters& totals);
 
     [[nodiscard]] Epoch epoch() const { return map.record().number; }
+    [[nodiscard]] Level level() const { return map.record().level; }
     [[nodiscard]] NodeId self() const { return cluster.self().id; }
     [[nodiscard]] const catalog::Catalog& catalog() const { return *cluster.view().catalog; }
     [[nodiscard]] bool is_deleted(LayerId layer) const { return catalog().is_deleted(layer); }
@@ -48,9 +59,10 @@ struct Term {
     /// Whether this node has served a client since shortly before it was last asked.
     bool has_clients();
 
-    /// Tells the master and the operator whom this node waits for. No shard has 0 copies, so that class
-    /// stands for the objects that cannot be found.
-    void set_awaited(std::uint8_t copies, membership::NodeSet nodes);
+    /// Tells the master and the operator whom this node waits for.
+    void set_awaited(Wait wait, membership::NodeSet nodes);
+    /// For store::Store::look_up. Null while the cluster has no gap.
+    [[nodiscard]] store::Store::GapFinder gap_finder() const;
 
     membership::Cluster& cluster;
     Counters& counters;
@@ -68,13 +80,15 @@ struct Term {
     std::set<ShardId> activating;
     /// With the number of holders that had all of the shard's objects then.
     std::map<ShardId, unsigned> open;
+    /// Objects with bad blocks, of which every member has been asked for a good copy in this term.
+    std::set<ObjectId> searched;
     /// When a node that this one copies from last had clients.
     Instant source_busy_at = Instant::min();
 
 private:
     std::uint64_t requests_seen_ = counters.reads + counters.writes;
     Instant busy_at_ = Instant::min();
-    std::map<std::uint8_t, membership::NodeSet> awaited_;
+    std::map<Wait, membership::NodeSet> awaited_;
 };
 
 using TermPointer = std::shared_ptr<Term>;

@@ -55,10 +55,43 @@ Result<std::vector<BlockInfo>> decode_manifest(const pb::Manifest& manifest) {
     return infos;
 }
 
-struct Original {
-    const Member* node = nullptr;
-    std::vector<BlockInfo> infos;
-};
+void add_marker(store::Update& update, std::uint32_t block, BlockState state) {
+    using Kind = store::Place::Kind;
+    const store::Place place = store::Place::at(state == BlockState::zero ? Kind::zero : Kind::absent, 0);
+    if (update.runs.empty() || update.runs.back().place != place || update.runs.back().range.end() != block) {
+        update.runs.push_back({.range = {.first = block}, .place = place});
+    }
+    ++update.runs.back().range.count;
+}
+
+std::uint64_t room_for_copies(const Term& term, Reserve reserve) {
+    const std::uint64_t room = term.store->room();
+    switch (reserve) {
+        case Reserve::leave_margin: return room - std::min(room, guest_margin(term.store->capacity_bytes()));
+        case Reserve::keep: return room;
+        case Reserve::may_use_half: return term.store->room_with_half_reserve();
+        case Reserve::may_use: break;
+    }
+    return UINT64_MAX;
+}
+
+/// Whether this node has a later version than `theirs`, and can read all that it has written in it. Such a
+/// version has every acknowledged write, and some that never were.
+Task<Result<bool>> has_sound_successor(Term& term, ObjectId object, Version version, const Original& theirs) {
+    if (term.store->table().find(object).version <= version || !term.catalog().is_written_to(object.layer))
+        co_return false;
+    const auto own = co_await term.store->read(object, store::kWholeObject);
+    if (!own) co_return pass_on(own);
+    for (std::uint32_t block = 0; block < kBlocksPerObject; ++block) {
+        const BlockInfo& info = own->infos[block];
+        if (info.state == BlockState::data && info != theirs.infos[block] &&
+            info.checksum != store::block_checksum(object, block, store::block_at(own->data, block)))
+            co_return false;
+    }
+    co_return true;
+}
+
+}  // namespace
 
 Task<Result<Original>> find_original(Term& term, ObjectId object, Version version) {
     pb::ObjectRequest request = request_for(term, object);
@@ -75,22 +108,13 @@ Task<Result<Original>> find_original(Term& term, ObjectId object, Version versio
             if (manifest->has_clients()) term.source_busy_at = now();
             auto infos = decode_manifest(*manifest);
             if (!infos) co_return pass_on(infos);
-            co_return Original{.node = node, .infos = std::move(*infos)};
+            const auto lost = store::decode_block_set(manifest->lost());
+            if (!lost) co_return pass_on(lost);
+            co_return Original{.node = node, .infos = std::move(*infos), .lost = *lost};
         }
     }
     co_return outcome;
 }
-
-void add_marker(store::Update& update, std::uint32_t block, BlockState state) {
-    using Kind = store::Place::Kind;
-    const store::Place place = store::Place::at(state == BlockState::zero ? Kind::zero : Kind::absent, 0);
-    if (update.runs.empty() || update.runs.back().place != place || update.runs.back().range.end() != block) {
-        update.runs.push_back({.range = {.first = block}, .place = place});
-    }
-    ++update.runs.back().range.count;
-}
-
-}  // namespace
 
 Peering::Whereabouts whereabouts(Term& term, const ObjectId& object, Version version) {
     const catalog::Catalog& catalog = term.catalog();
@@ -159,11 +183,13 @@ Task<Result<store::Update>> stage_copy(Term& term, ObjectId object, Version vers
     if (!own) co_return pass_on(own);
 
     store::Update update{.object = object, .state = {.version = version}};
+    store::Marks marks{.lost = original->lost, .bad = term.store->table().find(object).bad()};
     std::vector<std::uint32_t> blocks;
     std::vector<std::uint64_t> checksums;
     for (std::uint32_t block = 0; block < kBlocksPerObject; ++block) {
         const BlockInfo& info = original->infos[block];
         if (info == (*own)[block]) continue;
+        marks.bad.reset(block);
         if (info.state != BlockState::data) {
             add_marker(update, block, info.state);
             continue;
@@ -171,23 +197,29 @@ Task<Result<store::Update>> stage_copy(Term& term, ObjectId object, Version vers
         blocks.push_back(block);
         checksums.push_back(info.checksum);
     }
+    update.state.marks = store::share(marks);
     if (blocks.empty()) co_return update;
 
-    const auto fits = [&] {
-        if (reserve == Reserve::keep) return term.store->room() >= blocks.size();
-        return reserve == Reserve::may_use || term.store->room_with_half_reserve() >= blocks.size();
-    };
+    const auto fits = [&] { return room_for_copies(term, reserve) >= blocks.size(); };
     if (!fits()) co_await term.store->make_room();
     if (!fits()) co_return fail(Code::full, "the store is too full to take a copy");
     const auto pulled = co_await pull_blocks(term, object, blocks, checksums, original->node);
     if (!pulled) co_return pass_on(pulled);
-    if (!fits()) co_return fail(Code::full, "the store is too full to take a copy");
-    // Once the holders have their copies, an absent node's goes too, and it may be the only good one.
-    if (!pulled->bad.empty() && !whereabouts(term, object, version).absent.empty())
-        co_return fail(Code::missing, "no member has a good copy of the object");
-    // They keep the checksums that they fail, so they stay known as bad.
-    if (!pulled->bad.empty())
+    if (!pulled->bad.empty()) {
+        const auto keeps_own = co_await has_sound_successor(term, object, version, *original);
+        if (!keeps_own) co_return pass_on(keeps_own);
+        if (*keeps_own) co_return fail(Code::exists, "this node has the only good copy of some blocks");
+        // Level 1 has no marks, which keep an absent node's copy from being deleted on its return.
+        if (term.level() < kLevel2 &&
+            !absent_keepers(term.cluster.log(), term.catalog(), object.shard).empty())
+            co_return fail(Code::missing, "no member has a good copy of the object");
+        // They keep the checksums that they fail, so a good copy is known when it turns up.
         log::error("{} blocks of {} have no good copy", pulled->bad.size(), to_string(object));
+        for (const std::size_t position : pulled->bad) marks.bad[blocks[position]] = term.level() >= kLevel2;
+        update.state.marks = store::share(marks);
+        term.searched.erase(object);
+    }
+    if (!fits()) co_return fail(Code::full, "the store is too full to take a copy");
     if (auto staged = co_await term.store->stage(update, blocks, checksums, pulled->data); !staged) {
         co_return pass_on(staged);
     }
@@ -206,6 +238,7 @@ Task<wire::Reply> serve_manifest(Term& term, const pb::ObjectRequest& request) {
     if (!infos) co_return pass_on(infos);
     if (term.store->table().find(object).version != version)
         co_return fail(Code::retry, "the object has changed");
+    manifest.set_lost(store::encode(term.store->table().find(object).lost()));
     for (const BlockInfo& info : *infos) {
         manifest.mutable_states()->push_back(static_cast<char>(info.state));
         if (info.state == BlockState::data) manifest.add_checksums(info.checksum);

@@ -9,10 +9,20 @@
 /// Copying between nodes. Only blocks that differ travel, and each is verified when it arrives.
 namespace sheepfold::replica {
 
-enum class Reserve : std::uint8_t { keep, may_use_half, may_use };
+enum class Reserve : std::uint8_t { leave_margin, keep, may_use_half, may_use };
+
+/// A member that has some version of an object, and what it has.
+struct Original {
+    const Member* node = nullptr;
+    std::vector<store::BlockInfo> infos;
+    store::BlockSet lost;
+};
+/// Code::missing if no other member has that version.
+Task<Result<Original>> find_original(Term& term, ObjectId object, Version version);
 
 /// Stages what this node needs to have `version` of an object. The caller commits or discards the update.
-/// Code::missing if no member has that version, or only with bad blocks while other nodes are absent.
+/// Code::missing if no member has that version. Code::exists if this node should keep its own, later version,
+/// since going back would replace a good block by a bad one.
 Task<Result<store::Update>> stage_copy(Term& term, ObjectId object, Version version, Reserve reserve);
 
 /// `wanted` if any member has it, and otherwise the highest that any has, this node included.

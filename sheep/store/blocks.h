@@ -1,10 +1,13 @@
 #pragma once
 
+#include <bitset>
 #include <cstdint>
+#include <memory>
 #include <vector>
 
 #include "sheepfold/base/buffer.h"
 #include "sheepfold/base/codec.h"
+#include "sheepfold/base/error.h"
 #include "sheepfold/base/hash.h"
 #include "sheepfold/base/ids.h"
 #include "sheepfold/base/limits.h"
@@ -58,18 +61,56 @@ inline std::uint64_t block_checksum(const ObjectId& object, std::uint32_t block,
     return hash_bytes(as_text(contents)) ^ mix(mix(object.layer.value) + position);
 }
 
+using BlockSet = std::bitset<kBlocksPerObject>;
+
+inline BlockSet set_of(BlockRange range) {
+    return ~BlockSet() >> (kBlocksPerObject - range.count) << range.first;
+}
+
+/// Empty for an empty set.
+std::string encode(const BlockSet& blocks);
+Result<BlockSet> decode_block_set(std::string_view bytes);
+
+/// What is wrong with some blocks of an object. A mark ends when its block is overwritten.
+struct Marks {
+    /// Their contents are unknown, and what the block map has for them is older. Equal versions have the
+    /// same.
+    BlockSet lost;
+    /// They fail their checksums here, and no member had a good copy when this node last looked.
+    BlockSet bad;
+
+    void encode(Encoder& out) const;
+    static Marks decode(Decoder& in);
+    static constexpr std::size_t kEncodedBytes = 2 * kBlocksPerObject / 8;
+};
+
+/// Null for none, which nearly all objects have.
+using MarksPointer = std::shared_ptr<const Marks>;
+MarksPointer share(const Marks& marks);
+
 /// A gateway's change to one object.
 struct Write {
+    /// What becomes of the blocks if there is no data. The numbers are sent.
+    enum class Filler : std::uint8_t {
+        zeros = 0,
+        /// They become absent, so that reads fall through again.
+        nothing = 1,
+        /// Only their mark changes.
+        unchanged = 2,
+    };
+    enum class Mark : std::uint8_t { none, lost, bad };
+
     ObjectId object;
     BlockRange range;
     Version follows;
-    /// Equal to `follows` when bad blocks are mended.
+    /// Equal to `follows` when bad blocks are mended or marked.
     Version makes;
     std::vector<std::uint64_t> checksums;
-    /// Empty for zero markers.
     Buffer data;
-    /// Without data: makes the blocks absent, so that reads fall through again.
-    bool clears = false;
+    Filler filler = Filler::zeros;
+    Mark mark = Mark::none;
+    /// This many blocks from the object's start were lost in a gap, which its marks do not say yet.
+    std::uint32_t lost_in_gap = 0;
 };
 
 struct ObjectState {
@@ -77,12 +118,19 @@ struct ObjectState {
     Version version;
     /// Set while this node lacks the version that peering chose.
     Version wanted;
+    MarksPointer marks;
 
     [[nodiscard]] bool exists() const { return version || wanted; }
     [[nodiscard]] bool lacking() const { return static_cast<bool>(wanted); }
     /// The version that this node vouches for in peering.
     [[nodiscard]] Version reported() const { return wanted ? wanted : version; }
-    bool operator==(const ObjectState&) const = default;
+    [[nodiscard]] BlockSet lost() const { return marks ? marks->lost : BlockSet(); }
+    [[nodiscard]] BlockSet bad() const { return marks ? marks->bad : BlockSet(); }
+    [[nodiscard]] ObjectState after(const Write& write) const;
+    /// Leaves out the bad blocks, which are each holder's own.
+    bool operator==(const ObjectState& other) const {
+        return version == other.version && wanted == other.wanted && lost() == other.lost();
+    }
 };
 
 }  // namespace sheepfold::store

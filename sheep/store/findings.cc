@@ -13,7 +13,7 @@ BlockRange Findings::gap() const {
 }
 
 void Findings::lay_under(std::uint32_t offset, Findings lower) {
-    const auto is_found = [](const Finding& block) { return static_cast<bool>(block.layer); };
+    const auto is_found = [](const Finding& block) { return block.layer || block.lost; };
     if (lower.blocks.size() == blocks.size() && std::ranges::none_of(blocks, is_found)) {
         *this = std::move(lower);
         return;
@@ -21,11 +21,17 @@ void Findings::lay_under(std::uint32_t offset, Findings lower) {
     for (std::size_t i = 0; i < lower.blocks.size(); ++i) {
         Finding& block = blocks[offset + i];
         if (block.layer) continue;
+        const bool lost_above = block.lost;
         block = lower.blocks[i];
+        block.lost |= lost_above;
         if (block.info.state != BlockState::data || lower.data.empty()) continue;
         if (data.empty()) data = Buffer::zeroed(blocks.size() * kBlockBytes);
         copy_bytes(block_at(lower.data, i), block_at(data, offset + i));
     }
+}
+
+bool Findings::has_loss() const {
+    return std::ranges::any_of(blocks, &Finding::lost);
 }
 
 bool Findings::has_data() const {

@@ -10,6 +10,8 @@ struct Finding {
     BlockInfo info;
     /// None for an absent block.
     LayerId layer;
+    /// In this layer or one above it. What was found is then older than what was last written.
+    bool lost = false;
 
     bool operator==(const Finding&) const = default;
 };
@@ -25,6 +27,7 @@ struct Findings {
     /// Fills in absent blocks from `lower`, which begins at position `offset`.
     void lay_under(std::uint32_t offset, Findings lower);
     [[nodiscard]] bool has_data() const;
+    [[nodiscard]] bool has_loss() const;
 };
 
 }  // namespace sheepfold::store

@@ -29,6 +29,13 @@ RowChange row_of(const Superblock& super) {
                                                      super.journal_blocks, super.journal_start)};
 }
 
+std::string value_of(const ObjectState& state) {
+    Encoder out;
+    out.put(state.version, state.wanted);
+    if (state.marks) state.marks->encode(out);
+    return out.take();
+}
+
 bool load_row(const Row& row, ObjectTable& objects, Allocator& allocator, Tallies& tallies) {
     Decoder key(row.key);
     Decoder value(row.value);
@@ -42,6 +49,7 @@ bool load_row(const Row& row, ObjectTable& objects, Allocator& allocator, Tallie
     } else {
         ObjectState state;
         value.into(state.version, state.wanted);
+        if (value.remaining() > 0) state.marks = share(Marks::decode(value));
         objects.set(key.get<ObjectId>(), state);
     }
     return key.complete() && value.complete();
@@ -150,8 +158,7 @@ Task<Result<>> Index::commit(const Superblock& superblock, const Overlay& overla
     }
     for (const auto& [id, object] : overlay.objects) {
         batch.push_back({key_of(Table::object, id)});
-        if (object.state.exists())
-            batch.back().value = encode_fields(object.state.version, object.state.wanted);
+        if (object.state.exists()) batch.back().value = value_of(object.state);
     }
     for (const auto& [id, page] : pages) {
         batch.push_back({key_of(id)});

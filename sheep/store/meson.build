@@ -1,5 +1,6 @@
 core_sources += files(
   'allocator.cc',
+  'blocks.cc',
   'checkpoint.cc',
   'findings.cc',
   'index.cc',

@@ -16,9 +16,11 @@ void ObjectTable::apply(const Transaction& transaction) {
     }
 }
 
-void ObjectTable::set(const ObjectId& object, ObjectState state) {
+void ObjectTable::set(const ObjectId& object, const ObjectState& state) {
     const auto entry = objects_.try_emplace(object).first;
     const ObjectState old = std::exchange(entry->second, state);
+    if (old.marks) marked_.erase(object);
+    if (state.marks) marked_.insert(object);
     if (old.exists() && state.exists() && old.lacking() == state.lacking()) {
         shards_[object.shard].digest +=
             digest_of(object, state.reported()) - digest_of(object, old.reported());

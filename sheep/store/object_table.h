@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <map>
 #include <ranges>
+#include <set>
 
 #include "store/transaction.h"
 
@@ -23,7 +24,7 @@ public:
     using Objects = std::map<ObjectId, ObjectState>;
 
     void apply(const Transaction& transaction);
-    void set(const ObjectId& object, ObjectState state);
+    void set(const ObjectId& object, const ObjectState& state);
     void set_activated(ShardId shard, Epoch epoch);
 
     [[nodiscard]] ObjectState find(const ObjectId& object) const;
@@ -35,12 +36,14 @@ public:
     /// How many objects each layer has here.
     [[nodiscard]] const std::map<LayerId, std::uint64_t>& layers() const { return layers_; }
     [[nodiscard]] std::uint64_t lacking() const { return lacking_; }
+    [[nodiscard]] const std::set<ObjectId>& marked() const { return marked_; }
 
 private:
     void count(const ObjectId& object, const ObjectState& state, int sign);
     void forget_if_unused(ShardId id);
 
     Objects objects_;
+    std::set<ObjectId> marked_;
     std::map<ShardId, ShardState> shards_;
     std::map<LayerId, std::uint64_t> layers_;
     std::uint64_t lacking_ = 0;

@@ -31,10 +31,15 @@ public:
         std::function<void(const Error&)> on_failure;
     };
 
+    /// How many blocks from the start of an object with that version are lost without a mark.
+    using GapFinder = std::function<std::uint32_t(const ObjectId&, Version)>;
+
     Store(KeyValue& index, File& journal, File& data, Options options);
 
     /// Loads the index and replays the journal.
     Task<Result<>> open();
+    /// For a clean stop, after the last write.
+    Task<Result<>> close() { return checkpoint(); }
 
     /// Refuses a write that does not follow the object's latest version, or an object that is lacking.
     Task<Result<>> write(Write write);
@@ -56,10 +61,12 @@ public:
     /// Takes each block from the first of `layers` that has it in an object placed like `top`. Code::retry if
     /// it would have to look into an object that is lacking.
     Task<Result<Findings>> look_up(ObjectId top, std::span<const LayerId> layers, BlockRange range,
-                                   bool with_data);
+                                   bool with_data, GapFinder lost_in_gap = nullptr);
 
     [[nodiscard]] const ObjectTable& table() const { return table_; }
     [[nodiscard]] std::uint64_t capacity_bytes() const { return options_.capacity_bytes; }
+    /// The capacity, as far as the file system allows.
+    [[nodiscard]] std::uint64_t usable_bytes() const { return capacity_bytes(); }
     /// Overwritten and trimmed blocks count until the next checkpoint.
     [[nodiscard]] std::uint64_t used_bytes() const { return committed_blocks() * kBlockBytes; }
     /// As of the last checkpoint.
@@ -79,9 +86,9 @@ private:
         bool done = false;
         Condition settled;
     };
-    /// The last version admitted for an object, while writes to it are queued.
+    /// The last state admitted for an object, while writes to it are queued.
     struct Head {
-        Version version;
+        ObjectState state;
         std::size_t writes = 0;
     };
 
@@ -90,7 +97,7 @@ private:
     Task<Result<>> replay();
 
     // store_write.cc
-    Result<> admit(const Write& write);
+    Result<ObjectState> admit(const Write& write);
     Task<Result<>> place(Update& update, std::span<const std::uint32_t> blocks,
                          std::span<const std::uint64_t> checksums, Buffer data);
     Task<Result<>> until_journalled(Queued& queued);

@@ -62,7 +62,7 @@ Task<Result<Blocks>> Store::read(ObjectId object, BlockRange range) {
 }
 
 Task<Result<Findings>> Store::look_up(ObjectId top, std::span<const LayerId> layers, BlockRange range,
-                                      bool with_data) {
+                                      bool with_data, GapFinder lost_in_gap) {
     const std::shared_ptr<Gate> readers = readers_;
     const Gate::Pass pass(*readers);
     Findings findings{.blocks = std::vector<Finding>(range.count)};
@@ -73,13 +73,22 @@ Task<Result<Findings>> Store::look_up(ObjectId top, std::span<const LayerId> lay
         const ObjectId object{.shard = top.shard, .layer = layer, .index = top.index};
         const ObjectState state = table_.find(object);
         if (state.lacking()) co_return fail(Code::retry, "the object has not arrived yet");
-        if (!state.version) continue;
         const BlockRange part{.first = range.first + gap.first, .count = gap.count};
-        const auto found = co_await locate(object, part);
+        Result<std::vector<Entry>> found;
+        if (state.version) found = co_await locate(object, part);
         if (!found) co_return pass_on(found);
+        // As of the same moment as the entries.
+        if (lost_in_gap || !table_.marked().empty()) {
+            const ObjectState current = table_.find(object);
+            const BlockSet lost =
+                current.lost() | set_of({.count = lost_in_gap ? lost_in_gap(object, current.version) : 0});
+            for (std::uint32_t i = gap.first; i < gap.end(); ++i)
+                findings.blocks[i].lost |= !findings.blocks[i].layer && lost[range.first + i];
+        }
         for (std::uint32_t i = gap.first; const Entry& entry : *found) {
-            if (!findings.blocks[i].layer && entry.place.kind != Place::Kind::absent) {
-                findings.blocks[i] = {.info = entry.info(), .layer = layer};
+            if (Finding& block = findings.blocks[i];
+                !block.layer && entry.place.kind != Place::Kind::absent) {
+                block = {.info = entry.info(), .layer = layer, .lost = block.lost};
                 entries[i] = entry;
             }
             ++i;

@@ -19,13 +19,15 @@ Task<Result<>> Store::write(Write write) {
     Queued queued;
     Update& update = queued.transaction.updates.emplace_back();
     update.object = write.object;
-    update.state.version = write.makes;
+
     {
         const auto turn = co_await admission_.acquire();
         if (!has_space_for(data_blocks)) {
             if (auto space = co_await wait_for_space(data_blocks); !space) co_return space;
         }
-        if (auto admitted = admit(write); !admitted) co_return admitted;
+        auto admitted = admit(write);
+        if (!admitted) co_return pass_on(admitted);
+        update.state = std::move(*admitted);
         queue_.push_back(&queued);
     }
 
@@ -38,8 +40,9 @@ Task<Result<>> Store::write(Write write) {
             co_return placed;
         }
         queued.ready = true;
-    } else {
-        const Place::Kind marker = write.clears ? Place::Kind::absent : Place::Kind::zero;
+    } else if (write.filler != Write::Filler::unchanged) {
+        const Place::Kind marker =
+            write.filler == Write::Filler::nothing ? Place::Kind::absent : Place::Kind::zero;
         update.runs.push_back({.range = write.range,
                                .place = Place::at(data_blocks > 0 ? Place::Kind::journal : marker, 0),
                                .checksums = std::move(write.checksums),
@@ -51,19 +54,18 @@ Task<Result<>> Store::write(Write write) {
     co_return outcome;
 }
 
-Result<> Store::admit(const Write& write) {
-    if (failure_) return health();
+Result<ObjectState> Store::admit(const Write& write) {
+    if (failure_) return pass_on(health());
     const auto head = heads_.find(write.object);
-    const ObjectState current =
-        head == heads_.end() ? table_.find(write.object) : ObjectState{head->second.version};
+    const ObjectState current = head == heads_.end() ? table_.find(write.object) : head->second.state;
     if (current.lacking() || current.version != write.follows) {
         return fail(Code::failed, "a write does not follow the object's version {}.{}",
                     current.version.epoch.value, current.version.sequence);
     }
     Head& next = heads_[write.object];
-    next.version = write.makes;
+    next.state = current.after(write);
     ++next.writes;
-    return {};
+    return next.state;
 }
 
 Task<Result<>> Store::stage(Update& update, std::span<const std::uint32_t> blocks,

@@ -7,6 +7,8 @@ constexpr std::size_t kCountsBytes = 8;
 constexpr std::size_t kUpdateBytes = 16 + 32 + 2;
 constexpr std::size_t kRunBytes = 2 + 2 + 1 + 8;
 constexpr std::size_t kActivationBytes = 4 + 8;
+/// In an update's number of runs: its marks follow.
+constexpr unsigned kHasMarks = 0x8000;
 
 bool decode_run(Decoder& in, Run& run) {
     run.range = {.first = in.get<std::uint16_t>(), .count = in.get<std::uint16_t>()};
@@ -39,6 +41,7 @@ std::uint64_t Transaction::inline_blocks() const {
 std::size_t Transaction::encoded_bytes() const {
     std::size_t bytes = kCountsBytes + updates.size() * kUpdateBytes + activations.size() * kActivationBytes;
     for (const Update& update : updates) {
+        if (update.state.marks) bytes += Marks::kEncodedBytes;
         for (const Run& run : update.runs) bytes += kRunBytes + run.checksums.size() * sizeof(std::uint64_t);
     }
     return bytes;
@@ -48,7 +51,8 @@ void Transaction::encode(Encoder& out) const {
     out.put(static_cast<std::uint32_t>(updates.size()), static_cast<std::uint32_t>(activations.size()));
     for (const Update& update : updates) {
         out.put(update.object, update.state.version, update.state.wanted,
-                static_cast<std::uint16_t>(update.runs.size()));
+                static_cast<std::uint16_t>(update.runs.size() | (update.state.marks ? kHasMarks : 0)));
+        if (update.state.marks) update.state.marks->encode(out);
         for (const Run& run : update.runs) {
             out.put(static_cast<std::uint16_t>(run.range.first), static_cast<std::uint16_t>(run.range.count),
                     static_cast<std::uint8_t>(run.place.kind),
@@ -70,7 +74,9 @@ Result<Transaction> Transaction::decode(Decoder& in) {
     transaction.activations.resize(activations);
     for (Update& update : transaction.updates) {
         in.into(update.object, update.state.version, update.state.wanted);
-        update.runs.resize(in.get<std::uint16_t>());
+        const unsigned runs = in.get<std::uint16_t>();
+        if ((runs & kHasMarks) != 0) update.state.marks = share(Marks::decode(in));
+        update.runs.resize(runs & ~kHasMarks);
         for (Run& run : update.runs) {
             if (!decode_run(in, run)) return malformed();
         }

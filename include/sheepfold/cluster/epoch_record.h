@@ -9,6 +9,7 @@
 #include "sheepfold/base/address.h"
 #include "sheepfold/base/ids.h"
 #include "sheepfold/base/time.h"
+#include "sheepfold/cluster/level.h"
 
 namespace sheepfold {
 
@@ -21,6 +22,8 @@ struct Member {
     Zone zone;
     /// The store's capacity in bytes; 0 for a gateway.
     std::uint64_t weight = 0;
+    /// Ascending: shards that it has no room to catch up in, and leaves to their other holders.
+    std::vector<ShardId> excused;
 
     bool operator==(const Member&) const = default;
 };
@@ -56,6 +59,10 @@ struct EpochRecord {
     /// Of the catalog that the epoch starts from.
     std::uint64_t catalog_hash = 0;
     bool serving = false;
+    /// That of the catalog which the epoch starts from.
+    Level level = kLevel1;
+    /// In a forced record: how many changes of the epoch before its catalog has.
+    std::uint64_t changes_kept = 0;
 
     [[nodiscard]] const Member* member(NodeId id) const { return find_member(members, id); }
     /// Whether this very run of the node is a member.

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "sheepfold/base/hash.h"
+#include "sheepfold/base/limits.h"
 #include "sheepfold/cluster/epoch_record.h"
 
 namespace sheepfold {
@@ -23,7 +24,7 @@ struct Holders {
     /// Members of the record, best-ranked first.
     std::vector<const Member*> nodes;
     bool writable = false;
-    /// No node on the leave list has a place in this shard.
+    /// Nobody with a place in this shard is on the leave list, or excused from it.
     bool complete = false;
 
     /// Once these have a shard, older copies elsewhere may go.
@@ -32,6 +33,11 @@ struct Holders {
         return std::ranges::find(nodes, id, &Member::id) != nodes.end();
     }
 };
+
+/// The blocks of a store's room that work which can wait leaves to the guests.
+constexpr std::uint64_t guest_margin(std::uint64_t capacity_bytes) {
+    return std::max(std::min(capacity_bytes / 16, kGiB), capacity_bytes / 64) / kBlockBytes;
+}
 
 /// The objects of a VDI go round the buckets in turn, so even a small one is spread evenly.
 constexpr ShardId shard_of(VdiId vdi, std::uint32_t index, std::uint8_t copies, std::uint16_t buckets) {

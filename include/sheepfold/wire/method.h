@@ -25,6 +25,7 @@ enum class Method : std::uint16_t {
     manifest = 0x0305,
     pull = 0x0306,
     list_layers = 0x0307,
+    list_damage = 0x0308,  ///< From level 2 on.
 
     // Between gateways.
     hand_over = 0x0400,
@@ -37,9 +38,11 @@ enum class Method : std::uint16_t {
     cluster_recover = 0x0504,   ///< Recover -> Recovery
     cluster_check = 0x0505,     ///< Check -> Checked
     cluster_object = 0x0506,    ///< ObjectQuery -> ObjectCopies
+    cluster_upgrade = 0x0507,   ///< Upgrade -> Upgraded
+    lost_ranges = 0x0508,       ///< LostQuery -> LostRanges
     node_usage = 0x0510,        ///< UsageQuery -> Usage
     node_kill = 0x0511,         ///< NodeRef -> Stopping
-    node_lost = 0x0512,         ///< NodeRef -> nothing
+    node_lost = 0x0512,         ///< NodeRef -> Warnings
     node_drain = 0x0513,        ///< Drain -> nothing
     node_stat = 0x0514,         ///< nothing -> NodeUsage of this node, even while the cluster does not serve
     vdi_create = 0x0520,        ///< CreateVdi -> VdiInfo
@@ -61,6 +64,7 @@ enum class Method : std::uint16_t {
     vdi_usage = 0x0530,         ///< nothing -> LayerUsage of this node, for the one that lists
     vdi_stage = 0x0531,         ///< Restore -> nothing; opens a VDI that vanishes with the connection
     vdi_publish = 0x0532,       ///< nothing -> Restored; gives that VDI its name
+    vdi_cancel = 0x0533,        ///< VdiName -> VdiInfo
 };
 
 enum class Service : std::uint8_t { membership = 1, data = 2, peering = 3, gateway = 4, admin = 5 };

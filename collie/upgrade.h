@@ -1,0 +1,9 @@
+#pragma once
+
+#include "command.h"
+
+namespace sheepfold::collie {
+
+Command upgrade_command();
+
+}  // namespace sheepfold::collie

@@ -1,0 +1,145 @@
+// Which ranges of which VDIs give EIO: the holders name the damaged objects, and a look through each VDI's
+// layers shows whether their blocks have been overwritten higher up.
+
+#include "admin/requests.h"
+#include "gateway/reader.h"
+#include "peering.pb.h"
+
+namespace sheepfold::admin {
+namespace {
+
+constexpr Duration kPageTime = 1s;
+constexpr int kRangesInAPage = 4096;
+
+struct Suspects {
+    /// By index and layer, with the blocks that are bad.
+    std::map<std::uint32_t, std::map<LayerId, store::BlockSet>> objects;
+    /// If set, there may be more after this index.
+    std::optional<std::uint32_t> last_index;
+};
+
+Task<Result<Suspects>> ask_for_damage(const gateway::RoutePointer& route,
+                                      sheepfold::pb::DamageRequest request) {
+    request.set_epoch(route->epoch().value);
+    const wire::Message message = wire::to_message(request);
+    std::vector<Task<wire::Reply>> calls;
+    for (const Member& member : route->map.record().members)
+        calls.push_back(route->peers.call(member, wire::Method::list_damage, message));
+    const auto replies = co_await when_all(std::move(calls));
+
+    Suspects suspects;
+    for (const wire::Reply& reply : replies) {
+        const auto part = wire::parse_reply<sheepfold::pb::Damaged>(reply);
+        if (!part) co_return fail(Code::retry, "{}", part.error().message);
+        for (const auto& object : part->objects()) {
+            const auto bad = store::decode_block_set(object.bad());
+            if (!bad) co_return pass_on(bad);
+            suspects.objects[object.index()][LayerId(object.layer())] |= *bad;
+        }
+        if (part->has_last_index())
+            suspects.last_index = std::min(suspects.last_index.value_or(UINT32_MAX), part->last_index());
+    }
+    if (suspects.last_index)
+        suspects.objects.erase(suspects.objects.upper_bound(*suspects.last_index), suspects.objects.end());
+    co_return suspects;
+}
+
+/// One page of the answer.
+class LostPage {
+public:
+    LostPage(gateway::RoutePointer route, BadBlocks bad) : route_(std::move(route)), bad_(bad) {}
+
+    /// Goes through the objects of one VDI that `request` asks for, until the page is full.
+    Task<Result<>> add(const catalog::Vdi& vdi, std::span<const catalog::Layer> chain,
+                       sheepfold::pb::DamageRequest request) {
+        while (true) {
+            const auto suspects = co_await ask_for_damage(route_, request);
+            if (!suspects) co_return pass_on(suspects);
+            for (const auto& [index, layers] : suspects->objects) {
+                if (index * kObjectBytes >= vdi.size) co_return {};
+                const gateway::Lookup whole{.index = index, .range = store::kWholeObject, .with_data = false};
+                const auto found = co_await gateway::look_up(route_, chain, whole);
+                if (!found) co_return fail(Code::retry, "{}", found.error().message);
+                add_object(vdi, index, *found, layers);
+                if (now() < deadline_ && ranges.ranges_size() < kRangesInAPage) continue;
+                ranges.set_cursor(encode_fields(vdi.id, index + 1));
+                co_return {};
+            }
+            if (!suspects->last_index) co_return {};
+            request.set_first_index(*suspects->last_index + 1);
+        }
+    }
+
+    pb::LostRanges ranges;
+
+private:
+    void add_object(const catalog::Vdi& vdi, std::uint32_t index, const store::Findings& found,
+                    const std::map<LayerId, store::BlockSet>& bad) {
+        const std::string name = vdi.full_name();
+        for (std::uint32_t block = 0; block < kBlocksPerObject; ++block) {
+            const std::uint64_t offset = index * kObjectBytes + block * kBlockBytes;
+            const auto marks = bad.find(found.blocks[block].layer);
+            const bool is_bad = bad_ == BadBlocks::included && marks != bad.end() && marks->second[block];
+            if (offset >= vdi.size || (!found.blocks[block].lost && !is_bad)) continue;
+            pb::Damage* last = ranges.ranges().empty() ? nullptr : &*ranges.mutable_ranges()->rbegin();
+            if (last == nullptr || last->name() != name || last->offset() + last->length() != offset) {
+                last = ranges.add_ranges();
+                last->set_name(name);
+                last->set_offset(offset);
+                last->set_state(pb::Damage::LOST);
+            }
+            last->set_length(std::min(offset + kBlockBytes, vdi.size) - last->offset());
+        }
+    }
+
+    gateway::RoutePointer route_;
+    BadBlocks bad_;
+    Instant deadline_ = now() + kPageTime;
+};
+
+}  // namespace
+
+Task<Result<pb::LostRanges>> find_lost_ranges(Context& context, const pb::LostQuery& query, BadBlocks bad) {
+    const auto current = co_await context.current_catalog();
+    if (!current) co_return pass_on(current);
+    const catalog::Catalog& catalog = **current;
+    if (const auto vdi = catalog.find(query.name()); query.has_name() && !vdi) co_return pass_on(vdi);
+    const gateway::RoutePointer route = context.gateway.context().route;
+    if (!route) co_return fail(Code::retry, "the epoch has ended");
+    if (route->map.record().level < kLevel2) co_return pb::LostRanges();
+
+    sheepfold::pb::DamageRequest any_layer;
+    const auto samples = co_await ask_for_damage(route, any_layer);
+    if (!samples) co_return pass_on(samples);
+    std::set<LayerId> damaged;
+    for (const auto& [index, layers] : samples->objects) {
+        for (const auto& [layer, blocks] : layers) damaged.insert(layer);
+    }
+
+    VdiId first_vdi;
+    std::uint32_t first_index = 0;
+    Decoder(query.cursor()).into(first_vdi, first_index);
+    LostPage page(route, bad);
+    for (auto entry = catalog.vdis.lower_bound(first_vdi);
+         entry != catalog.vdis.end() && !damaged.empty() && page.ranges.cursor().empty(); ++entry) {
+        const catalog::Vdi& vdi = entry->second;
+        if (vdi.stage || (query.has_name() && vdi.full_name() != query.name())) continue;
+        const std::vector<catalog::Layer> chain = catalog.chain(vdi.layer);
+        sheepfold::pb::DamageRequest request;
+        if (vdi.id == first_vdi) request.set_first_index(first_index);
+        for (const catalog::Layer& layer : chain) {
+            if (damaged.contains(layer.id)) request.add_layers(layer.id.value);
+        }
+        if (request.layers().empty()) continue;
+        if (auto added = co_await page.add(vdi, chain, request); !added) co_return pass_on(added);
+    }
+    co_return std::move(page.ranges);
+}
+
+Task<wire::Reply> lost_ranges(Context& context, const pb::LostQuery& request) {
+    const auto ranges = co_await find_lost_ranges(context, request, BadBlocks::included);
+    if (!ranges) co_return pass_on(ranges);
+    co_return wire::to_message(*ranges);
+}
+
+}  // namespace sheepfold::admin

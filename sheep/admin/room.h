@@ -1,0 +1,12 @@
+#pragma once
+
+#include "admin/context.h"
+
+namespace sheepfold::admin {
+
+/// Refuses an order for background work that the members cannot carry, or, with Code::full, that would take
+/// the guests' margin on one of them. `new_bytes` are those that a restore brings. It goes by each node's
+/// share of the shards, so work that it lets through may still stop for lack of room.
+Task<Result<>> check_work(Context& context, catalog::Action action, std::uint64_t new_bytes = 0);
+
+}  // namespace sheepfold::admin

@@ -1,0 +1,155 @@
+#include "replica/damage.h"
+
+#include "replica/mender.h"
+#include "replica/peering.h"
+
+namespace sheepfold::replica {
+namespace {
+
+constexpr std::size_t kIndexesInAnAnswer = 4096;
+
+/// The damaged objects with the lowest indexes, or else one of each layer.
+class DamageList {
+public:
+    explicit DamageList(const pb::DamageRequest& request)
+        : layers_(request.layers().begin(), request.layers().end()), first_(request.first_index()) {}
+
+    [[nodiscard]] bool wants(LayerId layer) const {
+        return layers_.empty() ? !seen_.contains(layer) : layers_.contains(layer.value);
+    }
+
+    /// False if no higher index of that layer is wanted.
+    bool add(LayerId layer, std::uint32_t index, const store::BlockSet& bad) {
+        if (index < first_) return true;
+        seen_.insert(layer);
+        found_[index][layer] |= bad;
+        if (layers_.empty()) return false;
+        if (found_.size() <= kIndexesInAnAnswer) return true;
+        found_.erase(std::prev(found_.end()));
+        cut_short_ = true;
+        return found_.contains(index);
+    }
+
+    [[nodiscard]] pb::Damaged answer() const {
+        pb::Damaged damaged;
+        for (const auto& [index, layers] : found_) {
+            for (const auto& [layer, bad] : layers) {
+                pb::Damaged::Object& object = *damaged.add_objects();
+                object.set_layer(layer.value);
+                object.set_index(index);
+                object.set_bad(store::encode(bad));
+            }
+        }
+        if (cut_short_) damaged.set_last_index(found_.rbegin()->first);
+        return damaged;
+    }
+
+private:
+    std::set<std::uint64_t> layers_;
+    std::uint32_t first_;
+    std::set<LayerId> seen_;
+    std::map<std::uint32_t, std::map<LayerId, store::BlockSet>> found_;
+    bool cut_short_ = false;
+};
+
+/// Remembers the answer for each shard, since it takes a walk through the epoch log.
+class Keepers {
+public:
+    explicit Keepers(const Term& term) : term_(term) {}
+
+    const NodeSet& of(ShardId shard) {
+        const auto [known, fresh] = known_.try_emplace(shard);
+        if (fresh) known->second = absent_keepers(term_.cluster.log(), term_.catalog(), shard);
+        return known->second;
+    }
+
+private:
+    const Term& term_;
+    std::map<ShardId, NodeSet> known_;
+};
+
+bool is_served(const Term& term, const ObjectId& object) {
+    return term.open.contains(object.shard) && !term.is_deleted(object.layer) &&
+           !term.store->table().find(object).lacking();
+}
+
+bool has_bad_blocks(const Term& term, const ObjectId& object) {
+    return is_served(term, object) && term.store->table().find(object).bad().any();
+}
+
+}  // namespace
+
+void for_each_in_gap(const Term& term, ShardId shard, LayerId layer, std::uint32_t first,
+                     const std::function<bool(std::uint32_t)>& visit) {
+    const catalog::Catalog& catalog = term.catalog();
+    if (catalog.gaps.empty() || !catalog.layers.contains(layer)) return;
+    const std::uint16_t buckets = term.map.record().charter.buckets;
+    const std::uint16_t start = catalog.layers.at(layer).object(first, buckets).shard.bucket;
+    for (ObjectId object{
+             .shard = shard, .layer = layer, .index = first + (shard.bucket + buckets - start) % buckets};
+         catalog.lost_in_gap(object, Version()) > 0; object.index += buckets) {
+        if (catalog.lost_in_gap(object, term.store->table().find(object).reported()) > 0 &&
+            !visit(object.index))
+            return;
+    }
+}
+
+Task<wire::Reply> serve_damage_listing(Term& term, const pb::DamageRequest& request) {
+    DamageList list(request);
+    if (term.store == nullptr) co_return wire::to_message(list.answer());
+    Keepers keepers(term);
+    for (const ObjectId& object : term.store->table().marked()) {
+        if (!list.wants(object.layer) || !is_served(term, object)) continue;
+        const store::ObjectState state = term.store->table().find(object);
+        // While an absent node may have a good copy, reads wait rather than fail.
+        const store::BlockSet bad =
+            state.bad().any() && keepers.of(object.shard).empty() ? state.bad() : store::BlockSet();
+        if (bad.any() || state.lost().any()) list.add(object.layer, object.index, bad);
+    }
+    for (const auto& gap : term.catalog().gaps) {
+        for (const std::uint16_t bucket : gap->buckets) {
+            const ShardId shard{.copies = gap->copies, .bucket = bucket};
+            if (!term.open.contains(shard)) continue;
+            for (const auto& entry : gap->layers) {
+                if (!list.wants(entry.first)) continue;
+                for_each_in_gap(term, shard, entry.first, request.first_index(),
+                                [&](std::uint32_t index) { return list.add(entry.first, index, {}); });
+            }
+        }
+    }
+    co_return wire::to_message(list.answer());
+}
+
+std::uint64_t count_unsearched(const Term& term, ShardId shard) {
+    const std::set<ObjectId>& marked = term.store->table().marked();
+    std::uint64_t count = 0;
+    for (auto object = marked.lower_bound({.shard = shard}); object != marked.end() && object->shard == shard;
+         ++object) {
+        if (has_bad_blocks(term, *object) && !term.searched.contains(*object)) ++count;
+    }
+    return count;
+}
+
+Task<> search_for_good_blocks(TermPointer term) {
+    while (!term->ended) {
+        std::vector<ObjectId> objects;
+        std::ranges::copy_if(term->store->table().marked(), std::back_inserter(objects),
+                             [&](const ObjectId& object) { return has_bad_blocks(*term, object); });
+        for (const ObjectId& object : objects) {
+            if (term->ended || term->searched.contains(object)) continue;
+            const auto inspection = co_await inspect(*term, object, store::kWholeObject, Repair::mend);
+            if (inspection && inspection->mendable.empty()) term->searched.insert(object);
+        }
+        Keepers keepers(*term);
+        NodeSet awaited;
+        for (const ObjectId& object : objects) {
+            if (!has_bad_blocks(*term, object)) continue;
+            const NodeSet& absent = keepers.of(object.shard);
+            awaited.insert(absent.begin(), absent.end());
+        }
+        term->set_awaited({.what = Wait::For::good_blocks}, std::move(awaited));
+        co_await term->pause(kPatience);
+    }
+}
+
+}  // namespace sheepfold::replica

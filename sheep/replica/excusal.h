@@ -1,0 +1,21 @@
+#pragma once
+
+#include "replica/term.h"
+
+namespace sheepfold::replica {
+
+/// Takes this node out of the shards that it has no room to catch up in, so that their other holders can take
+/// writes, and brings it back once it has room. It outlives the terms.
+class Excusal {
+public:
+    /// For a write that this node has no room for. True if an epoch is coming in which it is no holder.
+    bool ask(Term& term, ShardId shard);
+    /// Call it from time to time.
+    void review(Term& term);
+
+private:
+    Duration stay_out_{};
+    Instant until_ = Instant::min();
+};
+
+}  // namespace sheepfold::replica

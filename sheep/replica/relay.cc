@@ -1,0 +1,62 @@
+#include "replica/relay.h"
+
+#include "replica/transfer.h"
+
+namespace sheepfold::replica {
+namespace {
+
+Task<Result<store::Findings>> look_up_elsewhere(Term& term, ObjectId object, store::BlockRange range,
+                                                bool with_data) {
+    const Version wanted = term.store->table().find(object).wanted;
+    const auto original = co_await find_original(term, object, wanted);
+    if (!original) co_return pass_on(original);
+    const store::BlockSet lost =
+        original->lost | store::set_of({.count = term.catalog().lost_in_gap(object, wanted)});
+
+    store::Findings findings;
+    std::vector<std::uint32_t> blocks;
+    std::vector<std::uint64_t> checksums;
+    for (std::uint32_t block = range.first; block < range.end(); ++block) {
+        const store::BlockInfo& info = original->infos[block];
+        findings.blocks.push_back(
+            {.info = info,
+             .layer = info.state == store::BlockState::absent ? LayerId() : object.layer,
+             .lost = lost[block]});
+        if (!with_data || info.state != store::BlockState::data) continue;
+        blocks.push_back(block);
+        checksums.push_back(info.checksum);
+    }
+    if (blocks.empty()) co_return findings;
+
+    const auto pulled = co_await pull_blocks(term, object, blocks, checksums, original->node);
+    if (!pulled) co_return pass_on(pulled);
+    // A source that has moved on, or has been told to delete its copy, must not pass for a rotten one.
+    if (!pulled->bad.empty() && !term.store->table().find(object).lacking())
+        co_return fail(Code::retry, "the object has arrived meanwhile");
+    findings.data = Buffer::zeroed(range.count * kBlockBytes);
+    for (std::size_t i = 0; i < blocks.size(); ++i)
+        copy_bytes(store::block_at(pulled->data, i), store::block_at(findings.data, blocks[i] - range.first));
+    co_return findings;
+}
+
+}  // namespace
+
+Task<Result<store::Findings>> relay_query(Term& term, const Query& query, bool with_data) {
+    store::Findings findings{.blocks = std::vector<store::Finding>(query.range.count)};
+    for (const LayerId& layer : query.layers) {
+        const store::BlockRange open = findings.gap();
+        if (open.count == 0) break;
+        const store::BlockRange range{.first = query.range.first + open.first, .count = open.count};
+        const ObjectId object = query.object(layer);
+        auto step =
+            term.store->table().find(object).lacking()
+                ? look_up_elsewhere(term, object, range, with_data)
+                : term.store->look_up(object, std::span(&layer, 1), range, with_data, term.gap_finder());
+        auto found = co_await step;
+        if (!found) co_return fail(Code::retry, "{}", found.error().message);
+        findings.lay_under(open.first, std::move(*found));
+    }
+    co_return findings;
+}
+
+}  // namespace sheepfold::replica

@@ -1,0 +1,12 @@
+#pragma once
+
+#include "replica/data_messages.h"
+#include "replica/term.h"
+
+namespace sheepfold::replica {
+
+/// Answers a query although this holder lacks some of its objects and cannot fetch them now, as when it is
+/// full: it takes their blocks from the members that have the wanted versions, and stores nothing.
+Task<Result<store::Findings>> relay_query(Term& term, const Query& query, bool with_data);
+
+}  // namespace sheepfold::replica
