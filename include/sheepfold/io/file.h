@@ -25,6 +25,9 @@ public:
     /// Durably reserves space, which reads as zeros, up to `size`. Code::full if there is none.
     virtual Task<Result<>> grow(std::uint64_t size) = 0;
     [[nodiscard]] virtual std::uint64_t size() const = 0;
+    /// How many bytes the file system lets it hold just now. Below `size` if not even those are safe to
+    /// write.
+    [[nodiscard]] virtual std::uint64_t size_limit() const { return UINT64_MAX; }
 };
 
 }  // namespace sheepfold
