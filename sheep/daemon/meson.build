@@ -7,7 +7,11 @@ host_sources += files(
   'pid_file.cc',
   'process.cc',
   'rocks_table.cc',
+  'spare_space.cc',
   'store.cc',
   'store_directory.cc',
+  'table_files.cc',
+  'table_log.cc',
+  'write_count.cc',
 )
 host_dependencies += [cli11, rocksdb, spdlog, systemd]

@@ -6,6 +6,10 @@
 #include <rocksdb/table.h>
 #include <rocksdb/write_batch.h>
 
+#include <algorithm>
+
+#include "daemon/table_files.h"
+#include "daemon/write_count.h"
 #include "sheepfold/base/limits.h"
 #include "sheepfold/base/units.h"
 #include "sheepfold/io/worker.h"
@@ -19,10 +23,18 @@ constexpr std::size_t kWriteBufferBytes = 4 * kMiB;
 constexpr std::size_t kBlockCacheBytes = 8 * kMiB;
 constexpr double kBloomBitsPerKey = 10;
 
-rocksdb::Options table_options(IfMissing if_missing) {
+/// RocksDB's own logger aborts the process on a full disk. What matters comes back as a status.
+class NoLogger final : public rocksdb::Logger {
+public:
+    using Logger::Logv;
+    void Logv(const char* /*format*/, va_list /*arguments*/) override {}
+};
+
+rocksdb::Options table_options(IfMissing if_missing, rocksdb::Env& files) {
     rocksdb::Options options;
+    options.env = &files;
     options.create_if_missing = if_missing == IfMissing::create;
-    // The default mode would stop at a damaged record, and quietly lose the synced writes behind it.
+    // It is shown no bad record, but the last write may lack some of its records.
     options.wal_recovery_mode = rocksdb::WALRecoveryMode::kTolerateCorruptedTailRecords;
     // Otherwise even an empty table takes 75 MB.
     options.allow_fallocate = false;
@@ -39,9 +51,7 @@ rocksdb::Options table_options(IfMissing if_missing) {
     options.max_file_opening_threads = 1;
     options.skip_stats_update_on_db_open = true;
 
-    options.info_log_level = rocksdb::WARN_LEVEL;
-    options.keep_log_file_num = 2;
-    options.max_log_file_size = kMiB;
+    options.info_log = std::make_shared<NoLogger>();
     options.stats_dump_period_sec = 0;
     options.stats_persist_period_sec = 0;
 
@@ -55,14 +65,46 @@ rocksdb::Options table_options(IfMissing if_missing) {
 
 /// Never Code::full, even for lack of space: what reached the disk is unknown.
 std::unexpected<Error> failure(std::string_view verb, std::string_view name, const rocksdb::Status& status) {
-    return fail(status.IsCorruption() ? Code::corrupt : Code::failed, "cannot {} the table {}: {}", verb,
-                name, status.ToString());
+    if (status.IsCorruption()) {
+        return fail(Code::corrupt,
+                    "cannot {} the table {}, which is damaged ({}). Start this sheep on an empty directory "
+                    "to have it refilled from the other copies",
+                    verb, name, status.ToString());
+    }
+    return fail(Code::failed, "cannot {} the table {}: {}{}", verb, name, status.ToString(),
+                status.IsNoSpace() ? ". Its file system is full: free some space there" : "");
 }
 
 class RocksTable final : public KeyValue {
 public:
-    RocksTable(EventLoop& loop, std::unique_ptr<rocksdb::DB> database, std::string name)
-        : database_(std::move(database)), name_(std::move(name)), reader_(loop), writer_(loop) {}
+    RocksTable(EventLoop& loop, const std::filesystem::path& path, TableHost host)
+        : path_(path),
+          name_(quoted_text(path_)),
+          files_((host.files != nullptr ? host.files : rocksdb::Env::Default())->GetFileSystem()),
+          before_write_(std::move(host.before_write)),
+          count_(*files_, path_),
+          reader_(loop),
+          writer_(loop) {}
+
+    Result<> open(IfMissing if_missing) {
+        rocksdb::Status status = count_.load();
+        const BadRecord rule =
+            count_.covers_all_writes() ? BadRecord::ends_the_file : BadRecord::is_damage_unless_torn;
+        env_ = rocksdb::NewCompositeEnv(without_torn_ends(files_, rule));
+        const rocksdb::Options options = table_options(if_missing, *env_);
+        const bool is_new =
+            if_missing == IfMissing::create && env_->FileExists(path_ + "/CURRENT").IsNotFound();
+        if (status.ok() && !is_new) status = verify(options);
+        if (!status.ok()) return failure("open", name_, status);
+
+        if (before_write_) before_write_(kWriteBufferBytes);
+        rocksdb::DB* database = nullptr;
+        status = rocksdb::DB::Open(options, path_, &database);
+        database_.reset(database);
+        if (status.ok()) status = count_.begin(*database_);
+        if (!status.ok()) return failure("open", name_, status);
+        return {};
+    }
 
     Task<Result<Values>> get(std::vector<std::string> keys) override {
         Result<Values> values;
@@ -86,6 +128,14 @@ public:
     }
 
 private:
+    /// Only reads, since an ordinary start deletes the logs, and with them all that could still be rescued.
+    rocksdb::Status verify(const rocksdb::Options& options) {
+        rocksdb::DB* database = nullptr;
+        const rocksdb::Status status = rocksdb::DB::OpenForReadOnly(options, path_, &database);
+        const std::unique_ptr<rocksdb::DB> owner(database);
+        return status.ok() ? count_.verify(*database) : status;
+    }
+
     [[nodiscard]] Result<Values> get_now(const std::vector<std::string>& keys) const {
         // One call reads from one snapshot, and so sees all of a batch or none of it.
         const std::vector<rocksdb::Slice> slices(keys.begin(), keys.end());
@@ -105,7 +155,7 @@ private:
         const std::unique_ptr<rocksdb::Iterator> cursor(database_->NewIterator({}));
         std::vector<Row> rows;
         // No key lies between `after` and `after` with a zero byte added.
-        cursor->Seek(after < prefix ? prefix : after + '\0');
+        cursor->Seek(std::max({prefix, after + '\0', std::string(WriteCount::kFirstFreeKey)}));
         for (; rows.size() < limit && cursor->Valid() && cursor->key().starts_with(prefix); cursor->Next()) {
             rows.push_back({cursor->key().ToString(), cursor->value().ToString()});
         }
@@ -120,15 +170,19 @@ private:
             write_status_ =
                 change.value ? changes.Put(change.key, *change.value) : changes.Delete(change.key);
         }
-        rocksdb::WriteOptions durably;
-        durably.sync = true;
-        if (write_status_.ok()) write_status_ = database_->Write(durably, &changes);
+        if (before_write_) before_write_(changes.GetDataSize());
+        if (write_status_.ok()) write_status_ = count_.write(*database_, changes);
         if (!write_status_.ok()) return failure("write", name_, write_status_);
         return {};
     }
 
-    std::unique_ptr<rocksdb::DB> database_;
+    std::string path_;
     std::string name_;
+    std::shared_ptr<rocksdb::FileSystem> files_;
+    std::function<void(std::uint64_t)> before_write_;
+    WriteCount count_;
+    std::unique_ptr<rocksdb::Env> env_;
+    std::unique_ptr<rocksdb::DB> database_;
     /// The writer's thread keeps its first failure here, so that no later write builds on a lost one.
     rocksdb::Status write_status_;
     /// Two threads, so that no read waits for a sync.
@@ -139,14 +193,10 @@ private:
 }  // namespace
 
 Result<std::unique_ptr<KeyValue>> open_rocks_table(EventLoop& loop, const std::filesystem::path& path,
-                                                   IfMissing if_missing, rocksdb::Env* files) {
-    rocksdb::Options options = table_options(if_missing);
-    if (files != nullptr) options.env = files;
-    const std::string name = quoted_text(path.native());
-    rocksdb::DB* database = nullptr;
-    const rocksdb::Status status = rocksdb::DB::Open(options, path, &database);
-    if (!status.ok()) return failure("open", name, status);
-    return std::make_unique<RocksTable>(loop, std::unique_ptr<rocksdb::DB>(database), name);
+                                                   IfMissing if_missing, TableHost host) {
+    auto table = std::make_unique<RocksTable>(loop, path, std::move(host));
+    if (auto opened = table->open(if_missing); !opened) return pass_on(opened);
+    return table;
 }
 
 }  // namespace sheepfold::daemon

@@ -1,6 +1,7 @@
 #include "daemon/store.h"
 
 #include "daemon/rocks_table.h"
+#include "daemon/spare_space.h"
 #include "sheepfold/io/uring_file.h"
 
 namespace sheepfold::daemon {
@@ -13,9 +14,11 @@ Task<Result<Store>> open_store(EventLoop& loop, StoreDirectory& directory) {
     if (!journal) co_return pass_on(journal);
     auto data = co_await open_direct_file(loop, directory.path() / entry::kData);
     if (!data) co_return pass_on(data);
-    auto epochs = open_rocks_table(loop, directory.path() / entry::kEpochs, if_missing);
+    TableHost host;
+    host.before_write = [path = directory.path()](std::uint64_t bytes) { make_way_for(path, bytes); };
+    auto epochs = open_rocks_table(loop, directory.path() / entry::kEpochs, if_missing, host);
     if (!epochs) co_return pass_on(epochs);
-    auto index = open_rocks_table(loop, directory.path() / entry::kIndex, if_missing);
+    auto index = open_rocks_table(loop, directory.path() / entry::kIndex, if_missing, host);
     if (!index) co_return pass_on(index);
 
     if (creating) {

@@ -7,6 +7,7 @@
 #include <cerrno>
 #include <thread>
 
+#include "daemon/spare_space.h"
 #include "sheepfold/base/units.h"
 #include "sheepfold/io/uring_file.h"
 
@@ -79,6 +80,8 @@ Result<> StoreDirectory::claim() {
     if (stage_ == Stage::blank) {
         if (auto begun = begin_store(); !begun) return begun;
     }
+    // For the log and the pid file.
+    make_way_for(path_, 0);
     if (complete()) return check_parts();
     // Nothing is stored before the store is complete, so what a crash left of its parts can go.
     for (const std::string_view part : kParts) {

@@ -168,6 +168,7 @@ protected:
     /// Closes the table with two large writes in its write-ahead log, and returns that file.
     fs::path log_of_two_writes() {
         for (const char* key : {"first", "second"}) {
+            count_before_last_write = text_of(path / "WRITES");
             EXPECT_TRUE(finish(table->write({{key, std::string(1000, 'v')}})));
         }
         table.reset();
@@ -178,6 +179,7 @@ protected:
     }
 
     std::unique_ptr<KeyValue> table = open_rocks_table(*loop, path, IfMissing::create).value();
+    std::string count_before_last_write;
 };
 
 TEST_F(RocksTable, KeepsChangesInOrderAndTellsAnEmptyValueFromNone) {
@@ -201,9 +203,11 @@ TEST_F(RocksTable, ScansAPrefixInByteOrderFromWhereItLeftOff) {
     EXPECT_EQ(scan("", "b1"), (Keys{"b\xff", "c"}));
 }
 
-TEST_F(RocksTable, DropsAWriteThatACrashCutShort) {
+TEST_F(RocksTable, DropsAWriteThatIsCutShortOnlyIfItNeverReturned) {
     const fs::path log = log_of_two_writes();
     fs::resize_file(log, fs::file_size(log) - 500);
+    EXPECT_TRUE(fails_with(reopen(), "acknowledged writes"));
+    std::ofstream(path / "WRITES") << count_before_last_write;
     ASSERT_TRUE(reopen());
     EXPECT_EQ(scan("", ""), Keys{"first"});
 }

@@ -22,7 +22,7 @@ public:
 
     Result<> open(daemon::IfMissing if_missing) {
         table_.reset();
-        auto opened = daemon::open_rocks_table(loop_, "/index", if_missing, env_.get());
+        auto opened = daemon::open_rocks_table(loop_, "/index", if_missing, {.files = env_.get()});
         if (!opened) return pass_on(opened);
         table_ = std::move(*opened);
         return {};
