@@ -9,6 +9,7 @@
 #include "daemon/log_file.h"
 #include "daemon/pid_file.h"
 #include "daemon/process.h"
+#include "daemon/spare_space.h"
 #include "daemon/store.h"
 #include "monitor/monitor.h"
 #include "nbd/server.h"
@@ -137,6 +138,7 @@ private:
             log::warning("the store may take {}, but its file system has only {}", format_size(capacity),
                          format_size(*available));
         }
+        keep_spare_space(directory_.path(), capacity);
         group_ = group::make_group(loop_, options_.cluster, options_.key);
         node_ = make_node({.network = peer_network(),
                            .listener = *peer_listener_,

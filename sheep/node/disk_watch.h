@@ -44,6 +44,7 @@ public:
     Task<Result<>> sync() override { return watch_.time(file_.sync()); }
     Task<Result<>> grow(std::uint64_t size) override { return watch_.time(file_.grow(size)); }
     [[nodiscard]] std::uint64_t size() const override { return file_.size(); }
+    [[nodiscard]] std::uint64_t size_limit() const override { return file_.size_limit(); }
 
 private:
     File& file_;

@@ -86,6 +86,7 @@ public:
                                   .capacity_bytes = config_.capacity,
                                   .secret = platform_.random.next(),
                                   .may_create = !has_stored(self.id, stored->log),
+                                  .cached_pages = config_.cached_pages,
                                   .on_failure = [this](const Error& cause) { on_store_failure(cause); }});
         if (auto opened = co_await stores_->open(); !opened) co_return opened;
         parts_.emplace(platform_, config_, self, std::move(*stored), *stores_);

@@ -12,6 +12,7 @@
 #include "sheepfold/io/key_value.h"
 #include "sheepfold/io/network.h"
 #include "sheepfold/io/random.h"
+#include "store/geometry.h"
 
 namespace sheepfold {
 
@@ -51,6 +52,8 @@ struct NodeConfig {
     /// The highest that it runs.
     Level level = kHighestLevel;
     std::string version;
+    /// How many pages of the index the store keeps in memory.
+    std::size_t cached_pages = store::kCachedPages;
 };
 
 /// One sheep, with its parts wired together. Its tasks run until the process ends, so it is destroyed only

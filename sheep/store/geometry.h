@@ -10,8 +10,13 @@ namespace sheepfold::store {
 /// Writes up to this many blocks ride in the journal. Larger ones go once, to fresh space.
 inline constexpr std::uint32_t kMaxInlineBlocks = 16;
 
+/// Pages of the index that are kept in memory by default: about 48 MiB, which maps 10 GiB.
+inline constexpr std::size_t kCachedPages = 41'000;
+
 /// How a store divides its capacity, in blocks.
 struct Geometry {
+    static constexpr std::uint64_t kIndexShare = 128;
+
     std::uint64_t journal = 0;
     /// The most that the data file may hold.
     std::uint64_t data = 0;
@@ -25,7 +30,7 @@ struct Geometry {
     /// The journal keeps the size that it was made with.
     static constexpr Geometry of(std::uint64_t capacity_bytes, std::uint64_t journal_blocks) {
         const std::uint64_t capacity = capacity_bytes / kBlockBytes;
-        const std::uint64_t index = capacity / 128;
+        const std::uint64_t index = capacity / kIndexShare;
         return {.journal = journal_blocks,
                 .data = capacity - std::min(capacity, journal_blocks + index),
                 .reserve = std::min(capacity / 8, 128 * kMiB / kBlockBytes)};

@@ -3,12 +3,10 @@
 namespace sheepfold::store {
 namespace {
 
-/// About 48 MiB, which maps 10 GiB.
-constexpr std::size_t kMaxCachedPages = 41'000;
-
 enum class Table : std::uint8_t {
     activation = 'a',
     bitmap = 'b',
+    clean_stop = 'c',
     object = 'o',
     page = 'p',
     superblock = 's',
@@ -80,6 +78,19 @@ Task<Result<>> Index::write_superblock(Superblock superblock) {
     return table_.write({row_of(superblock)});
 }
 
+Task<Result<bool>> Index::stopped_cleanly_at(std::uint64_t position) {
+    std::vector<std::string> keys{key_of(Table::clean_stop)};
+    const auto values = co_await table_.get(std::move(keys));
+    if (!values) co_return pass_on(values);
+    co_return values->front() == encode_fields(position);
+}
+
+Task<Result<>> Index::write_clean_stop(std::optional<std::uint64_t> position) {
+    Batch batch{{key_of(Table::clean_stop)}};
+    if (position) batch.back().value = encode_fields(*position);
+    return table_.write(std::move(batch));
+}
+
 Task<Result<>> Index::load(ObjectTable& objects, Allocator& allocator) {
     const auto visit = [&](const Row& row) -> Result<> {
         if (load_row(row, objects, allocator, tallies_)) return {};
@@ -108,7 +119,7 @@ void Index::remember(const PageId& id, PagePointer page) {
         return;
     }
     cache_.emplace(id, recency_.emplace(recency_.end(), id, std::move(page)));
-    if (cache_.size() > kMaxCachedPages) {
+    if (cache_.size() > most_cached_pages_) {
         cache_.erase(recency_.front().first);
         recency_.pop_front();
     }

@@ -10,6 +10,7 @@
 
 #include "sheepfold/io/key_value.h"
 #include "store/allocator.h"
+#include "store/geometry.h"
 #include "store/object_table.h"
 #include "store/overlay.h"
 
@@ -34,11 +35,15 @@ using Tallies = std::map<std::pair<ShardId, LayerId>, std::uint64_t>;
 /// The store as of its last checkpoint, in RocksDB, with a bounded cache of block-map pages.
 class Index {
 public:
-    explicit Index(KeyValue& table) : table_(table) {}
+    explicit Index(KeyValue& table, std::size_t cached_pages = kCachedPages)
+        : table_(table), most_cached_pages_(cached_pages) {}
 
     /// None for a new store.
     Task<Result<std::optional<Superblock>>> read_superblock();
     Task<Result<>> write_superblock(Superblock superblock);
+    Task<Result<bool>> stopped_cleanly_at(std::uint64_t position);
+    /// None takes it back.
+    Task<Result<>> write_clean_stop(std::optional<std::uint64_t> position);
     Task<Result<>> load(ObjectTable& objects, Allocator& allocator);
 
     /// The pages as they are at the moment of return.
@@ -62,6 +67,7 @@ private:
     void remember(const PageId& id, PagePointer page);
 
     KeyValue& table_;
+    std::size_t most_cached_pages_;
     Tallies tallies_;
     std::uint64_t commits_ = 0;
     const PagePointer empty_page_ = std::make_shared<Page>();

@@ -29,6 +29,13 @@ void place_inline_runs(std::span<Transaction> group, std::uint64_t position, Vis
     }
 }
 
+std::unexpected<Error> refusal(std::string_view cause) {
+    return fail(Code::corrupt,
+                "{}, so acknowledged writes would be lost. Start this sheep on an empty directory to have it "
+                "refilled from the other copies",
+                cause);
+}
+
 }  // namespace
 
 Journal::Journal(File& file, std::uint64_t blocks, std::uint64_t secret, std::uint64_t start)
@@ -98,16 +105,13 @@ Task<Result<>> Journal::read(std::uint64_t position, MutableBytes into) {
     co_return {};
 }
 
-std::optional<Journal::Header> Journal::header_at(std::uint64_t position, Bytes block) const {
+std::optional<Journal::Header> Journal::header_in(Bytes block) const {
     Decoder in(block);
     if (in.raw(kMagic.size()) != kMagic) return std::nullopt;
     Header header;
     in.into(header.position, header.record_bytes, header.inline_blocks, header.records_checksum);
     const bool intact = in.get<std::uint64_t>() == hash_bytes(as_text(block.first(kSignedBytes)), secret_);
-    if (!intact || header.position != position ||
-        frame_blocks(header.record_bytes, header.inline_blocks) > max_frame_blocks()) {
-        return std::nullopt;
-    }
+    if (!intact || header.blocks() > max_frame_blocks()) return std::nullopt;
     return header;
 }
 
@@ -124,18 +128,35 @@ Task<Result<bool>> Journal::has_frame_within(std::uint64_t position, std::uint64
     for (const std::uint64_t end = position + count; position < end; ++position) {
         const auto block = co_await peek(position, 1);
         if (!block) co_return pass_on(block);
-        if (header_at(position, block->bytes())) co_return true;
+        // One of a later round means that the ring has gone on past here.
+        const auto header = header_in(block->bytes());
+        if (header && header->position >= position) co_return true;
     }
     co_return false;
+}
+
+Task<Result<>> Journal::check_start() {
+    if (head_ == 0) co_return {};
+    const auto goes_on = co_await has_frame_within(head_, max_frame_blocks() + 1);
+    if (!goes_on) co_return pass_on(goes_on);
+    if (*goes_on) co_return {};
+    for (std::uint64_t position = head_ - std::min(head_, max_frame_blocks()); position < head_; ++position) {
+        const auto block = co_await peek(position, 1);
+        if (!block) co_return pass_on(block);
+        const auto header = header_in(block->bytes());
+        if (header && header->position + header->blocks() == head_) co_return {};
+    }
+    co_return refusal("the journal is damaged, or older than the index");
 }
 
 Task<Result<std::optional<std::vector<Transaction>>>> Journal::replay_next() {
     const auto first = co_await peek(head_, 1);
     if (!first) co_return pass_on(first);
-    const auto header = header_at(head_, first->bytes());
-    if (!header) co_return co_await end_replay();
+    const auto header = header_in(first->bytes());
+    if (header && header->position > head_) co_return refusal("the index is older than the journal");
+    if (!header || header->position != head_) co_return co_await end_replay();
 
-    const std::uint64_t count = frame_blocks(header->record_bytes, header->inline_blocks);
+    const std::uint64_t count = header->blocks();
     const auto frame = co_await peek(head_, count);
     if (!frame) co_return pass_on(frame);
     const std::string_view records = as_text(frame->bytes().subspan(kHeaderBytes, header->record_bytes));
@@ -170,15 +191,12 @@ Task<Result<std::optional<std::vector<Transaction>>>> Journal::replay_next() {
 
 Task<Result<std::optional<std::vector<Transaction>>>> Journal::end_replay() {
     const auto followed = co_await has_frame_within(head_ + 1, max_frame_blocks());
-    window_ = {};
     if (!followed) co_return pass_on(followed);
     if (*followed) {
-        co_return fail(
-            Code::corrupt,
-            "the journal is damaged at block {}, and acknowledged writes lie beyond that. Start this "
-            "sheep on an empty directory to have it refilled from the other copies",
-            head_ % blocks_);
+        co_return refusal(fmt::format(
+            "the journal is damaged at block {}, or the index is older than the journal", head_ % blocks_));
     }
+    window_ = {};
     // After kill -9, the last frame may be readable and yet not durable.
     if (auto synced = co_await file_.sync(); !synced) co_return pass_on(synced);
     co_return std::nullopt;

@@ -23,6 +23,8 @@ public:
     [[nodiscard]] std::uint64_t used_blocks() const { return head_ - tail_; }
     [[nodiscard]] std::uint64_t free_blocks() const { return blocks_ - used_blocks(); }
 
+    /// Before replay: fails unless it has a frame that ends at its start, or a later one.
+    Task<Result<>> check_start();
     /// The next frame of the last run, or none at its end. Call it until then before anything else.
     Task<Result<std::optional<std::vector<Transaction>>>> replay_next();
     /// Durable on return. Fills in the places of inline runs.
@@ -37,9 +39,11 @@ private:
         std::uint32_t record_bytes = 0;
         std::uint32_t inline_blocks = 0;
         std::uint64_t records_checksum = 0;
+
+        [[nodiscard]] std::uint64_t blocks() const { return frame_blocks(record_bytes, inline_blocks); }
     };
 
-    [[nodiscard]] std::optional<Header> header_at(std::uint64_t position, Bytes block) const;
+    [[nodiscard]] std::optional<Header> header_in(Bytes block) const;
     Task<Result<>> prepare_space(std::uint64_t from);
     /// Serves replay from a read-ahead window.
     Task<Result<Buffer>> peek(std::uint64_t position, std::uint64_t count);

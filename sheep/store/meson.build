@@ -11,6 +11,7 @@ core_sources += files(
   'page.cc',
   'store_open.cc',
   'store_read.cc',
+  'store_space.cc',
   'store_upkeep.cc',
   'store_write.cc',
   'transaction.cc',

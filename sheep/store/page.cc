@@ -36,13 +36,16 @@ Result<Page> Page::decode(std::string_view bytes) {
     const auto data_mask = in.get<std::uint64_t>();
     const auto zero_mask = in.get<std::uint64_t>();
     Page page;
+    bool places_fit = true;
     for (std::uint32_t i = 0; i < kBlocksPerPage; ++i) {
         if ((zero_mask >> i & 1U) != 0) page.entries[i].place = Place::at(Place::Kind::zero, 0);
         if ((data_mask >> i & 1U) == 0) continue;
-        page.entries[i].place = Place::at(Place::Kind::data_file, in.get<std::uint64_t>());
+        const auto block = in.get<std::uint64_t>();
+        page.entries[i].place = Place::at(Place::Kind::data_file, block);
+        places_fit &= page.entries[i].place.block == block;
         in.into(page.entries[i].checksum);
     }
-    if (!in.complete() || (data_mask & zero_mask) != 0) {
+    if (!in.complete() || !places_fit || (data_mask & zero_mask) != 0) {
         return fail(Code::corrupt, "the index holds a malformed block map");
     }
     return page;

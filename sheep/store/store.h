@@ -28,6 +28,7 @@ public:
         /// Random; used only for a new store.
         std::uint64_t secret = 0;
         bool may_create = true;
+        std::size_t cached_pages = kCachedPages;
         std::function<void(const Error&)> on_failure;
     };
 
@@ -38,8 +39,9 @@ public:
 
     /// Loads the index and replays the journal.
     Task<Result<>> open();
-    /// For a clean stop, after the last write.
-    Task<Result<>> close() { return checkpoint(); }
+    /// For a clean stop. Refuses further changes and empties the journal into the index, so that no damage
+    /// can pass for a torn write at the next start.
+    Task<Result<>> close();
 
     /// Refuses a write that does not follow the object's latest version, or an object that is lacking.
     Task<Result<>> write(Write write);
@@ -66,14 +68,15 @@ public:
     [[nodiscard]] const ObjectTable& table() const { return table_; }
     [[nodiscard]] std::uint64_t capacity_bytes() const { return options_.capacity_bytes; }
     /// The capacity, as far as the file system allows.
-    [[nodiscard]] std::uint64_t usable_bytes() const { return capacity_bytes(); }
+    [[nodiscard]] std::uint64_t usable_bytes() const;
     /// Overwritten and trimmed blocks count until the next checkpoint.
     [[nodiscard]] std::uint64_t used_bytes() const { return committed_blocks() * kBlockBytes; }
     /// As of the last checkpoint.
     [[nodiscard]] const Tallies& tallies() const { return index_.tallies(); }
     /// Blocks that may still be written without touching the reserve.
-    [[nodiscard]] std::uint64_t room() const { return room_keeping(geometry_.reserve); }
-    [[nodiscard]] std::uint64_t room_with_half_reserve() const { return room_keeping(geometry_.reserve / 2); }
+    [[nodiscard]] std::uint64_t room() const;
+    /// For work that frees space, which may use all of a data file that has outgrown the capacity.
+    [[nodiscard]] std::uint64_t room_with_half_reserve() const;
     /// Frees and reserves what it can, so that `room` is as large as it gets.
     Task<> make_room();
 
@@ -101,25 +104,29 @@ private:
     Task<Result<>> place(Update& update, std::span<const std::uint32_t> blocks,
                          std::span<const std::uint64_t> checksums, Buffer data);
     Task<Result<>> until_journalled(Queued& queued);
+    Task<Result<>> append_empty_frame();
     std::vector<Queued*> next_group();
     Task<> run_journal();
     void apply(const Transaction& transaction);
     void stop(const Error& cause);
     [[nodiscard]] Result<> health() const;
+    [[nodiscard]] Result<> takes_changes() const;
 
     // store_read.cc
     Task<Result<std::vector<Entry>>> locate(ObjectId object, BlockRange range);
     Task<Buffer> fetch(std::span<const Entry> entries);
     Task<Result<>> read_at(Place place, MutableBytes into);
 
-    // store_upkeep.cc
+    // store_space.cc
     [[nodiscard]] std::uint64_t committed_blocks() const;
-    [[nodiscard]] std::uint64_t room_keeping(std::uint64_t reserve) const;
+    [[nodiscard]] std::uint64_t data_limit() const;
     [[nodiscard]] bool has_space_for(std::uint64_t blocks) const;
     Task<Result<>> wait_for_space(std::uint64_t blocks);
     [[nodiscard]] bool wants_growth() const;
     Task<> grow_data_file();
     Task<> run_growth();
+
+    // store_upkeep.cc
     [[nodiscard]] double checkpoint_pressure() const;
     Task<double> pace_checkpoint(double done);
     [[nodiscard]] bool overlay_is_full() const;
@@ -137,6 +144,7 @@ private:
     Allocator allocator_;
     ObjectTable table_;
     std::optional<Error> failure_;
+    bool closed_ = false;
 
     /// Keeps writes in order while one of them waits for space.
     Semaphore admission_{1};
@@ -144,6 +152,8 @@ private:
     std::deque<Queued*> queue_;
     std::uint64_t queued_inline_blocks_ = 0;
     Condition journal_may_go_on_;
+    /// Then replay cannot take damage to any change for a torn write.
+    bool last_frame_is_empty_ = false;
 
     Overlay active_;
     /// What the running checkpoint is folding into the index.
@@ -159,6 +169,8 @@ private:
 
     Semaphore growth_{1};
     Condition growth_due_;
+    /// What the file system let the data file hold when it was last asked.
+    std::uint64_t file_system_blocks_ = 0;
     bool file_system_full_ = false;
 };
 

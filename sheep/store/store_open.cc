@@ -3,7 +3,10 @@
 namespace sheepfold::store {
 
 Store::Store(KeyValue& index, File& journal, File& data, Options options)
-    : options_(std::move(options)), journal_file_(journal), data_(data), index_(index) {}
+    : options_(std::move(options)),
+      journal_file_(journal),
+      data_(data),
+      index_(index, options_.cached_pages) {}
 
 Task<Result<>> Store::open() {
     if (auto loaded = co_await load_superblock(); !loaded) co_return loaded;
@@ -15,13 +18,31 @@ Task<Result<>> Store::open() {
     allocator_.grow(data_.size() / kBlockBytes);
     if (auto loaded = co_await index_.load(table_, allocator_); !loaded) co_return loaded;
     checkpointed_position_ = applied_position_ = superblock_.journal_start;
+    const auto clean = co_await index_.stopped_cleanly_at(superblock_.journal_start);
+    if (!clean) co_return pass_on(clean);
+    if (!*clean) {
+        if (auto matched = co_await journal_->check_start(); !matched) co_return matched;
+    }
     if (auto replayed = co_await replay(); !replayed) co_return replayed;
 
     co_await grow_data_file();
     spawn(run_journal());
     spawn(run_checkpoints());
     spawn(run_growth());
-    co_return health();
+    if (!*clean) co_return health();
+    // The next start will look for a frame, and the older ones may have rotted meanwhile.
+    if (auto appended = co_await append_empty_frame(); !appended) co_return appended;
+    co_return co_await index_.write_clean_stop(std::nullopt);
+}
+
+Task<Result<>> Store::close() {
+    {
+        const auto turn = co_await admission_.acquire();
+        closed_ = true;
+    }
+    if (auto synced = co_await sync(); !synced) co_return synced;
+    if (auto done = co_await checkpoint(); !done) co_return done;
+    co_return co_await index_.write_clean_stop(checkpointed_position_);
 }
 
 Task<Result<>> Store::load_superblock() {

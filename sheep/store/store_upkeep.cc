@@ -1,6 +1,5 @@
 #include <algorithm>
 
-#include "base/log.h"
 #include "store/checkpoint.h"
 #include "store/store.h"
 
@@ -11,76 +10,13 @@ namespace {
 constexpr std::size_t kCheckpointPages = 4608;
 constexpr std::size_t kCheckpointObjects = 16384;
 constexpr Duration kIdleBeforeCheckpoint = 1s;
+/// Writes do not wake the loop that waits, so it may take twice as long.
+constexpr Duration kIdleBeforeEmptyFrame = 50ms;
 constexpr double kCheckpointLead = 1.15;
 constexpr double kSmallestStep = 0.001;
 constexpr Duration kQuietJournal = 1ms;
-constexpr Duration kGrowthRetry = 5s;
-
-constexpr std::uint64_t minus(std::uint64_t amount, std::uint64_t part) {
-    return amount - std::min(amount, part);
-}
 
 }  // namespace
-
-std::uint64_t Store::committed_blocks() const {
-    return allocator_.taken() + queued_inline_blocks_ + active_.inline_blocks + frozen_.inline_blocks;
-}
-
-/// Inline blocks count from the start, so that a checkpoint never runs out of space.
-bool Store::has_space_for(std::uint64_t blocks) const {
-    return blocks == 0 || committed_blocks() + blocks <= std::min(allocator_.size(), geometry_.data);
-}
-
-std::uint64_t Store::room_keeping(std::uint64_t reserve) const {
-    const std::uint64_t limit =
-        file_system_full_ ? std::min(allocator_.size(), geometry_.data) : geometry_.data;
-    return minus(limit, committed_blocks() + reserve);
-}
-
-Task<> Store::make_room() {
-    (void)co_await checkpoint();
-    co_await grow_data_file();
-}
-
-Task<Result<>> Store::wait_for_space(std::uint64_t blocks) {
-    if (!has_space_for(blocks)) co_await grow_data_file();
-    if (!has_space_for(blocks)) co_await make_room();
-    if (!failure_ && !has_space_for(blocks)) co_return fail(Code::full, "the store is full");
-    co_return health();
-}
-
-/// The file stays ahead of its contents by the reserve, so a full file system is seen coming.
-bool Store::wants_growth() const {
-    return allocator_.size() < std::min(geometry_.data, committed_blocks() + geometry_.reserve);
-}
-
-Task<> Store::grow_data_file() {
-    const auto turn = co_await growth_.acquire();
-    while (wants_growth() && !failure_) {
-        const std::uint64_t blocks = std::min(geometry_.data, committed_blocks() + geometry_.reserve * 3 / 2);
-        const auto grown = co_await data_.grow(blocks * kBlockBytes);
-        if (grown) {
-            allocator_.grow(blocks);
-        } else if (grown.error().code != Code::full) {
-            stop(grown.error());
-        } else {
-            if (!std::exchange(file_system_full_, true)) log::warning("{}", grown.error().message);
-            co_return;
-        }
-    }
-    file_system_full_ = false;
-}
-
-Task<> Store::run_growth() {
-    while (!failure_) {
-        if (file_system_full_) {
-            co_await sleep_for(kGrowthRetry);
-        } else if (!wants_growth()) {
-            co_await growth_due_.wait();
-        }
-        co_await grow_data_file();
-    }
-}
 
 /// How far the changes since the last checkpoint began have come towards needing the next: 1 when they do.
 double Store::checkpoint_pressure() const {
@@ -125,9 +61,15 @@ Task<> Store::run_checkpoints() {
             continue;
         }
         if (checkpoint_pressure() < 1) {
-            const Instant idle_at = now() + kIdleBeforeCheckpoint;
+            const Instant idle_at =
+                now() + (last_frame_is_empty_ ? kIdleBeforeCheckpoint : kIdleBeforeEmptyFrame);
             co_await checkpoint_due_.wait_until(idle_at);
             if (applied_position_ != position || now() < idle_at) continue;
+            if (!last_frame_is_empty_) {
+                // Only a frame after it shows that the last one was whole.
+                if (queue_.empty()) (void)co_await append_empty_frame();
+                continue;
+            }
         }
         if (auto done = co_await checkpoint_once(); !done) stop(done.error());
     }
@@ -150,6 +92,7 @@ Task<Result<>> Store::checkpoint_once() {
     journal_->release(checkpointed_position_);
     journal_may_go_on_.notify_all();
     checkpointed_.notify_all();
+    growth_due_.notify_all();
     co_return {};
 }
 

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <numeric>
 
 #include "sheepfold/base/invariant.h"
@@ -55,7 +56,7 @@ Task<Result<>> Store::write(Write write) {
 }
 
 Result<ObjectState> Store::admit(const Write& write) {
-    if (failure_) return pass_on(health());
+    if (auto open = takes_changes(); !open) return pass_on(open);
     const auto head = heads_.find(write.object);
     const ObjectState current = head == heads_.end() ? table_.find(write.object) : head->second.state;
     if (current.lacking() || current.version != write.follows) {
@@ -121,7 +122,7 @@ Task<Result<>> Store::commit(Transaction transaction) {
     queued.transaction = std::move(transaction);
     {
         const auto turn = co_await admission_.acquire();
-        if (failure_) co_return health();
+        if (auto open = takes_changes(); !open) co_return open;
         queue_.push_back(&queued);
     }
     co_return co_await until_journalled(queued);
@@ -132,7 +133,13 @@ Task<Result<>> Store::sync() {
         const auto turn = co_await admission_.acquire();
         if (queue_.empty()) co_return health();
     }
-    co_return co_await commit(Transaction());
+    co_return co_await append_empty_frame();
+}
+
+Task<Result<>> Store::append_empty_frame() {
+    Queued queued;
+    queue_.push_back(&queued);
+    co_return co_await until_journalled(queued);
 }
 
 Task<Result<>> Store::until_journalled(Queued& queued) {
@@ -173,6 +180,7 @@ Task<> Store::run_journal() {
         if (!appended) stop(appended.error());
         if (failure_) co_return;
 
+        last_frame_is_empty_ = std::ranges::all_of(transactions, &Transaction::empty);
         const bool was_empty = active_.empty();
         for (const Transaction& transaction : transactions) {
             queued_inline_blocks_ -= transaction.inline_blocks();
@@ -199,6 +207,11 @@ void Store::stop(const Error& cause) {
     for (Queued* queued : std::exchange(queue_, {})) queued->settled.notify_all();
     checkpointed_.notify_all();
     if (options_.on_failure) options_.on_failure(*failure_);
+}
+
+Result<> Store::takes_changes() const {
+    if (closed_) return fail(Code::unavailable, "the sheep is stopping");
+    return health();
 }
 
 Result<> Store::health() const {

@@ -55,6 +55,7 @@ struct Transaction {
     std::vector<Update> updates;
     std::vector<Activation> activations;
 
+    [[nodiscard]] bool empty() const { return updates.empty() && activations.empty(); }
     [[nodiscard]] std::uint64_t inline_blocks() const;
     [[nodiscard]] std::size_t encoded_bytes() const;
     /// Leaves out the bytes and positions of inline runs, which follow each other in the frame.

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 #include <list>
@@ -24,6 +25,9 @@ public:
     Task<Result<>> sync() override;
     Task<Result<>> grow(std::uint64_t size) override;
     [[nodiscard]] std::uint64_t size() const override { return size_; }
+    [[nodiscard]] std::uint64_t size_limit() const override {
+        return size_ + std::min(drive_.free_bytes, UINT64_MAX - size_);
+    }
 
     /// Writes under way may land, in whole or in part, and are not durable.
     void lose_process();

@@ -59,6 +59,7 @@ struct Rig {
                       Store::Options{.owner = NodeId({1, 1}),
                                      .capacity_bytes = capacity,
                                      .secret = world.dice().next(),
+                                     .cached_pages = cached_pages,
                                      .on_failure = [this](const Error&) { ++failures; }});
         return store->open();
     }
@@ -93,6 +94,7 @@ struct Rig {
 
     sim::World world;
     std::uint64_t capacity;
+    std::size_t cached_pages = kCachedPages;
     sim::Disk disk{world};
     KeyValue* table = &disk.index;
     sim::Host host{world, "host"};
