@@ -174,7 +174,9 @@ TEST(Store, NeverPassesOffADamagedIndexAsGood) {
     for (std::uint64_t seed = 1; seed <= 60; ++seed) {
         Rig rig{Seed(seed)};
         ASSERT_TRUE(rig.open());
-        for (std::uint32_t index = 0; index < 2; ++index) ASSERT_TRUE(rig.write(index, {0, 64}, index + 1));
+        // No two blocks are alike, or a place that is off by one would still give the right bytes.
+        for (std::uint32_t block = 0; block < 128; ++block)
+            ASSERT_TRUE(rig.write(block / 64, {block % 64, 1}, block + 1));
         ASSERT_TRUE(rig.checkpoint());
         rig.crash(Crash::kill);
 
@@ -187,10 +189,11 @@ TEST(Store, NeverPassesOffADamagedIndexAsGood) {
         }
         if (!rig.open()) continue;
         unsigned damaged = 0;
+        Stamp written = 0;
         for (std::uint32_t index = 0; index < 2; ++index) {
             for (const Stamp stamp : rig.read(index, {0, 64})) {
                 damaged += stamp == kDamaged ? 1 : 0;
-                ASSERT_TRUE(stamp == index + 1 || stamp == kDamaged) << seed;
+                ASSERT_TRUE(stamp == ++written || stamp == kDamaged) << seed;
             }
         }
         EXPECT_GT(damaged, 0U) << seed;
