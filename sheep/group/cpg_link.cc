@@ -10,12 +10,14 @@
 #include <cerrno>
 #include <csignal>
 #include <mutex>
+#include <set>
 #include <span>
 #include <thread>
 #include <vector>
 
 #include "group/announcement.h"
 #include "group/corosync.h"
+#include "sheepfold/base/hash.h"
 #include "sheepfold/base/invariant.h"
 #include "sheepfold/base/limits.h"
 #include "sheepfold/io/descriptor.h"
@@ -27,6 +29,7 @@ using std::chrono::milliseconds;
 
 constexpr milliseconds kReconnectInterval = 200ms;
 constexpr milliseconds kResendInterval = 20ms;
+constexpr milliseconds kQueueInterval = 10ms;
 /// Every member answers each arrival. Waking for each answer, the sheep of a crowded host starve Corosync.
 constexpr milliseconds kGatherTimePerMember = 1ms;
 constexpr milliseconds kForever = -1ms;
@@ -67,6 +70,23 @@ std::unexpected<Error> explain(cs_error_t error) {
     }
 }
 
+cpg_name name_of(const std::string& group) {
+    cpg_name name{};
+    name.length = static_cast<std::uint32_t>(group.copy(name.value, sizeof name.value));
+    return name;
+}
+
+Result<std::set<CpgMember>> members_of(cpg_handle_t handle, cpg_name group) {
+    std::vector<cpg_address> listed(kMaxListedMembers);
+    auto count = static_cast<int>(listed.size());
+    const cs_error_t error = cpg_membership_get(handle, &group, listed.data(), &count);
+    if (error != CS_OK) return explain(error);
+    std::set<CpgMember> members;
+    for (const cpg_address& member : std::span(listed).first(count))
+        members.insert({member.nodeid, member.pid});
+    return members;
+}
+
 }  // namespace
 
 struct CpgLink::Shared {
@@ -97,9 +117,8 @@ struct CpgLink::Shared {
 /// One connection to Corosync, from joining the group until either side ends it.
 class CpgLink::Connection {
 public:
-    Connection(Shared& shared, std::uint64_t number) : shared_(shared), view_{.connection = number} {
-        name_.length = static_cast<std::uint32_t>(shared.group.copy(name_.value, sizeof name_.value));
-    }
+    Connection(Shared& shared, std::uint64_t number)
+        : shared_(shared), name_(name_of(shared.group)), view_{.connection = number} {}
     Connection(const Connection&) = delete;
     Connection& operator=(const Connection&) = delete;
     /// This leaves the group too, and unlike cpg_leave it is never put off with TRY_AGAIN.
@@ -124,17 +143,43 @@ public:
 
 private:
     Result<> join(cpg_handle_t handle) {
-        std::vector<cpg_address> members(kMaxListedMembers);
-        auto count = static_cast<int>(members.size());
         cs_error_t error = cpg_local_get(handle, &view_.own_host);
-        if (error == CS_OK) error = cpg_membership_get(handle, &name_, members.data(), &count);
         if (error != CS_OK) return explain(error);
-        // One more would overrun libcpg's arrays in every member.
-        if (count >= static_cast<int>(kMaxNodes)) {
-            return fail(Code::failed, "the group is full: it can hold {} sheep", kMaxNodes);
+        cpg_model_v1_data_t no_callbacks{.model = CPG_MODEL_V1};
+        cpg_handle_t queue = 0;
+        error = cpg_model_initialize(&queue, CPG_MODEL_V1, reinterpret_cast<cpg_model_data_t*>(&no_callbacks),
+                                     nullptr);
+        if (error != CS_OK) return explain(error);
+        Result<> placed = await_place(queue);
+        if (placed) error = cpg_join(handle, &name_);
+        cpg_finalize(queue);
+        return error == CS_OK ? placed : explain(error);
+    }
+
+    /// One member too many would overrun libcpg's arrays in all of them, and Corosync does not refuse it. So
+    /// those who join at once count each other, in a second group whose events nobody reads.
+    Result<> await_place(cpg_handle_t queue) {
+        const cpg_name queue_name =
+            name_of(fmt::format("sheepfold-joining-{:016x}", hash_bytes(shared_.group)));
+        if (const cs_error_t error = cpg_join(queue, &queue_name); error != CS_OK) return explain(error);
+        const CpgMember self{view_.own_host, static_cast<std::uint32_t>(getpid())};
+        for (; !shared_.stopping; shared_.wait(kQueueInterval)) {
+            // In this order, since a process enters the group before it leaves the queue.
+            auto joining = members_of(queue, queue_name);
+            if (!joining) return pass_on(joining);
+            const auto members = members_of(queue, name_);
+            if (!members) return pass_on(members);
+            if (!joining->contains(self)) continue;
+            std::erase_if(*joining,
+                          [&](CpgMember other) { return other != self && members->contains(other); });
+            if (members->size() + joining->size() <= kMaxNodes) return {};
+            // The others step back and try again, so that one of them gets the last place.
+            const bool full = members->size() >= kMaxNodes;
+            if (!full && *joining->begin() == self) continue;
+            return fail(full ? Code::failed : Code::unavailable, "the group is full: it can hold {} sheep",
+                        kMaxNodes);
         }
-        error = cpg_join(handle, &name_);
-        return error == CS_OK ? Result<>() : explain(error);
+        return fail(Code::closed, "this sheep is leaving");
     }
 
     Result<> serve(cpg_handle_t handle) {
@@ -200,7 +245,7 @@ private:
     }
 
     Shared& shared_;
-    cpg_name name_{};
+    cpg_name name_;
     std::optional<cpg_handle_t> handle_;
     CpgView view_;
     bool view_changed_ = false;

@@ -222,3 +222,9 @@ def test_a_full_group_refuses_one_more(make_hosts, start):
     assert "128 sheep" in start(host).refusal()
     probes.pop().kill()
     see_each_other(*probes)
+
+    rivals = [start(host) for _ in range(4)]
+    wait_until(lambda: sum(rival.process.poll() is not None for rival in rivals) >= 3, rivals.__repr__)
+    (winner,) = (rival for rival in rivals if rival.process.poll() is None)
+    assert all("128 sheep" in rival.refusal() for rival in rivals if rival is not winner)
+    see_each_other(*probes, winner.joined())
