@@ -1,6 +1,7 @@
 #include "sheepfold/base/address.h"
 
 #include <arpa/inet.h>
+#include <net/if.h>
 #include <netdb.h>
 
 #include <algorithm>
@@ -41,9 +42,9 @@ Result<Address> Address::resolve(std::string_view host, std::uint16_t port) {
         }
     }
     Address address{.port = port};
-    std::memcpy(address.ip.data(), &reinterpret_cast<const sockaddr_in6*>(found->ai_addr)->sin6_addr,
-                address.ip.size());
-    return address;
+    const auto* v6 = reinterpret_cast<const sockaddr_in6*>(found->ai_addr);
+    std::memcpy(address.ip.data(), &v6->sin6_addr, address.ip.size());
+    return address.with_scope(v6->sin6_scope_id);
 }
 
 Address Address::loopback(std::uint16_t port) {
@@ -63,6 +64,14 @@ bool Address::is_wildcard() const {
     return ip == Address{}.ip || ip == from_ipv4({INADDR_ANY}, 0).ip;
 }
 
+bool Address::is_link_local() const {
+    return ip[0] == 0xfe && (ip[1] & 0xc0U) == 0x80;
+}
+
+Address Address::with_scope(std::uint32_t other) const {
+    return {.ip = ip, .port = port, .scope = is_link_local() ? other : 0};
+}
+
 unsigned Address::to_sockaddr(sockaddr_storage& out) const {
     out = {};
     if (is_ipv4()) {
@@ -75,6 +84,7 @@ unsigned Address::to_sockaddr(sockaddr_storage& out) const {
     auto& v6 = reinterpret_cast<sockaddr_in6&>(out);
     v6.sin6_family = AF_INET6;
     v6.sin6_port = htons(port);
+    v6.sin6_scope_id = scope;
     std::memcpy(&v6.sin6_addr, ip.data(), ip.size());
     return sizeof v6;
 }
@@ -86,7 +96,11 @@ std::string to_string(const Address& address) {
         return fmt::format("{}:{}", text.data(), address.port);
     }
     inet_ntop(AF_INET6, address.ip.data(), text.data(), text.size());
-    return fmt::format("[{}]:{}", text.data(), address.port);
+    if (address.scope == 0) return fmt::format("[{}]:{}", text.data(), address.port);
+    std::array<char, IF_NAMESIZE> name{};
+    const bool named = if_indextoname(address.scope, name.data()) != nullptr;
+    return fmt::format("[{}%{}]:{}", text.data(), named ? name.data() : std::to_string(address.scope),
+                       address.port);
 }
 
 }  // namespace sheepfold

@@ -3,6 +3,7 @@
 #include <liburing.h>
 #include <poll.h>
 #include <sched.h>
+#include <sys/eventfd.h>
 
 #include <algorithm>
 #include <cerrno>
@@ -24,6 +25,11 @@ Task<> run_then_set(Task<> task, bool& done) {
     done = true;
 }
 
+bool waits_for_others(const io_uring_sqe& entry) {
+    return entry.opcode == IORING_OP_RECV || entry.opcode == IORING_OP_SENDMSG ||
+           entry.opcode == IORING_OP_CONNECT || entry.opcode == IORING_OP_POLL_ADD;
+}
+
 std::unexpected<Error> explain_refusal(int number) {
     if (number == EINVAL)
         return fail(Code::failed, "this kernel's io_uring is too old: use Linux 6.1 or later");
@@ -40,15 +46,23 @@ std::unexpected<Error> explain_refusal(int number) {
 }  // namespace
 
 Result<std::unique_ptr<EventLoop>> EventLoop::create() {
+    Descriptor bell(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
+    if (!bell) return fail_errno(errno, "cannot open an eventfd");
     auto ring = std::make_unique<io_uring>();
     const int result = io_uring_queue_init(kRingEntries, ring.get(),
                                            IORING_SETUP_SINGLE_ISSUER | IORING_SETUP_DEFER_TASKRUN |
                                                IORING_SETUP_SUBMIT_ALL | IORING_SETUP_TASKRUN_FLAG);
     if (result < 0) return explain_refusal(-result);
-    return std::unique_ptr<EventLoop>(new EventLoop(std::move(ring)));
+    std::unique_ptr<EventLoop> loop(new EventLoop(std::move(ring), std::move(bell)));
+    if (const int error = io_uring_register_eventfd(loop->ring_.get(), loop->bell_.get()); error < 0) {
+        return fail_errno(-error, "cannot set up io_uring");
+    }
+    io_uring_cq_eventfd_toggle(loop->ring_.get(), false);
+    return loop;
 }
 
-EventLoop::EventLoop(std::unique_ptr<io_uring> ring) : ring_(std::move(ring)) {}
+EventLoop::EventLoop(std::unique_ptr<io_uring> ring, Descriptor bell)
+    : ring_(std::move(ring)), bell_(std::move(bell)) {}
 
 EventLoop::~EventLoop() {
     io_uring_queue_exit(ring_.get());
@@ -82,6 +96,24 @@ void EventLoop::sleep_until(Instant end) {
     INVARIANT(result >= 0 || result == -ETIME || result == -EINTR || result == -EBUSY || result == -EAGAIN);
 }
 
+/// The kernel counts a sleep in the ring as iowait, even if only sockets are awaited.
+void EventLoop::idle_until(Instant end) {
+    // The bell rings only for what completes from here on, so the ring is looked at afterwards.
+    io_uring_cq_eventfd_toggle(ring_.get(), true);
+    io_uring_submit_and_get_events(ring_.get());
+    io_uring_cqe* completion = nullptr;
+    const bool idle = io_uring_peek_cqe(ring_.get(), &completion) != 0 && io_uring_sq_ready(ring_.get()) == 0;
+    if (idle) {
+        const Duration patience = std::max(end - now(), Duration{0});
+        const timespec timeout{.tv_sec = patience / 1s, .tv_nsec = (patience % 1s).count()};
+        pollfd bell{.fd = bell_.get(), .events = POLLIN};
+        eventfd_t rings = 0;
+        if (ppoll(&bell, 1, &timeout, nullptr) > 0) eventfd_read(bell_.get(), &rings);
+    }
+    io_uring_cq_eventfd_toggle(ring_.get(), false);
+    if (idle) io_uring_get_events(ring_.get());
+}
+
 void EventLoop::wait_for_completions() {
     const Instant began = now();
     const Instant end = scheduler_.next_deadline().value_or(began + 1h);
@@ -92,7 +124,8 @@ void EventLoop::wait_for_completions() {
         if (const Duration took = now() - began; took > 4 * kPollTime)
             poll_again_at_ = began + took * kPollBackOff;
     }
-    if (!completed) sleep_until(end);
+    if (!completed && disk_operations_ > 0) sleep_until(end);
+    if (!completed && disk_operations_ == 0) idle_until(end);
     short_waits_ = now() - began < kPollTime ? short_waits_ + 1 : 0;
 
     io_uring_cqe* completion = nullptr;
@@ -102,25 +135,39 @@ void EventLoop::wait_for_completions() {
         ++seen;
         if (auto* operation = static_cast<Operation*>(io_uring_cqe_get_data(completion))) {
             operation->result_ = completion->res;
+            if (operation->on_disk_) --disk_operations_;
             operation->waiter_.wake();
         }
     }
     io_uring_cq_advance(ring_.get(), seen);
 }
 
-EventLoop::Operation::Operation(EventLoop& loop) {
+EventLoop::Operation::Operation(EventLoop& loop) : loop_(loop) {
     while ((entry_ = io_uring_get_sqe(loop.ring_.get())) == nullptr) io_uring_submit(loop.ring_.get());
 }
 
 EventLoop::Operation::Completion EventLoop::Operation::finished() {
     io_uring_sqe_set_data(entry_, this);
+    on_disk_ = !waits_for_others(*entry_);
+    if (on_disk_) ++loop_.disk_operations_;
     return {{}, &waiter_};
 }
 
+bool EventLoop::Operation::interrupted() const {
+    return result_ == -EINTR || result_ == -EAGAIN;
+}
+
 Task<> EventLoop::until_readable(int descriptor) {
-    Operation poll(*this);
-    io_uring_prep_poll_add(poll.entry(), descriptor, POLLIN);
-    co_await poll.finished();
+    return until_event(descriptor, POLLIN);
+}
+
+Task<> EventLoop::until_event(int descriptor, unsigned events) {
+    while (true) {
+        Operation poll(*this);
+        io_uring_prep_poll_add(poll.entry(), descriptor, events);
+        co_await poll.finished();
+        if (!poll.interrupted()) co_return;
+    }
 }
 
 Instant EventLoop::now() const {

@@ -35,9 +35,14 @@ public:
         co_return {};
     }
 
+    Task<bool> await_end() override { return plain_->await_end(); }
+
     void shut_down() override {
-        stopped_ = true;
-        plain_->shut_down();
+        if (std::exchange(stopped_, true)) return;
+        // In the middle of a write, this is a cut and must look like one.
+        if (writing_ || !handshake_ || !*handshake_) return plain_->shut_down();
+        session_.say_goodbye();
+        plain_->shut_down_after(session_.take_output());
     }
 
 private:
@@ -71,13 +76,18 @@ private:
 
     Task<Result<>> flush() {
         const Bytes output = session_.take_output();
-        co_return co_await plain_->write_all(std::span(&output, 1));
+        writing_ = true;
+        auto written = co_await plain_->write_all(std::span(&output, 1));
+        writing_ = !written;
+        co_return written;
     }
 
     std::unique_ptr<Stream> plain_;
     TlsSession session_;
     bool begun_ = false;
     bool stopped_ = false;
+    /// Stays set after a failure, which may have left half a record.
+    bool writing_ = false;
     std::optional<Result<>> handshake_;
     Condition settled_;
 };

@@ -169,6 +169,10 @@ Result<std::span<Bytes>> TlsSession::encrypt(std::span<Bytes> pieces) {
     return pieces;
 }
 
+void TlsSession::say_goodbye() {
+    gnutls_bye(session_, GNUTLS_SHUT_WR);
+}
+
 MutableBytes TlsSession::inbox() {
     INVARIANT(unread_.empty());
     // Only a connection that fills the small inbox gets the large one.

@@ -3,6 +3,7 @@
 #include <liburing.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
+#include <poll.h>
 #include <sys/un.h>
 
 #include <cerrno>
@@ -38,11 +39,13 @@ public:
     }
 
     Task<Result<std::size_t>> read_some(MutableBytes into) override {
-        EventLoop::Operation receive(loop_);
-        io_uring_prep_recv(receive.entry(), socket_.get(), into.data(), into.size(), 0);
-        co_await receive.finished();
-        if (receive.result() <= 0) co_return connection_lost(-receive.result());
-        co_return receive.result();
+        while (true) {
+            EventLoop::Operation receive(loop_);
+            io_uring_prep_recv(receive.entry(), socket_.get(), into.data(), into.size(), 0);
+            co_await receive.finished();
+            if (receive.result() > 0) co_return receive.result();
+            if (!receive.interrupted()) co_return connection_lost(-receive.result());
+        }
     }
 
     Task<Result<>> write_all(std::span<const Bytes> pieces) override {
@@ -53,10 +56,21 @@ public:
             EventLoop::Operation send(loop_);
             io_uring_prep_sendmsg(send.entry(), socket_.get(), &message, MSG_NOSIGNAL);
             co_await send.finished();
+            if (send.interrupted()) continue;
             if (send.result() <= 0) co_return connection_lost(-send.result());
             rest.advance(static_cast<std::size_t>(send.result()));
         }
         co_return {};
+    }
+
+    Task<bool> await_end() override {
+        co_await loop_.until_event(socket_.get(), POLLRDHUP);
+        co_return true;
+    }
+
+    void shut_down_after(Bytes last) override {
+        ::send(socket_.get(), last.data(), last.size(), MSG_DONTWAIT | MSG_NOSIGNAL);
+        shut_down();
     }
 
     // Closing the descriptor would not end a pending receive.
@@ -77,6 +91,7 @@ public:
         while (!stopped_) {
             Descriptor client(accept4(socket_.get(), nullptr, nullptr, SOCK_CLOEXEC));
             if (client) co_return std::make_unique<UringStream>(loop_, std::move(client));
+            if (errno == EINTR || errno == ECONNABORTED) continue;
             if (errno != EAGAIN) co_return fail_errno(errno, "cannot accept a connection");
             co_await loop_.until_readable(socket_.get());
         }
@@ -156,8 +171,11 @@ Task<Result<std::unique_ptr<Listener>>> UringNetwork::listen_unix(std::filesyste
 }
 
 Task<Result<std::unique_ptr<Stream>>> UringNetwork::connect(Address address) {
+    if (address.is_link_local() && scope_ == 0) {
+        co_return fail(Code::closed, "that address is link-local, and this sheep's is not");
+    }
     sockaddr_storage raw{};
-    const unsigned length = address.to_sockaddr(raw);
+    const unsigned length = address.with_scope(scope_).to_sockaddr(raw);
     Descriptor socket(::socket(raw.ss_family, SOCK_STREAM | SOCK_CLOEXEC, 0));
     if (!socket) co_return fail_errno(errno, "cannot make a socket");
     // The port that the kernel picks here must not keep a sheep from listening on it later.

@@ -62,6 +62,12 @@ Result<Client> Client::connect(const Address& address, Deadline deadline, const 
     return client;
 }
 
+Client::~Client() {
+    if (!tls_) return;
+    tls_->say_goodbye();
+    (void)send_raw(tls_->take_output(), Deadline());
+}
+
 Result<> Client::start_tls(const Key& key, Deadline deadline) {
     tls_ = std::make_unique<TlsSession>(key);
     while (true) {

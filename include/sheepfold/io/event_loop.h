@@ -4,6 +4,7 @@
 
 #include "sheepfold/async/scheduler.h"
 #include "sheepfold/base/error.h"
+#include "sheepfold/io/descriptor.h"
 
 struct io_uring;
 struct io_uring_sqe;
@@ -27,13 +28,17 @@ public:
         Completion finished();
         /// A count or descriptor, or a negated errno.
         [[nodiscard]] int result() const { return result_; }
+        /// Nothing was done and nothing is wrong, so the request is to be made again.
+        [[nodiscard]] bool interrupted() const;
 
     private:
         friend class EventLoop;
 
+        EventLoop& loop_;
         io_uring_sqe* entry_;
         Waiter waiter_;
         int result_ = 0;
+        bool on_disk_ = false;
     };
 
     static Result<std::unique_ptr<EventLoop>> create();
@@ -42,19 +47,25 @@ public:
     /// Returns when `main` has ended. Other tasks stay suspended, and the kernel may still use their memory.
     void run(Task<> main);
     Task<> until_readable(int descriptor);
+    /// `events` are those of poll(2). An error or a hang-up ends the wait too.
+    Task<> until_event(int descriptor, unsigned events);
 
     [[nodiscard]] Instant now() const override;
     [[nodiscard]] WallTime wall_time() const override;
 
 private:
-    explicit EventLoop(std::unique_ptr<io_uring> ring);
+    EventLoop(std::unique_ptr<io_uring> ring, Descriptor bell);
 
     /// False if nothing has completed by then.
     bool poll_until(Instant end);
     void sleep_until(Instant end);
+    void idle_until(Instant end);
     void wait_for_completions();
 
     std::unique_ptr<io_uring> ring_;
+    /// An eventfd that the ring signals while the loop idles.
+    Descriptor bell_;
+    std::size_t disk_operations_ = 0;
     /// How many waits in a row have been short enough to poll through.
     std::uint64_t short_waits_ = 0;
     Instant poll_again_at_;

@@ -17,8 +17,13 @@ public:
     /// Yields at least one byte; the end of the stream is Code::closed.
     virtual Task<Result<std::size_t>> read_some(MutableBytes into) = 0;
     virtual Task<Result<>> write_all(std::span<const Bytes> pieces) = 0;
+    /// Waits until the other end has stopped sending, or `shut_down`, without reading what came before.
+    /// False, at once, from a stream that cannot tell. It must outlive this call too.
+    virtual Task<bool> await_end() { co_return false; }
     /// Makes pending and later calls fail.
     virtual void shut_down() = 0;
+    /// First sends these few bytes, if that takes no waiting. No write may be under way.
+    virtual void shut_down_after(Bytes /*last*/) { shut_down(); }
 };
 
 class Listener {

@@ -30,6 +30,8 @@ public:
     Result<std::size_t> decrypt(MutableBytes into);
     /// Takes a bounded part off the front of `pieces`, and returns the rest.
     Result<std::span<Bytes>> encrypt(std::span<Bytes> pieces);
+    /// Adds close_notify to the output, by which the other end tells an end from a cut.
+    void say_goodbye();
 
     MutableBytes inbox();
     void received(std::size_t count);

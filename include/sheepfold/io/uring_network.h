@@ -10,7 +10,8 @@ namespace sheepfold {
 
 class UringNetwork final : public Network {
 public:
-    explicit UringNetwork(EventLoop& loop) : loop_(loop) {}
+    /// Link-local addresses, which come from peers without a scope, are dialled through `scope`.
+    explicit UringNetwork(EventLoop& loop, std::uint32_t scope = 0) : loop_(loop), scope_(scope) {}
 
     Task<Result<std::unique_ptr<Listener>>> listen(Address address) override;
     Task<Result<std::unique_ptr<Stream>>> connect(Address address) override;
@@ -19,6 +20,7 @@ public:
 
 private:
     EventLoop& loop_;
+    std::uint32_t scope_;
 };
 
 /// The non-blocking socket that `UringNetwork::listen` would use, for a library that accepts by itself.

@@ -26,6 +26,9 @@ class Client {
 public:
     /// Connects, under TLS if there is a key, and trades hellos.
     static Result<Client> connect(const Address& address, Deadline deadline, const std::optional<Key>& key);
+    Client(Client&&) = default;
+    Client& operator=(Client&&) = delete;
+    ~Client();
 
     /// Starts a call. Nothing is read meanwhile, so calls in flight may carry much data one way only.
     Result<CallId> send(Method method, const Message& request, Deadline deadline);
