@@ -159,7 +159,7 @@ Result<std::string> uuid_of(Session& session, std::string_view typed) {
     }
     const auto info = session.ask<pb::ClusterInfo>(Method::cluster_info);
     if (!info) return pass_on(info);
-    if (address) return uuid_at_address(*info, to_string(*address));
+    if (address) return uuid_at_address(*info, to_string(address->with_scope(0)));
     if (std::cmp_less(*row, info->nodes_size())) return info->nodes(static_cast<int>(*row)).uuid();
     return fail(Code::missing, "there is no node {}; see 'collie node list'", *row);
 }

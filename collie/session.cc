@@ -62,7 +62,7 @@ Result<Report> Session::await_stop(const std::vector<std::string>& addresses) co
     for (const std::string& text : addresses) {
         const auto address = parse_address(text);
         if (!address) return fail(Code::corrupt, "the sheep sent a bad address: {}", address.error().message);
-        while (!wire::refuses_connections(*address, limit)) {
+        while (!wire::refuses_connections(address->with_scope(address_.scope), limit)) {
             if (wire::Deadline::clock::now() >= limit) {
                 return fail(Code::unavailable, "{} was told to stop, and was not seen to; look at its log",
                             text);

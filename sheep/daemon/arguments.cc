@@ -4,35 +4,52 @@
 #include <CLI/Config.hpp>
 #include <CLI/Formatter.hpp>
 #include <algorithm>
-#include <sstream>
 
 #include "node/node.h"
-#include "sheepfold/base/text.h"
 #include "sheepfold/base/units.h"
 
 namespace sheepfold::daemon {
 namespace {
 
-/// How CLI11 begins its complaint about a name in the config file.
-constexpr std::string_view kUnknownName = "INI was not able to parse ";
-
-/// CLI11 would take a byte order mark for part of a name, and quietly drop a name that comes again later.
+/// Hands CLI11 one item for each option, since it would quietly drop a name that comes again later.
 class ConfigReader final : public CLI::ConfigBase {
 public:
+    ConfigReader(const CLI::App& app, Origins& origins) : app_(app), origins_(origins) {}
+
     std::vector<CLI::ConfigItem> from_config(std::istream& input) const override {
-        const std::string text(std::istreambuf_iterator<char>(input), {});
-        std::istringstream lines{std::string(without_byte_order_mark(text))};
+        const auto path = app_.get_config_ptr()->as<std::string>();
+        const auto entries = parse_config(std::string(std::istreambuf_iterator<char>(input), {}), path);
+        if (!entries) throw CLI::ConfigError(entries.error().message);
         std::vector<CLI::ConfigItem> items;
-        for (CLI::ConfigItem& item : ConfigBase::from_config(lines)) {
-            const auto earlier = std::ranges::find(items, item.fullname(), &CLI::ConfigItem::fullname);
-            if (earlier == items.end()) {
-                items.push_back(std::move(item));
-            } else {
-                std::ranges::move(item.inputs, std::back_inserter(earlier->inputs));
+        for (const ConfigEntry& entry : *entries) {
+            const CLI::Option* option = option_named(entry.name);
+            if (option == nullptr || !option->get_configurable()) {
+                throw CLI::ConfigError(
+                    fmt::format("{}:{}: the file cannot set {}; use the long name of an option", path,
+                                entry.line, quoted_text(entry.name)));
+            }
+            if (!option->empty()) continue;  // The command line wins.
+            origins_.add(option->get_name(), path, entry.line);
+            const std::string name = option->get_single_name();
+            auto item = std::ranges::find(items, name, &CLI::ConfigItem::name);
+            if (item == items.end()) item = items.insert(item, {.name = name});
+            item->inputs.insert(item->inputs.end(), entry.values.begin(), entry.values.end());
+            if (option->get_expected_min() == 0 && item->inputs.size() > 1) {
+                throw CLI::ArgumentMismatch(option->get_name());
             }
         }
         return items;
     }
+
+private:
+    [[nodiscard]] const CLI::Option* option_named(const std::string& name) const {
+        if (name == "dir") return app_.get_option_no_throw("DIR");
+        if (name.starts_with('-')) return app_.get_option_no_throw(name);
+        return app_.get_option_no_throw((name.size() == 1 ? "-" : "--") + name);
+    }
+
+    const CLI::App& app_;
+    Origins& origins_;
 };
 
 void declare_options(CLI::App& app, Arguments& into) {
@@ -64,16 +81,17 @@ void declare_options(CLI::App& app, Arguments& into) {
     text("-l,--loglevel", "LEVEL", into.log_level, "debug, info, warning or error (default info)");
     app.set_config("--config", "", "Read options from NAME = VALUE lines; the command line wins")
         ->type_name("FILE");
-    app.config_formatter(std::make_shared<ConfigReader>());
+    app.config_formatter(std::make_shared<ConfigReader>(app, into.origins));
     app.set_version_flag("-v,--version", "sheep " SHEEPFOLD_VERSION, "Print the version and exit");
 }
 
 /// CLI11 begins the message with the option's name, and does not say which values it takes.
-std::unexpected<Error> explain_mismatch(CLI::App& app, const std::string& message) {
+std::string explain_mismatch(CLI::App& app, const std::string& message) {
     const CLI::Option* option = app.get_option_no_throw(message.substr(0, message.find(':')));
-    if (option == nullptr) return fail(Code::invalid, "{}", message);
-    return fail(Code::invalid, "{} takes one value{}. {}", option->get_name(),
-                app.count("--config") > 0 ? ", in quotes if it has spaces" : "", option->get_description());
+    if (option == nullptr) return message;
+    return fmt::format("{} takes one value{}. {}", option->get_name(),
+                       app.count("--config") > 0 ? ", in quotes if it has spaces" : "",
+                       option->get_description());
 }
 
 }  // namespace
@@ -91,13 +109,11 @@ Result<Arguments> sort_arguments(std::vector<std::string> words) {
     } catch (const CLI::CallForVersion& version) {
         return Arguments{.printout = fmt::format("{}\n", version.what())};
     } catch (const CLI::ArgumentMismatch& mismatch) {
-        return explain_mismatch(app, mismatch.what());
+        return fail(Code::invalid, "{}", arguments.origins.locate(explain_mismatch(app, mismatch.what())));
     } catch (const CLI::ConfigError& error) {
-        const std::string message = error.what();
-        return fail(Code::invalid, "--config: the file cannot set {}; use the long name of an option",
-                    quoted_text(message.substr(message.starts_with(kUnknownName) ? kUnknownName.size() : 0)));
-    } catch (const CLI::ParseError& error) {
         return fail(Code::invalid, "{}", error.what());
+    } catch (const CLI::ParseError& error) {
+        return fail(Code::invalid, "{}", arguments.origins.locate(error.what()));
     }
     for (const std::string& extra : app.remaining()) {
         if (extra == "--") continue;

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "daemon/config_file.h"
 #include "sheepfold/base/error.h"
 
 namespace sheepfold::daemon {
@@ -28,6 +29,7 @@ struct Arguments {
     bool foreground = false;
     /// The answer to --help or --version.
     std::optional<std::string> printout;
+    Origins origins;
 };
 
 Result<Arguments> sort_arguments(std::vector<std::string> words);

@@ -1,6 +1,7 @@
 host_sources += files(
   'arguments.cc',
   'background.cc',
+  'config_file.cc',
   'daemon.cc',
   'log_file.cc',
   'options.cc',

@@ -61,18 +61,25 @@ Result<Endpoint> parse_socket_path(std::string_view text) {
     return *path;
 }
 
+Result<Address> resolve_own(std::string_view host, std::uint16_t port) {
+    auto address = Address::resolve(trimmed(host), port);
+    if (!address || !address->is_link_local() || address->scope != 0) return address;
+    return fail(Code::invalid, "{} is link-local, so it needs its interface, as in fe80::1%eth0",
+                quoted_text(host));
+}
+
 /// Reads [ADDRESS:]PORT. `forms` lists what the option takes.
 Result<Address> parse_tcp_address(std::string_view text, Address bind, std::string_view forms) {
     const std::size_t colon = text.rfind(':');
     const auto port = parse_port(colon == std::string_view::npos ? text : text.substr(colon + 1));
     if (!port) return fail(Code::invalid, "{}; write {}", port.error().message, forms);
     const std::string_view host = colon == std::string_view::npos ? "" : trimmed(text.substr(0, colon));
-    if (host.empty()) return Address{.ip = bind.ip, .port = *port};
+    if (host.empty()) return bind.with_port(*port);
     if (host.contains(':') && !host.starts_with('[')) {
         return fail(Code::invalid, "{} is unclear; write an IPv6 address in brackets, as in [::1]:10809",
                     quoted_text(text));
     }
-    return Address::resolve(host, *port);
+    return resolve_own(host, *port);
 }
 
 Result<Endpoint> parse_endpoint(std::string_view text, Address bind) {
@@ -93,7 +100,7 @@ Result<std::vector<Endpoint>> parse_endpoints(const std::vector<std::string>& te
             return fail(Code::invalid, "the default, port {} + {}, is above 65535; give a port, or 'off'",
                         bind.port, kNbdPortOffset);
         }
-        endpoints.emplace_back(Address{.ip = bind.ip, .port = static_cast<std::uint16_t>(port)});
+        endpoints.emplace_back(bind.with_port(static_cast<std::uint16_t>(port)));
     }
     for (const std::string& text : texts) {
         if (keyword(text) == "off") {
@@ -123,16 +130,17 @@ Result<> read_addresses(const Arguments& given, Options& options) {
     if (!port) return blame("--port", port);
     options.bind = options.advertised = Address::loopback(*port);
     if (given.advertised) {
-        const auto address = Address::resolve(trimmed(*given.advertised), *port);
+        const auto address = resolve_own(*given.advertised, *port);
         if (!address) return blame("--myaddr", address);
         options.bind = options.advertised = *address;
     }
     if (given.bind) {
-        const auto address = Address::resolve(trimmed(*given.bind), *port);
+        const auto address = resolve_own(*given.bind, *port);
         if (!address) return blame("--bindaddr", address);
         options.bind = *address;
         if (!given.advertised) options.advertised = *address;
     }
+    options.scope = std::exchange(options.advertised.scope, 0);
     if (options.advertised.is_wildcard()) {
         return fail(Code::invalid,
                     "peers cannot connect to {}: give this host's own address with -y (--myaddr)",
@@ -252,7 +260,9 @@ Result<Invocation> parse_command_line(std::vector<std::string> arguments) {
     Options options;
     for (const auto step :
          {read_addresses, read_keys, check_exposure, read_placement, read_process_options}) {
-        if (const auto done = step(*given, options); !done) return pass_on(done);
+        if (const auto done = step(*given, options); !done) {
+            return fail(done.error().code, "{}", given->origins.locate(done.error().message));
+        }
     }
     return options;
 }

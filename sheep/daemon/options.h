@@ -23,7 +23,10 @@ using Endpoint = std::variant<Address, std::filesystem::path>;
 struct Options {
     std::filesystem::path directory;
     Address bind;
+    /// Without a scope.
     Address advertised;
+    /// The interface through which link-local peers are reached: that of this sheep's own address.
+    std::uint32_t scope = 0;
     Zone zone;
     group::Choice cluster;
     std::vector<Endpoint> nbd;
