@@ -15,6 +15,19 @@ using wire::Method;
 constexpr Parameter kAnyName{Kind::optional, "NAME", "The VDI to show, with its snapshots (default: all)"};
 constexpr Parameter kSize{Kind::required, "SIZE", "Bytes, or with a unit: 512M, 10G, 1.5T"};
 
+/// QEMU rounds such a size up and then cannot write the last sector, and Linux rounds it down.
+Result<Report> warn_of_odd_size(Result<Report> report, std::uint64_t size) {
+    constexpr std::uint64_t kSectorBytes = 512;
+    if (report && size % kSectorBytes != 0) {
+        report->warnings.push_back(
+            fmt::format("{} bytes are no multiple of {}, so a guest cannot write the last sector, where GPT "
+                        "keeps its backup; "
+                        "for a guest's disk, resize it to {}",
+                        size, kSectorBytes, divide_up(size, kSectorBytes) * kSectorBytes));
+    }
+    return report;
+}
+
 Result<Report> create(Session& session, const Arguments& arguments) {
     const auto size = arguments.size(kSize, 1, kMaxVdiBytes);
     if (!size) return pass_on(size);
@@ -27,7 +40,7 @@ Result<Report> create(Session& session, const Arguments& arguments) {
     request.set_copies(static_cast<std::uint32_t>(*copies));
     const auto vdi = session.ask<pb::VdiInfo>(Method::vdi_create, wire::to_message(request));
     if (!vdi) return pass_on(vdi);
-    return Report{.json = vdi_json(*vdi)};
+    return warn_of_odd_size(Report{.json = vdi_json(*vdi)}, *size);
 }
 
 Result<Report> list(Session& session, const Arguments& arguments) {
@@ -88,7 +101,7 @@ Result<Report> resize(Session& session, const Arguments& arguments) {
     pb::VdiChange change;
     change.set_name(arguments.text(kVdiName));
     change.set_size(*size);
-    return change_vdi(session, Method::vdi_resize, change);
+    return warn_of_odd_size(change_vdi(session, Method::vdi_resize, change), *size);
 }
 
 Result<Report> alter_copy(Session& session, const Arguments& arguments) {
