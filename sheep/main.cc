@@ -12,6 +12,8 @@ namespace {
 /// Returns only if the process could not be set up. Each step must precede the first thread.
 Error launch(Options options) {
     if (const auto prepared = prepare_process(); !prepared) return prepared.error();
+    const auto seats = share_out_descriptors(claim_descriptors());
+    if (!seats) return seats.error();
     std::optional<Background> background;
     if (!options.foreground) {
         auto entered = Background::enter();
@@ -22,7 +24,7 @@ Error launch(Options options) {
     if (!stop_signals) return stop_signals.error();
     const auto loop = EventLoop::create();
     if (!loop) return loop.error();
-    run(**loop, std::move(options), std::move(*stop_signals), std::move(background));
+    run(**loop, std::move(options), *seats, std::move(*stop_signals), std::move(background));
 }
 
 }  // namespace

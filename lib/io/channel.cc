@@ -13,6 +13,14 @@ constexpr std::size_t kLargeInboxBytes = 256 * kKiB;
 /// From this size on, reading straight into place beats saving a system call.
 constexpr std::size_t kDirectReadBytes = 32 * kKiB;
 
+/// The other end lags if it takes longer than this, and a second more for each so many bytes.
+constexpr Duration kLagTime = 3s;
+constexpr std::uint64_t kLagBytesPerSecond = 16 * kMiB;
+
+Instant due_time_of(std::uint64_t bytes) {
+    return now() + kLagTime + std::chrono::seconds(bytes / kLagBytesPerSecond);
+}
+
 }  // namespace
 
 void Channel::attach(std::unique_ptr<Stream> stream) {
@@ -22,8 +30,11 @@ void Channel::attach(std::unique_ptr<Stream> stream) {
 }
 
 Task<Result<>> Channel::read(MutableBytes into) {
+    std::optional<Instant> due;
     while (true) {
-        if (closed_) co_return fail(Code::closed, "the connection was closed");
+        if (all_read_ahead_ ? into.size() > unread_.size() : closed_) {
+            co_return fail(Code::closed, "the connection was closed");
+        }
         const std::size_t buffered = std::min(into.size(), unread_.size());
         copy_bytes(unread_.first(buffered), into);
         unread_ = unread_.subspan(buffered);
@@ -38,7 +49,10 @@ Task<Result<>> Channel::read(MutableBytes into) {
             inbox_ = Buffer(kLargeInboxBytes);
         }
         unread_ = {};
+        if (direct && !due) due = due_time_of(into.size());
+        read_due_ = due;
         const auto received = co_await stream_->read_some(direct ? into : inbox_.bytes());
+        read_due_.reset();
         if (!received) co_return pass_on(received);
         if (direct) {
             into = into.subspan(*received);
@@ -56,6 +70,34 @@ Task<Result<>> Channel::skip(std::uint64_t size) {
         size -= part;
     }
     co_return {};
+}
+
+Task<Bytes> Channel::read_ahead() {
+    std::string rest(as_text(unread_));
+    const Buffer scratch(kLargeInboxBytes);
+    while (!closed_) {
+        const auto received = co_await stream_->read_some(scratch.bytes());
+        if (!received) break;
+        rest += as_text(scratch.bytes().first(*received));
+    }
+    inbox_ = Buffer::copy_of(as_bytes(rest));
+    unread_ = inbox_.bytes();
+    all_read_ahead_ = true;
+    co_return unread_;
+}
+
+void Channel::watch_for_end() {
+    if (!std::exchange(watching_, true)) spawn(watch(shared_from_this()));
+}
+
+Task<> Channel::watch(std::shared_ptr<Channel> self) {
+    self->input_ended_ = co_await self->stream_->await_end();
+    self->pause_.notify_all();
+}
+
+bool Channel::lagging() const {
+    const Instant time = now();
+    return time > send_due_.value_or(time) || time > read_due_.value_or(time);
 }
 
 Channel::Piece& Channel::open_piece() {
@@ -92,7 +134,9 @@ Task<> Channel::send_queued(std::shared_ptr<Channel> self) {
             pieces.push_back(as_bytes(piece.head));
             pieces.emplace_back(piece.payload.bytes());
         }
+        self->send_due_ = due_time_of(end - self->sent_bytes_);
         const auto written = co_await self->stream_->write_all(pieces);
+        self->send_due_.reset();
         if (!written) self->close();
         batch.clear();
         pieces.clear();
@@ -111,6 +155,7 @@ void Channel::close() {
     if (std::exchange(closed_, true)) return;
     outbox_.clear();
     if (stream_) stream_->shut_down();
+    pause_.notify_all();
     progress_.notify_all();
 }
 

@@ -23,12 +23,14 @@ namespace {
 
 class Daemon {
 public:
-    Daemon(EventLoop& loop, Options options, Descriptor stop_signals, std::optional<Background> background)
+    Daemon(EventLoop& loop, Options options, Seats seats, Descriptor stop_signals,
+           std::optional<Background> background)
         : loop_(loop),
           options_(std::move(options)),
+          seats_(seats),
           stop_signals_(std::move(stop_signals)),
           background_(std::move(background)),
-          network_(loop),
+          network_(loop, options_.scope),
           directory_(options_.directory, options_.pid_file) {
         if (options_.key) tls_network_.emplace(network_, *options_.key);
     }
@@ -83,7 +85,7 @@ private:
         if (!listener) co_return pass_on(listener);
         peer_listener_ = std::move(*listener);
         if (const std::optional<Address> address = options_.http) {
-            auto http = co_await monitor::HttpServer::listen(loop_, *address);
+            auto http = co_await monitor::HttpServer::listen(loop_, *address, seats_.http);
             if (!http) co_return fail(http.error().code, "{} (see --http)", http.error().message);
             http_ = std::move(*http);
         }
@@ -116,6 +118,11 @@ private:
         stderr_shows_log_ = !background_;
         log::info("sheep " SHEEPFOLD_VERSION " starts in {} with pid {}",
                   quoted_text(directory_.path().native()), getpid());
+        if (seats_.collie < net::kMaxSeats) {
+            log::warning(
+                "the limit on open files leaves room for {} NBD clients and {} connections of collie",
+                seats_.nbd, seats_.collie);
+        }
         for (const std::string& warning : options_.warnings) {
             log::warning("{}", warning);
             if (background_) complain("warning: " + warning);
@@ -153,12 +160,13 @@ private:
                            .capacity = capacity,
                            .memory_capacity = options_.disk_space.value_or(NodeConfig().memory_capacity),
                            .gateway = options_.gateway,
+                           .collie_seats = seats_.collie,
                            .version = SHEEPFOLD_VERSION});
         return {};
     }
 
     void begin_serving() {
-        nbd_server_ = std::make_unique<nbd::Server>(node_->volumes());
+        nbd_server_ = std::make_unique<nbd::Server>(node_->volumes(), node_->budget(), seats_.nbd);
         for (const auto& [listener, start_tls] : nbd_listeners_)
             spawn(nbd_server_->serve(*listener, start_tls));
         log::info("listening on {} as {}, in zone {}, {}", to_string(options_.bind),
@@ -207,6 +215,7 @@ private:
 
     EventLoop& loop_;
     Options options_;
+    Seats seats_;
     Descriptor stop_signals_;
     std::optional<Background> background_;
     UringNetwork network_;
@@ -228,8 +237,9 @@ private:
 
 }  // namespace
 
-void run(EventLoop& loop, Options options, Descriptor stop_signals, std::optional<Background> background) {
-    Daemon(loop, std::move(options), std::move(stop_signals), std::move(background)).run();
+void run(EventLoop& loop, Options options, Seats seats, Descriptor stop_signals,
+         std::optional<Background> background) {
+    Daemon(loop, std::move(options), seats, std::move(stop_signals), std::move(background)).run();
 }
 
 }  // namespace sheepfold::daemon

@@ -3,6 +3,7 @@ host_sources += files(
   'background.cc',
   'config_file.cc',
   'daemon.cc',
+  'descriptors.cc',
   'log_file.cc',
   'options.cc',
   'pid_file.cc',

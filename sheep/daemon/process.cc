@@ -1,7 +1,6 @@
 #include "daemon/process.h"
 
 #include <fcntl.h>
-#include <sys/resource.h>
 #include <sys/signalfd.h>
 
 #include <cerrno>
@@ -26,12 +25,6 @@ Result<> prepare_process() {
     std::signal(SIGHUP, SIG_IGN);
     // A write past the limit on file size then fails like any other, with its reason.
     std::signal(SIGXFSZ, SIG_IGN);
-
-    // A sheep can run under the lower limit too, with fewer clients.
-    if (rlimit files{}; getrlimit(RLIMIT_NOFILE, &files) == 0) {
-        files.rlim_cur = files.rlim_max;
-        setrlimit(RLIMIT_NOFILE, &files);
-    }
     return {};
 }
 

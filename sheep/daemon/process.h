@@ -10,8 +10,7 @@ namespace sheepfold::daemon {
 /// Tells the user on stderr.
 void complain(std::string_view message);
 
-/// Opens the standard streams that are closed, ignores SIGPIPE and SIGHUP, and raises the limit on open
-/// files.
+/// Opens the standard streams that are closed, and ignores SIGPIPE and SIGHUP.
 Result<> prepare_process();
 
 /// Blocks SIGTERM and SIGINT, and gives a descriptor that is readable once either came. Threads inherit the

@@ -11,7 +11,6 @@
 namespace sheepfold::monitor {
 namespace {
 
-constexpr unsigned kMaxConnections = 256;
 constexpr unsigned kIdleSeconds = 5;
 /// Holds a request's line and headers.
 constexpr std::size_t kConnectionBytes = 32 * kKiB;
@@ -40,7 +39,8 @@ bool respond(std::span<MHD_Connection* const> callers, unsigned status, const ch
 
 }  // namespace
 
-Task<Result<std::unique_ptr<HttpServer>>> HttpServer::listen(EventLoop& loop, Address address) {
+Task<Result<std::unique_ptr<HttpServer>>> HttpServer::listen(EventLoop& loop, Address address,
+                                                             std::size_t seats) {
     auto socket = co_await listening_socket(address);
     if (!socket) co_return pass_on(socket);
     std::unique_ptr<HttpServer> server(new HttpServer(loop));
@@ -51,11 +51,11 @@ Task<Result<std::unique_ptr<HttpServer>>> HttpServer::listen(EventLoop& loop, Ad
     };
     server->daemon_ =
         MHD_start_daemon(MHD_USE_EPOLL | MHD_ALLOW_SUSPEND_RESUME, 0, nullptr, nullptr, on_request,
-                         server.get(),                                          //
-                         MHD_OPTION_LISTEN_SOCKET, socket->get(),               //
-                         MHD_OPTION_CONNECTION_LIMIT, kMaxConnections,          //
-                         MHD_OPTION_CONNECTION_TIMEOUT, kIdleSeconds,           //
-                         MHD_OPTION_CONNECTION_MEMORY_LIMIT, kConnectionBytes,  //
+                         server.get(),                                               //
+                         MHD_OPTION_LISTEN_SOCKET, socket->get(),                    //
+                         MHD_OPTION_CONNECTION_LIMIT, static_cast<unsigned>(seats),  //
+                         MHD_OPTION_CONNECTION_TIMEOUT, kIdleSeconds,                //
+                         MHD_OPTION_CONNECTION_MEMORY_LIMIT, kConnectionBytes,       //
                          MHD_OPTION_END);
     if (server->daemon_ == nullptr)
         co_return fail(Code::failed, "cannot serve HTTP on {}", to_string(address));

@@ -22,7 +22,8 @@ public:
     using Render = std::function<Task<std::string>()>;
 
     /// Callers wait until `start`.
-    static Task<Result<std::unique_ptr<HttpServer>>> listen(EventLoop& loop, Address address);
+    static Task<Result<std::unique_ptr<HttpServer>>> listen(EventLoop& loop, Address address,
+                                                            std::size_t seats);
 
     void add_page(const std::string& path, const char* content_type, Render render);
     void start();

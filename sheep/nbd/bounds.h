@@ -8,7 +8,6 @@
 
 namespace sheepfold::nbd {
 
-inline constexpr std::size_t kMaxConnections = 1024;
 inline constexpr Duration kHandshakePatience = 30s;
 inline constexpr std::size_t kMaxOptionBytes = 64 * kKiB;
 
@@ -19,7 +18,5 @@ inline constexpr std::size_t kMaxExtentsInReply = 8192;
 inline constexpr std::size_t kMaxSelectedContexts = 16;
 
 static_assert(kMaxBytesInFlight >= 2 * kMaxRequestBytes, "one request arrives while another is served");
-static_assert(kMaxExtentsInReply * 8 <= kMaxBytesInFlight / kMaxRequestsInFlight,
-              "a list of extents fits in the least that a request counts for");
 
 }  // namespace sheepfold::nbd

@@ -16,10 +16,20 @@ std::string_view get_string(Decoder& in) {
     return in.raw(in.get<std::uint32_t>());
 }
 
+std::uint64_t bytes_of(const std::vector<std::string>& names) {
+    std::uint64_t bytes = 0;
+    for (const std::string& name : names) bytes += sizeof(std::string) + name.size();
+    return bytes;
+}
+
 class Handshake {
 public:
-    Handshake(Channel& channel, gateway::Volumes& volumes, Opening opening)
-        : channel_(channel), volumes_(volumes), opening_(opening) {}
+    Handshake(Channel& channel, Premises premises, Opening opening)
+        : channel_(channel),
+          volumes_(premises.volumes),
+          door_(premises.door),
+          account_(premises.account),
+          opening_(opening) {}
 
     Task<Result<Export>> run() {
         Result<> progress;
@@ -80,8 +90,11 @@ private:
 
     /// This option has no way to say no, other than the end of the connection.
     Task<Result<>> enter_by_name(std::string_view name) {
+        auto seat = door_.seat_client();
+        if (!seat) co_return pass_on(seat);
         auto volume = co_await open(name);
         if (!volume) co_return pass_on(volume);
+        export_.seat = std::move(*seat);
         channel_.send(encode_fields((*volume)->size(), flags_of(**volume)));
         if (opening_.pad_export) channel_.send(std::string(kExportPaddingBytes, '\0'));
         export_.name = name;
@@ -91,8 +104,17 @@ private:
 
     Task<> list_exports(std::string_view payload) {
         if (!payload.empty()) co_return refuse(option_reply::kInvalid, "this option takes no data");
-        const auto names = co_await volumes_.names();
+        auto names = co_await volumes_.names();
         if (!names) co_return refuse(names.error());
+        const std::uint64_t bytes = bytes_of(*names);
+        auto share = account_.try_take(bytes);
+        if (!share) {
+            *names = std::vector<std::string>();
+            share = co_await account_.take(bytes);
+            if (!share) co_return;
+            names = co_await volumes_.names();
+            if (!names) co_return refuse(names.error());
+        }
         for (const std::string& name : *names) {
             reply(option_reply::kServer, encode_fields(static_cast<std::uint32_t>(name.size())) + name);
             if (channel_.backlog() > kMaxListBacklogBytes) co_await channel_.flushed();
@@ -107,6 +129,11 @@ private:
         in.raw(in.get<std::uint16_t>() * sizeof(std::uint16_t));
         if (!in.complete()) co_return refuse(option_reply::kInvalid, "the option's lengths do not add up");
 
+        auto seat = door_.seat_client();
+        if (!seat) {
+            door_.log_refusal(seat.error().message);
+            co_return refuse(option_reply::kPolicy, seat.error().message);
+        }
         auto volume = co_await open(name);
         if (!volume) co_return refuse(volume.error());
         reply(option_reply::kInfo, encode_fields(info::kExport, (*volume)->size(), flags_of(**volume)));
@@ -115,6 +142,7 @@ private:
                             std::uint32_t{kMaxRequestBytes}));
         reply(option_reply::kAck);
         if (option_ == option::kInfo) co_return (*volume)->close();
+        export_.seat = std::move(*seat);
         export_.name = name;
         export_.volume = std::move(*volume);
     }
@@ -190,6 +218,8 @@ private:
 
     Channel& channel_;
     gateway::Volumes& volumes_;
+    net::Door& door_;
+    net::Account& account_;
     Opening opening_;
     /// The option that is being answered.
     std::uint32_t option_ = 0;
@@ -200,8 +230,8 @@ private:
 
 }  // namespace
 
-Task<Result<Export>> negotiate(Channel& channel, gateway::Volumes& volumes, Opening opening) {
-    Handshake handshake(channel, volumes, opening);
+Task<Result<Export>> negotiate(Channel& channel, Premises premises, Opening opening) {
+    Handshake handshake(channel, premises, opening);
     co_return co_await handshake.run();
 }
 

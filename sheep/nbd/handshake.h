@@ -1,9 +1,12 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <string>
 
 #include "nbd/contexts.h"
+#include "net/budget.h"
+#include "net/door.h"
 #include "sheepfold/io/channel.h"
 
 namespace sheepfold::nbd {
@@ -12,9 +15,17 @@ namespace sheepfold::nbd {
 struct Export {
     std::string name;
     std::unique_ptr<gateway::Volume> volume;
+    std::optional<net::Door::Seat> seat;
     bool structured_replies = false;
     /// Those that the client selected. Their ids count from kFirstContextId.
     std::vector<MetaContext> contexts;
+};
+
+/// What a handshake draws on.
+struct Premises {
+    gateway::Volumes& volumes;
+    net::Door& door;
+    net::Account& account;
 };
 
 /// What was settled before the options.
@@ -24,6 +35,6 @@ struct Opening {
 };
 
 /// Answers options until the client has chosen an export. A failure means that the connection must end.
-Task<Result<Export>> negotiate(Channel& channel, gateway::Volumes& volumes, Opening opening);
+Task<Result<Export>> negotiate(Channel& channel, Premises premises, Opening opening);
 
 }  // namespace sheepfold::nbd

@@ -47,6 +47,7 @@ inline constexpr std::uint32_t kInfo = 3;
 inline constexpr std::uint32_t kMetaContext = 4;
 inline constexpr std::uint32_t kError = 1U << 31U;
 inline constexpr std::uint32_t kUnsupported = kError + 1;
+inline constexpr std::uint32_t kPolicy = kError + 2;
 inline constexpr std::uint32_t kInvalid = kError + 3;
 inline constexpr std::uint32_t kTlsRequired = kError + 5;
 inline constexpr std::uint32_t kUnknownExport = kError + 6;

@@ -12,7 +12,7 @@ namespace {
 
 /// `stream` goes to `channel` once the opening is over.
 Task<Result<Export>> shake_hands(std::unique_ptr<Stream>& stream, const StartTls& start_tls, Channel& channel,
-                                 gateway::Volumes& volumes) {
+                                 Premises premises) {
     const auto flags = co_await greet(*stream);
     if (!flags) co_return pass_on(flags);
     if (start_tls) {
@@ -21,7 +21,7 @@ Task<Result<Export>> shake_hands(std::unique_ptr<Stream>& stream, const StartTls
     }
     channel.attach(std::move(stream));
     const Opening opening{.pad_export = (*flags & handshake_flag::kNoZeroes) == 0, .tls = bool(start_tls)};
-    co_return co_await negotiate(channel, volumes, opening);
+    co_return co_await negotiate(channel, premises, opening);
 }
 
 }  // namespace
@@ -34,11 +34,13 @@ Task<> Server::serve(Listener& listener, StartTls start_tls) {
 
 Task<> Server::serve_client(std::unique_ptr<Stream> stream, StartTls start_tls) {
     const auto channel = std::make_shared<Channel>();
-    auto target = co_await door_.admit(*stream, shake_hands(stream, start_tls, *channel, volumes_));
+    net::Account account(*channel, {.bytes = kMaxBytesInFlight, .requests = kMaxRequestsInFlight}, &budget_);
+    const Premises premises{.volumes = volumes_, .door = door_, .account = account};
+    auto target = co_await door_.admit(*stream, shake_hands(stream, start_tls, *channel, premises));
     if (target) {
         const std::string name = quoted_text(target->name);
         log::debug("an NBD client opened {}", name);
-        Task<Result<>> transmission = transmit(channel, std::move(*target), traffic_);
+        Task<Result<>> transmission = transmit(channel, account, std::move(*target), traffic_);
         const Result<> ended = co_await transmission;
         if (!ended) log::warning("dropped an NBD client of {}: {}", name, ended.error().message);
     } else if (target.error().code != Code::closed) {

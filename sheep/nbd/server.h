@@ -7,6 +7,7 @@
 #include "gateway/volume.h"
 #include "nbd/bounds.h"
 #include "nbd/traffic.h"
+#include "net/budget.h"
 #include "net/door.h"
 
 namespace sheepfold::nbd {
@@ -17,7 +18,8 @@ using StartTls = std::function<std::unique_ptr<Stream>(std::unique_ptr<Stream>)>
 /// Exports volumes over NBD. It spawns a task for each client, and must outlive them.
 class Server {
 public:
-    explicit Server(gateway::Volumes& volumes) : volumes_(volumes) {}
+    Server(gateway::Volumes& volumes, net::Budget& budget, std::size_t seats = net::kMaxSeats)
+        : volumes_(volumes), budget_(budget), door_("an NBD client", seats, kHandshakePatience) {}
 
     /// Accepts clients until the listener is shut down. Several listeners may be served at once. With
     /// `start_tls`, the clients of this one must use TLS.
@@ -29,8 +31,9 @@ private:
     Task<> serve_client(std::unique_ptr<Stream> stream, StartTls start_tls);
 
     gateway::Volumes& volumes_;
+    net::Budget& budget_;
     Traffic traffic_;
-    net::Door door_{"an NBD client", kMaxConnections, kHandshakePatience};
+    net::Door door_;
 };
 
 }  // namespace sheepfold::nbd

@@ -14,15 +14,31 @@
 namespace sheepfold::nbd {
 namespace {
 
-/// Charging every request at least this much bounds their number along with their bytes.
-constexpr std::uint64_t kMinChargeBytes = kMaxBytesInFlight / kMaxRequestsInFlight;
+/// About what the tasks that serve a request take.
+constexpr std::uint64_t kMinChargeBytes = 8 * kKiB;
 constexpr std::uint64_t kZeroPieceBytes = kObjectBytes;
 
 /// The memory that a request holds until its reply has left.
 std::uint64_t bytes_held_by(const Request& request) {
     if (request.command == command::kRead || request.command == command::kWrite) return request.length;
     if (request.has(command_flag::kNoHole)) return std::min<std::uint64_t>(request.length, kZeroPieceBytes);
-    return 0;
+    return request.command == command::kBlockStatus ? kMaxExtentsInReply * 2 * sizeof(std::uint32_t) : 0;
+}
+
+std::uint64_t payload_bytes_of(const Request& request) {
+    return request.command == command::kWrite ? request.length : 0;
+}
+
+/// `rest` is what the client sent after the header of `current`.
+bool leads_to_disconnect(const Request& current, Bytes rest) {
+    for (std::optional<Request> request = current; request;) {
+        if (request->command == command::kDisconnect) return true;
+        if (rest.size() < payload_bytes_of(*request) + kRequestHeaderBytes) break;
+        rest = rest.subspan(payload_bytes_of(*request));
+        request = Request::decode(rest.first(kRequestHeaderBytes));
+        rest = rest.subspan(kRequestHeaderBytes);
+    }
+    return false;
 }
 
 std::uint32_t error_number(Code code) {
@@ -35,8 +51,8 @@ std::uint32_t error_number(Code code) {
 
 class Transmission {
 public:
-    Transmission(Channel& channel, const Export& target, Traffic& traffic)
-        : channel_(channel), export_(target), volume_(*target.volume), traffic_(traffic) {}
+    Transmission(Channel& channel, net::Account& account, const Export& target, Traffic& traffic)
+        : channel_(channel), account_(account), export_(target), volume_(*target.volume), traffic_(traffic) {}
 
     Task<Result<>> run() {
         const Result<> ended = co_await receive_requests();
@@ -59,20 +75,33 @@ private:
 
             const std::optional<Refusal> refusal = vet(*request, export_);
             const std::uint64_t charge = std::max(refusal ? 0 : bytes_held_by(*request), kMinChargeBytes);
-            Semaphore::Permit permit = co_await budget_.acquire(charge);
+            auto share = co_await account_.take(charge);
+            if (!share) share = co_await take_after_end(*request, charge);
+            if (!share) co_return fail(Code::closed, "the connection was closed");
             Buffer payload;
             if (request->command == command::kWrite) {
                 if (!refusal) payload = Buffer(request->length);
                 auto receiving = refusal ? channel_.skip(request->length) : channel_.read(payload.bytes());
                 if (auto received = co_await receiving; !received) co_return received;
             }
-            if (channel_.closed()) co_return fail(Code::closed, "the connection was closed");
-            spawn(serve(*request, refusal, std::move(payload), std::move(permit)));
+            if (hung_up_ || (channel_.closed() && !disconnecting_)) {
+                co_return fail(Code::closed, "the connection was closed");
+            }
+            spawn(serve(*request, refusal, std::move(payload), std::move(*share)));
         }
     }
 
+    /// The client stopped sending while `request` waited for its turn. It is gone, unless it said goodbye.
+    Task<std::optional<net::Account::Share>> take_after_end(Request request, std::uint64_t charge) {
+        const Bytes rest = co_await channel_.read_ahead();
+        if (!leads_to_disconnect(request, rest)) co_return std::nullopt;
+        disconnecting_ = true;
+        account_.ignore_end();
+        co_return co_await account_.take(charge);
+    }
+
     Task<> serve(Request request, std::optional<Refusal> refusal, Buffer payload,
-                 [[maybe_unused]] Semaphore::Permit permit) {
+                 [[maybe_unused]] net::Account::Share share) {
         const Gate::Pass pass(pending_);
         const Instant began = now();
         if (refusal) {
@@ -95,7 +124,7 @@ private:
         }
         if (!refusal) count(request, now() - began);
         co_await channel_.flushed();
-        // While the receiver waits for the budget, only a failed send shows that the client is gone.
+        // A failed send shows that the client is gone, even if its end is stuck behind unsent requests.
         if (channel_.closed() && !disconnecting_) hang_up();
     }
 
@@ -221,10 +250,10 @@ private:
     }
 
     Channel& channel_;
+    net::Account& account_;
     const Export& export_;
     gateway::Volume& volume_;
     Traffic& traffic_;
-    Semaphore budget_{kMaxBytesInFlight};
     Gate pending_;
     /// The client said goodbye, so its requests are finished even if it does not wait for them.
     bool disconnecting_ = false;
@@ -234,9 +263,10 @@ private:
 
 }  // namespace
 
-Task<Result<>> transmit(std::shared_ptr<Channel> channel, Export target, Traffic& traffic) {
+Task<Result<>> transmit(std::shared_ptr<Channel> channel, net::Account& account, Export target,
+                        Traffic& traffic) {
     target.volume->on_revoked([channel] { channel->close(); });
-    Transmission transmission(*channel, target, traffic);
+    Transmission transmission(*channel, account, target, traffic);
     co_return co_await transmission.run();
 }
 

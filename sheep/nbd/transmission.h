@@ -9,6 +9,7 @@ namespace sheepfold::nbd {
 
 /// Serves requests until the connection ends and the last of them has left the volume. Fails only if the
 /// client broke the protocol.
-Task<Result<>> transmit(std::shared_ptr<Channel> channel, Export target, Traffic& traffic);
+Task<Result<>> transmit(std::shared_ptr<Channel> channel, net::Account& account, Export target,
+                        Traffic& traffic);
 
 }  // namespace sheepfold::nbd

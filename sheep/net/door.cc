@@ -1,5 +1,7 @@
 #include "net/door.h"
 
+#include <algorithm>
+
 #include "base/log.h"
 
 namespace sheepfold::net {
@@ -10,8 +12,33 @@ constexpr Duration kAcceptPause = 100ms;
 /// Lets a connection that gave way end before the next is taken.
 constexpr Duration kEvictionPause = 100us;
 constexpr Duration kLogInterval = 1s;
+/// Each peer makes up to five connections, and those of an ended epoch may linger.
+constexpr std::size_t kPeerSeats = 1024;
+constexpr std::size_t kLeastStanding = 16;
 
 }  // namespace
+
+Door::Seat Door::occupy(std::size_t& taken) {
+    ++taken;
+    return {&taken, [](std::size_t* count) { --*count; }};
+}
+
+Result<Door::Seat> Door::seat_client() {
+    if (clients_ < seats_) return occupy(clients_);
+    return fail(Code::unavailable,
+                "all {} connections that this sheep has for such clients are in use; close some{}", seats_,
+                seats_ < kMaxSeats ? ", or raise its limit on open files" : ", or use another sheep");
+}
+
+Result<Door::Seat> Door::seat_peer() {
+    if (peers_ < kPeerSeats) return occupy(peers_);
+    return fail(Code::failed, "all {} connections for peers are in use", kPeerSeats);
+}
+
+bool Door::crowded() const {
+    const std::size_t standing = connections_ - clients_ - peers_;
+    return clients_ + standing >= seats_ && standing >= std::max(kLeastStanding, seats_ / 8);
+}
 
 Task<> Door::serve(Listener& listener, Conversation converse) {
     while (true) {
@@ -20,10 +47,10 @@ Task<> Door::serve(Listener& listener, Conversation converse) {
         if (!stream) {
             log_refusal(stream.error().message);
             co_await sleep_for(kAcceptPause);
-        } else if (connections_ < max_connections_) {
+        } else if (!crowded()) {
             spawn(count(converse(std::move(*stream))));
         } else if (newcomers_.empty()) {
-            log_refusal(fmt::format("all {} connections are in use", max_connections_));
+            log_refusal(fmt::format("all {} connections are in use", seats_));
         } else {
             log_refusal("it had not finished its handshake, and another needed its connection");
             Newcomer& oldest = newcomers_.front();

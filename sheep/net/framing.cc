@@ -5,6 +5,35 @@
 #include "sheepfold/base/codec.h"
 
 namespace sheepfold::net {
+namespace {
+
+using wire::Method;
+
+std::uint64_t max_request_head_bytes(Method method, bool from_peer) {
+    if (method == Method::vdi_read || method == Method::vdi_write || method == Method::vdi_zero) return kKiB;
+    const wire::Service service = wire::service_of(method);
+    const bool lists = service == wire::Service::membership || service == wire::Service::peering;
+    // The rest have a few names and an attribute, or a list of layers or checksums.
+    return from_peer && lists ? wire::kMaxHeadBytes : kMiB;
+}
+
+std::uint64_t max_request_data_bytes(Method method) {
+    if (method == Method::vdi_write) return kMaxRequestBytes;
+    // The ballast by which a link is probed.
+    if (method == Method::control) return kMiB;
+    return method == Method::write ? kObjectBytes : 0;
+}
+
+}  // namespace
+
+Result<> check_request_size(const wire::Header& header, bool from_peer) {
+    const std::uint64_t head = max_request_head_bytes(header.method, from_peer);
+    const std::uint64_t data = max_request_data_bytes(header.method);
+    if (header.head_bytes <= head && header.data_bytes <= data) return {};
+    return fail(Code::invalid,
+                "request {:#x} may have {} bytes of fields and {} of data, and this one has {} and {}",
+                static_cast<unsigned>(header.method), head, data, header.head_bytes, header.data_bytes);
+}
 
 Task<Result<NodeId>> read_hello(Channel& channel) {
     std::array<std::byte, wire::kHelloBytes> bytes{};

@@ -1,4 +1,5 @@
 core_sources += files(
+  'budget.cc',
   'door.cc',
   'framing.cc',
   'link.cc',

@@ -12,7 +12,7 @@ namespace {
 class Parts final : public net::Handler {
 public:
     Parts(const Platform& platform, const NodeConfig& config, const Member& self, membership::Stored stored,
-          Stores& stores)
+          Stores& stores, net::Budget& budget)
         : control_peers_(platform.network, self.id, *this),
           admin_peers_(platform.network, self.id, *this),
           membership_(self, {.level = config.level, .version = config.version}, std::move(stored),
@@ -30,7 +30,7 @@ public:
                    .random = platform.random,
                    .buckets = config.buckets},
           own_router_(make_router(context_)),
-          server_(self.id, [this] { return make_router(context_); }) {}
+          server_(self.id, [this] { return make_router(context_); }, budget, config.collie_seats) {}
 
     void start(Listener& listener) {
         spawn(server_.serve(listener));
@@ -89,13 +89,14 @@ public:
                                   .cached_pages = config_.cached_pages,
                                   .on_failure = [this](const Error& cause) { on_store_failure(cause); }});
         if (auto opened = co_await stores_->open(); !opened) co_return opened;
-        parts_.emplace(platform_, config_, self, std::move(*stored), *stores_);
+        parts_.emplace(platform_, config_, self, std::move(*stored), *stores_, budget_);
         parts_->start(platform_.listener);
         co_return co_await parts_->membership().start();
     }
 
     gateway::Volumes& volumes() override { return parts_->gateway(); }
     net::Handler& admin() override { return *parts_; }
+    net::Budget& budget() override { return budget_; }
     void leave() override { parts_->membership().act(&membership::Membership::leave); }
     Task<Result<>> stopped() override {
         auto outcome = co_await parts_->membership().stopped();
@@ -128,6 +129,7 @@ private:
 
     Platform platform_;
     NodeConfig config_;
+    net::Budget budget_;
     std::optional<Stores> stores_;
     std::optional<Parts> parts_;
 };

@@ -17,8 +17,9 @@
 namespace sheepfold {
 
 namespace net {
+class Budget;
 class Handler;
-}
+}  // namespace net
 
 inline constexpr std::uint64_t kMinStoreBytes = 64 * kMiB;
 inline constexpr std::uint64_t kMaxStoreBytes = kPiB;
@@ -47,6 +48,8 @@ struct NodeConfig {
     std::uint64_t memory_capacity = kGiB;
     /// Stores no objects.
     bool gateway = false;
+    /// How many connections of collie it takes at once.
+    std::size_t collie_seats = 1024;
     /// Hash buckets of a cluster that is formatted through this node.
     std::uint16_t buckets = 4096;
     /// The highest that it runs.
@@ -68,6 +71,8 @@ public:
     virtual gateway::Volumes& volumes() = 0;
     /// Answers what collie could ask. Valid after a successful start.
     virtual net::Handler& admin() = 0;
+    /// The memory that its clients share, whichever way they come in.
+    virtual net::Budget& budget() = 0;
     /// Begins a clean leave, which ends within a few seconds.
     virtual void leave() = 0;
     /// Ends when the node has left, or says why it had to stop. It no longer serves by then.

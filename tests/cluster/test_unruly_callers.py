@@ -4,14 +4,13 @@ import contextlib
 import os
 import random
 import resource
-import socket
 import struct
-from pathlib import Path
 
 import nbd
 import pytest
 
-from harness import COLLIE, KIB, MIB, PATIENCE_SECONDS, run, wait_until
+from harness import COLLIE, KIB, MIB, run, wait_until
+from raw_callers import dial, memory_bytes
 
 MAX_CONNECTIONS = 1024
 
@@ -45,18 +44,10 @@ def assert_serves(node):
     assert connect_nbd(node).pread(5, 0) == b"hello"
 
 
-def dial(port):
-    return socket.create_connection(("127.0.0.1", port), PATIENCE_SECONDS)
-
-
 def await_hang_up(caller):
     with contextlib.suppress(ConnectionError):
         while caller.recv(64 * KIB):
             pass
-
-
-def memory_bytes(node, field):
-    return int(Path(f"/proc/{node.pid}/status").read_text().partition(field + ":")[2].split()[0]) * KIB
 
 
 def test_garbage_is_refused_without_flooding_the_log(node):

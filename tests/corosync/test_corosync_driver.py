@@ -6,6 +6,7 @@ import sys
 
 import pytest
 
+from corosync_hosts import wait_until
 from probes import see_each_other, stop
 
 # The one probe that announces a loopback address.

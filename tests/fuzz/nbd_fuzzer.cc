@@ -37,7 +37,8 @@ void try_input(Decoder input) {
     disk.read_only = input.get<std::uint8_t>() == 1;
     disk.extents = {{.length = 1}};
     nbd::fake::Door door;
-    nbd::Server server(disks);
+    net::Budget budget;
+    nbd::Server server(disks, budget);
     spawn(server.serve(door));
 
     const auto wire = std::make_shared<nbd::fake::Wire>();
@@ -47,7 +48,7 @@ void try_input(Decoder input) {
     wire->client_gone = true;
     wire->changed.notify_all();
     scheduler.run();
-    INVARIANT(server.connections() == 0 && disk.open_volumes == 0);
+    INVARIANT(server.connections() == 0 && disk.open_volumes == 0 && budget.in_use() == 0);
     scheduler.destroy_tasks();
 }
 

@@ -66,6 +66,11 @@ public:
         nudge();
     }
 
+    void half_close() const {
+        wire->half_closed = true;
+        nudge();
+    }
+
     void vanish() const {
         wire->client_gone = true;
         nudge();

@@ -30,6 +30,7 @@ struct Wire {
     std::string to_client;
     /// The server's writes wait, as they do once a client stops reading.
     bool clogged = false;
+    bool half_closed = false;
     bool client_gone = false;
     bool server_gone = false;
     Condition changed;
@@ -43,7 +44,7 @@ public:
     ~WireStream() override { wire_->server_gone = true; }
 
     Task<Result<std::size_t>> read_some(MutableBytes into) override {
-        while (wire_->unread() == 0 && !ended()) co_await wire_->changed.wait();
+        while (wire_->unread() == 0 && !ended() && !wire_->half_closed) co_await wire_->changed.wait();
         if (wire_->server_gone || wire_->unread() == 0) co_return fail(Code::closed, "end of stream");
         const Bytes part =
             as_bytes(std::string_view(wire_->to_server).substr(wire_->taken_by_server, into.size()));
@@ -57,6 +58,11 @@ public:
         if (ended()) co_return fail(Code::closed, "broken pipe");
         for (const Bytes piece : pieces) wire_->to_client.append(as_text(piece));
         co_return {};
+    }
+
+    Task<bool> await_end() override {
+        while (!ended() && !wire_->half_closed) co_await wire_->changed.wait();
+        co_return true;
     }
 
     void shut_down() override {

@@ -62,7 +62,9 @@ protected:
         scheduler.run();
     }
 
-    [[nodiscard]] bool all_released() const { return server.connections() == 0 && disk.open_volumes == 0; }
+    [[nodiscard]] bool all_released() const {
+        return server.connections() == 0 && disk.open_volumes == 0 && budget.in_use() == 0;
+    }
 
     ManualClock clock;
     Scheduler scheduler{clock};
@@ -70,7 +72,8 @@ protected:
     Disks disks;
     Disk& disk = disks.by_name["disk"];
     Door door;
-    Server server{disks};
+    net::Budget budget;
+    Server server{disks, budget};
 };
 
 }  // namespace sheepfold::nbd::fake

@@ -160,16 +160,21 @@ TEST_F(NbdHandshake, HasATimeLimitAndTransmissionHasNone) {
 }
 
 TEST_F(NbdHandshake, OneClientTooManyIsTurnedAwayUntilAnotherLeaves) {
-    std::vector<Client> clients(kMaxConnections);
+    std::vector<Client> clients(net::kMaxSeats);
     for (Client& client : clients) client = connect();
-    EXPECT_TRUE(arrive().dropped());
+    const auto refusal = greeted().ask(go, naming("disk"));
+    ASSERT_EQ(sole_type(refusal), 0x80000002U);
+    EXPECT_TRUE(refusal[0].payload.contains("all 1024 connections"));
+    const Client plain = greeted();
+    plain.send_option(export_name, "disk");
+    EXPECT_TRUE(plain.dropped() && plain.heard_nothing());
     clients.back().vanish();
     EXPECT_EQ(connect().call(flush, 0, 0).error, 0U);
 }
 
 TEST_F(NbdHandshake, TheOldestUnfinishedHandshakeGivesWayToANewClient) {
     Client working = connect();
-    std::vector<Client> silent(kMaxConnections - 1);
+    std::vector<Client> silent(net::kMaxSeats - 1);
     for (Client& client : silent) client = greeted();
     EXPECT_EQ(connect().call(flush, 0, 0).error, 0U);
     EXPECT_TRUE(silent[0].dropped());

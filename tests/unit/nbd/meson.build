@@ -1,1 +1,1 @@
-unit_sources += files('handshake_test.cc', 'transmission_test.cc')
+unit_sources += files('crowd_test.cc', 'handshake_test.cc', 'transmission_test.cc')
