@@ -117,6 +117,7 @@ class Node:
         self.store = store
         self.port = port
         self.options = list(options)
+        self.program = SHEEP
         self.pid = 0
         # A pidfd cannot reach a later owner of the pid, and becomes readable even if nobody reaps the sheep.
         self._pidfd: int | None = None
@@ -134,7 +135,7 @@ class Node:
 
     def try_start(self, launcher: Sequence[str] = ()) -> Output:
         assert not self.running
-        output = run(*launcher, SHEEP, self.store, "-p", self.port, *self.options, code=None)
+        output = run(*launcher, self.program, self.store, "-p", self.port, *self.options, code=None)
         if output.returncode == 0:
             self.stop()
             self.pid = int((self.store / "sheep.pid").read_text())
