@@ -16,6 +16,10 @@ namespace {
 
 /// About what the tasks that serve a request take.
 constexpr std::uint64_t kMinChargeBytes = 8 * kKiB;
+/// A dead client's end can be stuck behind what its host has yet to send. The reply that ends a long pause
+/// then draws a reset, and that gets some time to arrive before more of its requests are served.
+constexpr Duration kLongPause = 1s;
+constexpr Duration kResetTime = 100ms;
 constexpr std::uint64_t kZeroPieceBytes = kObjectBytes;
 
 /// The memory that a request holds until its reply has left.
@@ -75,8 +79,8 @@ private:
 
             const std::optional<Refusal> refusal = vet(*request, export_);
             const std::uint64_t charge = std::max(refusal ? 0 : bytes_held_by(*request), kMinChargeBytes);
-            auto share = co_await account_.take(charge);
-            if (!share) share = co_await take_after_end(*request, charge);
+            auto share = channel_.ended() ? std::nullopt : account_.try_take(charge);
+            if (!share) share = co_await await_share(*request, charge);
             if (!share) co_return fail(Code::closed, "the connection was closed");
             Buffer payload;
             if (request->command == command::kWrite) {
@@ -91,13 +95,20 @@ private:
         }
     }
 
-    /// The client stopped sending while `request` waited for its turn. It is gone, unless it said goodbye.
-    Task<std::optional<net::Account::Share>> take_after_end(Request request, std::uint64_t charge) {
+    /// None if the client has gone meanwhile, without a goodbye among the requests that are still unread.
+    Task<std::optional<net::Account::Share>> await_share(Request request, std::uint64_t charge) {
+        const Instant began = now();
+        auto share = co_await account_.take(charge);
+        const Instant resume_at = now() - began < kLongPause ? began : now() + kResetTime;
+        while (!channel_.ended() && now() < resume_at) co_await channel_.pause().wait_until(resume_at);
+        if (disconnecting_ || !channel_.ended()) co_return share;
+
         const Bytes rest = co_await channel_.read_ahead();
         if (!leads_to_disconnect(request, rest)) co_return std::nullopt;
         disconnecting_ = true;
         account_.ignore_end();
-        co_return co_await account_.take(charge);
+        if (!share) share = co_await account_.take(charge);
+        co_return share;
     }
 
     Task<> serve(Request request, std::optional<Refusal> refusal, Buffer payload,

@@ -76,7 +76,7 @@ private:
         }
         const std::uint64_t bytes = kRequestOverhead + header->head_bytes + header->data_bytes;
         auto share = co_await account_.take(bytes);
-        if (!share) co_return gone();
+        if (!share || (!is_peer_ && channel_.ended())) co_return gone();
         auto request = co_await read_body(channel_, *header);
         if (!request) co_return pass_on(request);
         if (const std::uint64_t reply_bytes = handler_.reply_bytes(header->method, *request);

@@ -42,6 +42,18 @@ TEST_F(NbdCrowd, AClientThatDiesBehindItsUnreadRequestsIsSeenAtOnce) {
     EXPECT_EQ(disk.written, "");
 }
 
+TEST_F(NbdCrowd, IfOnlyAReplyBringsItsDeathToLightItsUnreadRequestsStillDie) {
+    Client client = connect();
+    stall_from(0);
+    overfill(client);
+    pass(1min);
+    resume();
+    pass(10ms);
+    client.vanish();
+    EXPECT_TRUE(all_released());
+    EXPECT_EQ(disk.written.size(), kMaxRequestsInFlight);
+}
+
 TEST_F(NbdCrowd, APayloadThatLooksLikeAGoodbyeIsNone) {
     Client client = connect();
     stall_from(0);
