@@ -74,8 +74,8 @@ Task<Result<>> check_work(Context& context, catalog::Action action, std::uint64_
         if (!node.has_room() || with[address] <= without[address] || growth <= static_cast<double>(spare))
             continue;
         co_return fail(Code::full,
-                       "this would put about {} more on {}, which has {} to spare beside its guests; add a "
-                       "node or delete data first",
+                       "the cluster is too full: this would put about {} more on {}, which has {} to spare "
+                       "beside its guests. Add a node or delete data first",
                        format_size(static_cast<std::uint64_t>(growth)), address, format_size(spare));
     }
     co_return {};

@@ -55,6 +55,7 @@ Task<Result<>> Disk::write(Attachment& attachment, Piece piece, Buffer data) {
     const Client& client = attachment.client;
     RangeLock lock(locks_, RangeLock::Kind::write, piece.index, piece.blocks());
     Change change{.client = client, .piece = piece, .data = std::move(data), .lock = lock};
+    ownership_->note_write();
     co_await lock.await_turn();
     Holdup holdup;
     while (true) {

@@ -134,6 +134,14 @@ Task<wire::Reply> Gateway::serve_hand_over(wire::Message request) {
     co_return wire::Message();
 }
 
+Task<wire::Reply> Gateway::serve_last_write(wire::Message request) {
+    const auto query = wire::parse<pb::WriteQuery>(request.head);
+    if (!query) co_return pass_on(query);
+    pb::LastWrite last;
+    last.set_nanoseconds_ago((now() - disk(VdiId(query->vdi()))->ownership().last_write_at()).count());
+    co_return wire::to_message(last);
+}
+
 Task<> Gateway::drained() {
     const auto disks = open_disks();
     for (const auto& [id, disk] : disks) co_await disk->ownership().passes().drained();

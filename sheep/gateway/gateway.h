@@ -25,6 +25,7 @@ public:
     Task<Result<std::shared_ptr<const catalog::Catalog>>> current_catalog();
     std::shared_ptr<Disk> disk(VdiId vdi);
     Task<wire::Reply> serve_hand_over(wire::Message request);
+    Task<wire::Reply> serve_last_write(wire::Message request);
     /// Ends when no write is under way. For a shutdown, during which no new one begins.
     Task<> drained();
     Context& context() { return context_; }

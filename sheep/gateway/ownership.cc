@@ -52,29 +52,58 @@ void Ownership::park(Holdup& write, const Access& access) {
     if (!write.parked) write.parked.emplace(parked_);
 }
 
-bool Ownership::is_overtaken(Holdup& write) {
-    const membership::Cluster& cluster = context_.cluster;
-    if (!write.parked && !write.without_lease_since && cluster.has_lease()) return false;
-    const catalog::Vdi* vdi = cluster.view().catalog->find(vdi_);
-    if (vdi == nullptr) return false;
-    if (!write.parked && !write.without_lease_since) {
+void Ownership::watch_lease(Holdup& write) {
+    const bool has_lease = context_.cluster.has_lease();
+    if (write.parked || (has_lease && !write.without_lease_since)) return;
+    if (!write.without_lease_since) {
+        const catalog::Vdi* vdi = context_.cluster.view().catalog->find(vdi_);
+        write.tenure = vdi == nullptr ? Tenure() : vdi->tenure;
         write.without_lease_since = now();
-        write.tenure = vdi->tenure;
     }
-    if (!write.parked && now() - *write.without_lease_since > kBriefWait) write.parked.emplace(parked_);
-    if (cluster.has_lease()) write.without_lease_since.reset();
-    if (!write.parked || vdi->owner == catalog::Owner::of(cluster.self())) return false;
-    // An owner from before the wait counts only if it is still a member.
-    return vdi->tenure != write.tenure ||
-           (cluster.has_lease() && vdi->owner_in(*cluster.view().serving) != nullptr);
+    if (now() - *write.without_lease_since > kBriefWait) write.parked.emplace(parked_);
+    if (has_lease && !write.parked) write.without_lease_since.reset();
+}
+
+/// For a parked write. Code::retry if that cannot be told yet.
+Task<Result<>> Ownership::check_not_overtaken(Holdup& write) {
+    const auto overtaken = [] {
+        return fail(Code::closed, "another node has had the VDI while a write was held up");
+    };
+    const membership::Cluster& cluster = context_.cluster;
+    const catalog::Vdi* vdi = cluster.view().catalog->find(vdi_);
+    if (vdi == nullptr || vdi->owner == catalog::Owner::of(cluster.self())) co_return {};
+    if (vdi->tenure != write.tenure) co_return overtaken();
+    const RoutePointer route = context_.route;
+    const Member* owner = cluster.has_lease() ? vdi->owner_in(route->map.record()) : nullptr;
+    if (owner == nullptr) co_return {};
+
+    // The owner is still the one from before the wait. Most likely the guest has just come from there.
+    pb::WriteQuery query;
+    query.set_vdi(vdi_.value);
+    const wire::Message message = wire::to_message(query);
+    const auto last = wire::parse_reply<pb::LastWrite>(
+        co_await route->peers.call(*owner, wire::Method::last_write, message));
+    if (!last && last.error().code != Code::invalid) co_return fail(Code::retry, "{}", last.error().message);
+    // Allows for clocks that run 10% apart.
+    if (!last ||
+        Duration(last->nanoseconds_ago()) < (now() - write.without_lease_since.value_or(Instant())) * 11 / 10)
+        co_return overtaken();
+    write.parked.reset();
+    write.without_lease_since.reset();
+    co_return {};
 }
 
 Task<Result<AccessPointer>> Ownership::admit(const Client& client, Holdup* write) {
     const membership::Cluster& cluster = context_.cluster;
     for (bool waited_for_it = false;; co_await context_.changed.wait_until(client.deadline)) {
         if (client.closed) co_return fail(Code::closed, "the volume has been closed");
-        if (write != nullptr && is_overtaken(*write))
-            co_return fail(Code::closed, "another node has had the VDI while a write was held up");
+        if (write != nullptr) watch_lease(*write);
+        while (write != nullptr && write->parked && !client.closed) {
+            const auto timely = co_await check_not_overtaken(*write);
+            if (timely) break;
+            if (timely.error().code != Code::retry) co_return pass_on(timely);
+            co_await sleep_for(kHandOverPause);
+        }
         if (cluster.has_lease() && !cluster.view().draining) {
             if (current()) {
                 if (std::exchange(waited_for_it, false)) keep_until_ = now() + kMinTenure;

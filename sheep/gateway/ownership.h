@@ -35,7 +35,7 @@ struct Holdup {
     /// blocks.
     std::optional<Gate::Pass> parked;
     std::optional<Instant> without_lease_since;
-    /// When the wait began.
+    /// The VDI's when the wait began.
     Tenure tenure;
 };
 
@@ -46,6 +46,9 @@ public:
     using ActionMaker = std::function<catalog::Action(const catalog::Claim&)>;
 
     Ownership(Context& context, VdiId vdi) : context_(context), vdi_(vdi) {}
+    ~Ownership() {
+        context_.last_forgotten_write_at = std::max(context_.last_forgotten_write_at, last_write_at_);
+    }
 
     /// Waits for a serving epoch, a lease and ownership. Code::closed for a write that was held up while
     /// another node had the VDI.
@@ -59,11 +62,15 @@ public:
 
     /// Makes a change to the catalog while no I/O is under way anywhere.
     Task<Result<>> change_at_rest(const Client& client, const ActionMaker& make_action);
+    /// When the latest write of a client of this node came.
+    void note_write() { last_write_at_ = now(); }
+    [[nodiscard]] Instant last_write_at() const { return last_write_at_; }
     Task<Result<>> hand_over(catalog::Claim claim, catalog::Owner to);
 
 private:
     void refresh();
-    [[nodiscard]] bool is_overtaken(Holdup& write);
+    void watch_lease(Holdup& write);
+    Task<Result<>> check_not_overtaken(Holdup& write);
     Task<Result<>> drain_and_change(catalog::Claim claim, catalog::Action action);
     static Task<> acquire(std::shared_ptr<Ownership> self);
 
@@ -79,6 +86,7 @@ private:
     bool paused_ = false;
     bool acquiring_ = false;
     Instant keep_until_ = Instant::min();
+    Instant last_write_at_ = context_.last_forgotten_write_at;
 };
 
 }  // namespace sheepfold::gateway

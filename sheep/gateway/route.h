@@ -49,6 +49,8 @@ struct Context {
     std::set<catalog::StageId> restores;
     /// Why this node's work on a layer cannot go on until someone helps.
     std::map<LayerId, Error> stuck_layers;
+    /// The latest write to any VDI that is no longer open here.
+    Instant last_forgotten_write_at;
 };
 
 }  // namespace sheepfold::gateway

@@ -15,6 +15,7 @@ public:
     Task<wire::Reply> handle(Method method, wire::Message request) override {
         if (method == Method::control) return control(std::move(request));
         if (method == Method::hand_over) return parts_.gateway.serve_hand_over(std::move(request));
+        if (method == Method::last_write) return parts_.gateway.serve_last_write(std::move(request));
         return handler_of(method).handle(method, std::move(request));
     }
 

@@ -29,6 +29,7 @@ enum class Method : std::uint16_t {
 
     // Between gateways.
     hand_over = 0x0400,
+    last_write = 0x0401,  ///< A sheep of the first version refuses it, which counts as a recent write.
 
     // From collie (admin.proto), as request -> reply.
     cluster_info = 0x0500,      ///< nothing -> ClusterInfo

@@ -84,7 +84,7 @@ TEST(Corruption, OfTheLastHolderWaitsForNodesThatHaveLostTheirPlace) {
     const Pending<Stamp> read = reader.begin_read({0});
     story.pass(5s);
     EXPECT_FALSE(read->has_value());
-    EXPECT_TRUE(story.status(2).ends_with("waiting for 127.0.0.1:7000, 127.0.0.1:7001)")) << story.status(2);
+    EXPECT_EQ(story.status(2), "waiting for 127.0.0.1:7000, 127.0.0.1:7001");
     story.node(0).start();
     story.node(1).start();
     EXPECT_EQ(reader.await(read), 1U);

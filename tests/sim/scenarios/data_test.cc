@@ -62,7 +62,7 @@ TEST_F(Data, TheLastWriteOfAStaggeredCrashIsReadThroughEveryNode) {
     EXPECT_TRUE(ends_with_image(4));
 }
 
-TEST_F(Data, AnOlderCopySurvivesWhenTheNodeWithTheNewestIsDeclaredLost) {
+TEST_F(Data, AnOlderCopyIsNotServedWhenTheNodeWithTheNewestIsDeclaredLost) {
     for (int count = 0; count < 4; ++count) cluster.add_machine().config.gateway = count >= 2;
     ASSERT_OK(begin(4, 2));
     const std::string uuid = cluster.admin.info(cluster.address(2)).value().nodes(0).uuid();
@@ -79,7 +79,11 @@ TEST_F(Data, AnOlderCopySurvivesWhenTheNodeWithTheNewestIsDeclaredLost) {
     EXPECT_EQ(status(2), "waiting for 127.0.0.1:7000");
 
     ASSERT_OK(cluster.admin.declare_lost(cluster.address(2), uuid));
-    EXPECT_TRUE(ends_with_image(1));
+    ASSERT_OK(cluster.await_calm());
+    EXPECT_EQ(client(2).read({0}).error().code, Code::corrupt);
+    EXPECT_EQ(used_bytes(1), kObjects * kBlockBytes);
+    ASSERT_OK(write_image(2, 3));
+    EXPECT_TRUE(ends_with_image(3));
 }
 
 TEST_F(Data, APassingReadErrorDoesNotSpoilACopyWhoseOriginalIsThenDeleted) {

@@ -1,0 +1,73 @@
+#include "sim/scenarios/site.h"
+
+namespace sheepfold::sim {
+namespace {
+
+class LateWrite : public Site {
+protected:
+    /// Until `release`, node 1 is a member without a lease.
+    void hold_up_a_view_change() {
+        const auto held = hold([](const Frame& f) { return control_in(f).has_resume(); });
+        node(2).crash();
+        ASSERT_TRUE(until([&] { return *held > 0; }));
+    }
+};
+
+TEST_F(LateWrite, ThatWaitedInAReadOnlyClusterIsDroppedOnceAnotherNodeHasTheVdi) {
+    ASSERT_OK(begin_with(3, 0, 3, 3));
+    Client old = client(0);
+    node(2).crash();
+    ASSERT_TRUE(comes_to_members(0, "01"));
+    std::vector<Pending<>> parked(20);
+    for (Pending<>& write : parked) write = old.begin_write(kSpot, 2);
+    pass(1s);
+    Client moved = client(1);
+    ASSERT_EQ(moved.read(kSpot), 0U);
+    const Pending<> newer = moved.begin_write(kSpot, 3);
+    node(2).start();
+    ASSERT_OK(moved.await(newer));
+    for (const Pending<>& write : parked) EXPECT_FALSE(old.await(write));
+    EXPECT_EQ(read(kVdi, kSpot), 3U);
+}
+
+TEST_F(LateWrite, ThatWaitedForALeaseIsDroppedIfTheOwnerHasHadAWriteSince) {
+    ASSERT_OK(begin(3));
+    Client old = client(1);
+    Client moved = client(0);
+    ASSERT_NO_FATAL_FAILURE(hold_up_a_view_change());
+    const Pending<> parked = old.begin_write(kSpot, 2);
+    pass(800ms);
+    const Pending<> newer = moved.begin_write(kSpot, 3);
+    release();
+    ASSERT_OK(moved.await(newer));
+    EXPECT_FALSE(old.await(parked));
+    EXPECT_EQ(read(kVdi, kSpot), 3U);
+}
+
+TEST_F(LateWrite, IsNotSuspectedOfAGuestThatWaitsAlone) {
+    ASSERT_OK(begin(3));
+    Client guest = client(1);
+    // The clocks may run apart, so a write just before the wait would count as one within it.
+    pass(1s);
+    ASSERT_NO_FATAL_FAILURE(hold_up_a_view_change());
+    const Pending<> write = guest.begin_write(kSpot, 2);
+    pass(800ms);
+    release();
+    EXPECT_OK(guest.await(write));
+}
+
+TEST_F(LateWrite, InFlightWhenTheClusterBecameReadOnlyHoldsUpNeitherReadsNorSnapshots) {
+    ASSERT_OK(begin_with(3, 0, 3, 3));
+    ASSERT_OK(client(0).write(kSpot, 1));
+    node(2).host.pause();
+    const Pending<> write = client(0).begin_write(kSpot, 2);
+    pass(20ms);
+    node(2).crash();
+    ASSERT_TRUE(comes_to_members(0, "01"));
+    ASSERT_OK(snapshot(kVdi, "s"));
+    EXPECT_FALSE(write->has_value());
+    EXPECT_TRUE(reads_image(1, 1));
+}
+
+}  // namespace
+}  // namespace sheepfold::sim
