@@ -12,8 +12,8 @@
 namespace sheepfold::daemon {
 namespace {
 
-/// Half of what a store's capacity sets aside for the index.
-constexpr std::uint64_t kSpareShare = 256;
+/// A quarter of what a store's capacity sets aside for the index.
+constexpr std::uint64_t kSpareShare = 512;
 constexpr std::uint64_t kMostSpareBytes = 64 * kMiB;
 /// A table may flush its write buffer at any write. Too little for the store to take it for room.
 constexpr std::uint64_t kFlushBytes = 6 * kMiB;

@@ -104,7 +104,7 @@ def test_on_a_file_system_that_others_have_filled_a_sheep_serves_starts_and_dele
 
     (node.store.parent / "other").unlink()
     wait_until(lambda: write_exits() == 0, "writes to go on")
-    wait_until(lambda: (node.store / "spare-space").stat().st_blocks * 512 == 4 * MIB, "the spare space")
+    wait_until(lambda: (node.store / "spare-space").stat().st_blocks * 512 == 2 * MIB, "the spare space")
 
 
 @needs_root
