@@ -21,7 +21,9 @@ struct Route {
     };
 
     Route(membership::Cluster& owner, Network& network, net::Handler& local)
-        : cluster(owner), map(owner.view().serving), peers(network, owner.self().id, local) {}
+        : cluster(owner), map(owner.view().serving), peers(network, owner.self().id, local) {
+        owner.watch(peers);
+    }
 
     [[nodiscard]] Epoch epoch() const { return map.record().number; }
     [[nodiscard]] std::uint16_t buckets() const { return map.record().charter.buckets; }

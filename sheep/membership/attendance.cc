@@ -7,8 +7,29 @@ constexpr std::size_t kDropsTolerated = 3;
 constexpr Duration kWindow = 60s;
 constexpr Duration kPenaltyCap = 10min;
 constexpr unsigned kMaxDoublings = 10;
+constexpr std::size_t kRepeatsTolerated = 4;
+
+/// Clients wait for it, so it stays short.
+Duration pause_after(std::size_t earlier) {
+    return std::min<Duration>(hold_out(100ms, static_cast<unsigned>(earlier)), 4s);
+}
 
 }  // namespace
+
+Duration hold_out(Duration first, unsigned earlier) {
+    return std::min(first * (1 << std::min(earlier, kMaxDoublings)), std::max(first, kPenaltyCap));
+}
+
+bool are_same_runs(const std::vector<Member>& some, const std::vector<Member>& others) {
+    return std::ranges::equal(some, others, {}, &Member::start, &Member::start);
+}
+
+void Attendance::note_repeat(Instant now) {
+    repeats_.push_back(now);
+    while (repeats_.front() + kWindow < now) repeats_.pop_front();
+    if (repeats_.size() >= kRepeatsTolerated)
+        next_repeat_ = now + pause_after(repeats_.size() - kRepeatsTolerated);
+}
 
 void Attendance::note_record(const EpochRecord& previous, const EpochRecord& next,
                              const catalog::Catalog& catalog, Instant now) {
@@ -19,6 +40,8 @@ void Attendance::note_record(const EpochRecord& previous, const EpochRecord& nex
         return std::max(entry.second.recent.back(), entry.second.held_until) + kWindow < now;
     });
 
+    if (are_same_runs(previous.members, next.members)) note_repeat(now);
+
     const Duration first_penalty = std::chrono::seconds(catalog.get(kUnstablePenalty));
     for (const Member& member : previous.members) {
         if (next.includes(member)) continue;
@@ -26,8 +49,7 @@ void Attendance::note_record(const EpochRecord& previous, const EpochRecord& nex
         drops.recent.push_back(now);
         while (drops.recent.front() + kWindow < now) drops.recent.pop_front();
         if (drops.recent.size() <= kDropsTolerated && drops.penalties == 0) continue;
-        const Duration penalty = first_penalty * (1 << std::min(drops.penalties++, kMaxDoublings));
-        drops.held_until = now + std::min(penalty, std::max(first_penalty, kPenaltyCap));
+        drops.held_until = now + hold_out(first_penalty, drops.penalties++);
     }
 }
 
@@ -38,6 +60,12 @@ void Attendance::note_service(const EpochRecord& record, Duration time) {
 bool Attendance::is_unstable(NodeId node, const catalog::Catalog& catalog, Instant now) const {
     const auto found = drops_.find(node);
     return found != drops_.end() && now < found->second.held_until && catalog.get(kUnstablePenalty) > 0;
+}
+
+bool Attendance::has_paused(NodeId node, Instant now) const {
+    const auto found = drops_.find(node);
+    return found == drops_.end() || found->second.penalties == 0 ||
+           now >= found->second.recent.back() + pause_after(found->second.penalties - 1);
 }
 
 bool Attendance::has_outstayed_grace(NodeId node, const catalog::Catalog& catalog) const {

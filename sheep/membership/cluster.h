@@ -7,6 +7,10 @@
 #include "membership/epoch_log.h"
 #include "sheepfold/async/task.h"
 
+namespace sheepfold::net {
+class Peers;
+}
+
 namespace sheepfold::membership {
 
 /// What the data path may rely on at one moment.
@@ -41,6 +45,8 @@ public:
     virtual Task<Result<>> change(catalog::Action action, Instant deadline) = 0;
     /// Stops serving `epoch` at once, which leads to another.
     virtual void end_epoch(Epoch epoch) = 0;
+    /// For as long as `calls` lives, a peer that keeps them waiting comes under suspicion of being slow.
+    virtual void watch(net::Peers& calls) = 0;
     /// Names the absent nodes whose data this node waits for in the current epoch.
     virtual void set_awaited(NodeSet nodes) = 0;
     virtual void set_rebuilding(bool rebuilding) = 0;

@@ -119,6 +119,14 @@ pb::Report encode_report(const Report& report) {
     out.set_flushed(report.flushed);
     out.set_rebuilding(report.rebuilding);
     out.set_stranded(report.stranded);
+    out.set_catching_up(report.catching_up);
+    out.set_slowness(static_cast<std::uint32_t>(report.slowness));
+    out.set_disk_stall(static_cast<std::uint32_t>(report.stalls.disk.count()));
+    for (const auto& [start, stall] : report.stalls.links) {
+        pb::Report::LinkStall& link = *out.add_link_stalls();
+        link.set_start(start.value);
+        link.set_seconds(static_cast<std::uint32_t>(stall.count()));
+    }
     out.set_intent(static_cast<std::uint32_t>(report.intent));
     for (const StartId start : report.unreachable) out.add_unreachable(start.value);
     for (const NodeId node : report.awaited) *out.add_awaited() = to_proto(node);
@@ -140,6 +148,12 @@ Report decode_report(const pb::Report& report) {
                .stranded = report.stranded()};
     for (const std::uint64_t start : report.unreachable()) out.unreachable.emplace(start);
     out.rebuilding = report.rebuilding();
+    out.catching_up = report.catching_up();
+    out.slowness =
+        static_cast<Slowness>(std::min(report.slowness(), static_cast<std::uint32_t>(Slowness::links)));
+    out.stalls.disk = std::chrono::seconds(report.disk_stall());
+    for (const pb::Report::LinkStall& link : report.link_stalls())
+        out.stalls.links[StartId(link.start())] = std::chrono::seconds(link.seconds());
     out.software = report.level() == 0 ? Software{.level = kLevel1, .version = std::string(kFirstVersion)}
                                        : Software{.level = Level(report.level()),
                                                   .version = report.version().substr(0, kMaxNameBytes)};

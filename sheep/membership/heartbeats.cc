@@ -54,7 +54,7 @@ void Membership::publish_report() {
         ++self.serial;
         const Report before = std::exchange(published_, self);
         if (self.intent != before.intent || self.rebuilding != before.rebuilding ||
-            self.resumed_epoch != before.resumed_epoch) {
+            self.resumed_epoch != before.resumed_epoch || self.slowness != before.slowness) {
             send_beats();
         } else if (!state_.log.empty()) {
             if (const auto master = state_.situation().master()) send_beat(*master);

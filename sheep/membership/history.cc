@@ -64,6 +64,7 @@ void Membership::install(const pb::History& history) {
     state_.describe_latest_record();
     state_.self.awaited.clear();
     const bool member = latest.includes(state_.self.member);
+    if (member && state_.self.base_epoch.next() != latest.number) standing_.note_joining();
     if (member) state_.self.base_epoch = latest.number;
     state_.self.flushed = !member || !latest.serving || state_.self.intent == Intent::leave;
 

@@ -33,9 +33,12 @@ void Membership::set_time(Moment moment) {
     if (gap > 2 * kTick) state_.detector.excuse(gap - kTick);
 }
 
-void Membership::tick(bool disk_hangs) {
+void Membership::tick(Observations seen) {
     stirred_ = true;
-    disk_hangs_ = disk_hangs;
+    disk_hangs_ = seen.disk_hangs;
+    state_.self.stalls = std::move(seen.stalls);
+    state_.proven = std::move(seen.proven);
+    standing_.review();
     const Duration elapsed = state_.now - std::exchange(last_tick_, state_.now);
     if (state_.serves())
         state_.attendance.note_service(state_.log.latest(), std::min(elapsed, kSuspectAfter));
@@ -155,6 +158,8 @@ Outlook Membership::outlook() const {
     Outlook outlook;
     if (!state_.log.electorate().remembers()) outlook.restarted = situation.restarted_voters();
     for (const Member& voter : state_.log.electorate().voters()) {
+        // A slow voter's answers count, but no round waits for it to lead.
+        if (voter.id != state_.id() && state_.spared.contains(voter.id)) continue;
         if (const Report* report = situation.voting_run(voter))
             outlook.trusted[voter.id] = report->member.incarnation;
     }

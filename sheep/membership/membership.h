@@ -5,6 +5,7 @@
 
 #include "membership/departure.h"
 #include "membership/formatting.h"
+#include "membership/standing.h"
 #include "membership/state.h"
 #include "membership/view_change.h"
 
@@ -22,8 +23,8 @@ public:
 
     /// Call it before each event.
     void set_time(Moment moment);
-    /// Every kTick. A node whose disk hangs falls silent, so that the others go on without it.
-    void tick(bool disk_hangs);
+    /// Every kTick.
+    void tick(Observations seen);
     void set_presence(const group::Presence& presence);
     void receive(const pb::Control& control);
 
@@ -36,6 +37,7 @@ public:
     void set_awaited(NodeSet nodes);
     void set_rebuilding(bool rebuilding) { state_.self.rebuilding = rebuilding; }
     void set_excused(std::vector<ShardId> shards);
+    void caught_up() { state_.self.catching_up = false; }
     void hurry(bool force);
     void evict(const Member& run);
     void leave();
@@ -85,6 +87,7 @@ private:
     ViewChange view_change_{state_};
     Formatting formatting_{state_};
     Departure departure_{state_};
+    Standing standing_{state_};
     /// About the record after the latest. It begins with the first vote that arrives.
     std::optional<Consensus> consensus_;
     Consensus::Ballot stored_ballot_;

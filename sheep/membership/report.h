@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <set>
 #include <string>
 #include <tuple>
@@ -17,6 +18,22 @@ enum class Intent : std::uint8_t {
     /// The cluster is shutting down; this node's clients still have writes under way, or no longer.
     draining = 2,
     drained = 3,
+};
+
+/// Why a node is far slower than its peers. The numbers are sent.
+enum class Slowness : std::uint8_t {
+    none = 0,
+    disk = 1,
+    /// Its answers are late or never come: its network is bad, or its sheep seldom runs.
+    links = 2,
+};
+
+/// For how long within the last kStallWindow a node's disk, and its links to other runs, have stood still.
+struct Stalls {
+    std::chrono::seconds disk{};
+    std::map<StartId, std::chrono::seconds> links;
+
+    bool operator==(const Stalls&) const = default;
 };
 
 /// The program that a node runs.
@@ -57,6 +74,11 @@ struct Report {
     bool rebuilding = false;
     /// It has been without a quorum for a while, so nobody should wait for it to act as the master.
     bool stranded = false;
+    /// It has not had all of its copies since it joined.
+    bool catching_up = true;
+    Stalls stalls;
+    /// Unless none, it asks to be set aside.
+    Slowness slowness = Slowness::none;
 
     [[nodiscard]] bool is_ahead_of(const Report& other) const {
         return std::tie(generation, epoch) > std::tie(other.generation, other.epoch);

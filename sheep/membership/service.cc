@@ -19,7 +19,7 @@ std::string addresses_of(const std::vector<Member>& nodes) {
 }  // namespace
 
 Service::Service(const Member& self, const Software& software, Stored stored, Ports ports)
-    : ports_(std::move(ports)),
+    : ports_(ports),
       membership_(self, software, {.now = now(), .wall_time = wall_time()}, std::move(stored)),
       view_{.catalog = state().catalog.committed()},
       logged_epoch_(state().log.epoch()) {}
@@ -92,6 +92,23 @@ void Service::log_new_records() {
               record.serving ? "" : "; more nodes are joining");
 }
 
+void Service::log_slowness() {
+    const Slowness slowness = state().self.slowness;
+    if (std::exchange(logged_slowness_, slowness) != slowness) {
+        if (slowness == Slowness::none) {
+            log::info("no longer asking to be set aside");
+        } else {
+            log::warning("asking to be set aside, since this node's {} far slower than the others'",
+                         slowness == Slowness::disk ? "disk is" : "answers are");
+        }
+    }
+    for (const NodeId node : state().spared) {
+        if (!logged_spared_.contains(node))
+            log::warning("setting {} aside, since it is slow", to_string(log().last_runs().at(node).address));
+    }
+    logged_spared_ = state().spared;
+}
+
 void Service::publish_view() {
     const State& current = state();
     const View view{
@@ -114,10 +131,17 @@ void Service::publish_view() {
 Task<> Service::run_ticks() {
     const auto hangs = [](std::optional<Instant> since) { return since && now() - *since > kDiskHungAfter; };
     bool hung = false;
+    Instant last_tick = now();
     while (!stop_) {
-        const bool was_hung = std::exchange(hung, hangs(writing_since_) || hangs(ports_.store_busy_since()));
+        const bool was_hung = std::exchange(hung, hangs(writing_since_) || hangs(ports_.disk.busy_since()));
         if (hung && !was_hung) log::error("the disk does not answer; falling silent until it does");
-        act([hung](Membership& membership) { membership.tick(hung); });
+        // Time in which this node did not run is held against neither its disk nor its peers.
+        const Duration step = std::min(now() - std::exchange(last_tick, now()), 2 * kTick);
+        Observations seen{.disk_hangs = hung};
+        disk_prober_.tick(step, seen);
+        link_prober_.tick(step, seen);
+        act([&seen](Membership& membership) { membership.tick(std::move(seen)); });
+        log_slowness();
         close_stale_links();
         co_await sleep_for(kTick);
     }
@@ -183,7 +207,10 @@ Task<Result<>> Service::format(FormatOrder order, Instant deadline) {
 }
 
 void Service::end_epoch(Epoch epoch) {
-    if (epoch == log().epoch()) act([](Membership& membership) { membership.end_epoch(); });
+    if (epoch != log().epoch()) return;
+    // A link that breaks at each large message keeps no call waiting.
+    link_prober_.doubt_members();
+    act([](Membership& membership) { membership.end_epoch(); });
 }
 
 void Service::set_rebuilding(bool rebuilding) {

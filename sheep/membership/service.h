@@ -4,6 +4,8 @@
 #include <vector>
 
 #include "membership/cluster.h"
+#include "membership/disk_prober.h"
+#include "membership/link_prober.h"
 #include "membership/membership.h"
 #include "net/peers.h"
 
@@ -15,9 +17,9 @@ public:
     struct Ports {
         KeyValue& table;
         net::Peers& peers;
+        net::Peers& probe_peers;
         group::Group& group;
-        /// When the oldest operation that the object store's disk has not finished began.
-        std::function<std::optional<Instant>()> store_busy_since;
+        WatchedDisk& disk;
     };
 
     Service(const Member& self, const Software& software, Stored stored, Ports ports);
@@ -44,6 +46,7 @@ public:
     void subscribe(std::function<void()> observer) override { observers_.push_back(std::move(observer)); }
     Task<Result<>> change(catalog::Action action, Instant deadline) override;
     void end_epoch(Epoch epoch) override;
+    void watch(net::Peers& calls) override { link_prober_.watch(calls); }
     void set_awaited(NodeSet nodes) override;
     void set_rebuilding(bool rebuilding) override;
     void set_excused(std::vector<ShardId> shards) override;
@@ -52,6 +55,7 @@ private:
     Task<Result<>> await_outcome(std::function<void(Membership&)> event, Instant deadline);
     void publish_view();
     void log_new_records();
+    void log_slowness();
     Task<> run_ticks();
     Task<> run_outbox();
     void deliver(const Envelope& envelope);
@@ -59,10 +63,14 @@ private:
 
     Ports ports_;
     Membership membership_;
+    LinkProber link_prober_{state(), ports_.probe_peers};
+    DiskProber disk_prober_{state(), ports_.disk};
     bool joined_ = false;
     View view_;
     Instant lease_end_ = Instant::min();
     Epoch logged_epoch_;
+    Slowness logged_slowness_ = Slowness::none;
+    NodeSet logged_spared_;
     std::vector<std::function<void()>> observers_;
     Condition stirred_;
 

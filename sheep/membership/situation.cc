@@ -93,16 +93,24 @@ bool Situation::may_join(const Report& report) const {
 }
 
 bool Situation::is_held_out(NodeId node) const {
-    return attendance.is_unstable(node, catalog, now) && quorum_runs_as_recorded();
+    const Report* report = detector.trusted(node);
+    const bool slow = report != nullptr && report->slowness != Slowness::none;
+    return (slow || attendance.is_unstable(node, catalog, now)) && quorum_runs_as_recorded();
+}
+
+bool Situation::is_welcome(const Member& joiner, const std::vector<Member>& members) const {
+    // Peering needs every member, so one that only beats would stop all I/O. After a crash there is none yet.
+    const bool must_prove = (log.latest().serving || self.resumed_epoch) && !needs_crash_recovery() &&
+                            log.latest().member(joiner.id) == nullptr;
+    if (must_prove && !proven.contains(joiner.start)) return false;
+    return !is_held_out(joiner.id) ||
+           (is_needed(joiner.id, members) && attendance.has_paused(joiner.id, now));
 }
 
 bool Situation::is_needed(NodeId node, const std::vector<Member>& members) const {
     std::vector<Member> with_it = members;
     with_it.push_back(detector.last_report(node)->member);
-    const std::size_t zones = count_zones(members);
-    const bool too_few_zones = std::ranges::any_of(
-        catalog.redundancies, [zones](const auto& entry) { return zones < entry.second.min_copies; });
-    if (too_few_zones && count_zones(with_it) > zones) return true;
+    if (count_zones(with_it) > count_zones(members) && has_too_few_zones(members)) return true;
     return std::ranges::any_of(members, [&](const Member& member) {
         const Report* report = detector.trusted(member);
         return report != nullptr && report->awaited.contains(node);
@@ -131,7 +139,7 @@ Plan Situation::plan(bool everyone) const {
     const auto fits_in = [&](const Report* report) {
         const Member& joiner = report->member;
         return next.members.size() < kMaxNodes && may_join(*report) && meshes_with(joiner, next.members) &&
-               (!is_held_out(joiner.id) || is_needed(joiner.id, next.members));
+               is_welcome(joiner, next.members);
     };
     // One node joins an epoch, and none joins the first epoch of a recovery.
     std::size_t places = needs_crash_recovery() ? 0 : 1;

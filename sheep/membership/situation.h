@@ -27,8 +27,10 @@ struct Situation {
     const catalog::Catalog& catalog;
     Instant now;
     bool has_long_had_quorum = false;
-    /// What `obstacles` has long said. These nodes are treated as absent, except as voters.
+    /// What `obstacles` has long said, or `spared`. These nodes are treated as absent, except as voters.
     const NodeSet& set_aside;
+    /// Runs that have just answered a large message of this node.
+    const std::set<StartId>& proven;
 
     /// Null unless the voter is trusted, in whatever incarnation may vote.
     [[nodiscard]] const Report* voting_run(const Member& voter) const;
@@ -41,10 +43,13 @@ struct Situation {
     [[nodiscard]] std::optional<NodeId> master() const;
     /// In crash recovery: those present who started from another record than the master.
     [[nodiscard]] std::vector<const Report*> leave_nodes() const;
+    /// It keeps dropping out or is slow, and so joins only if it is needed.
     [[nodiscard]] bool is_held_out(NodeId node) const;
     /// Nodes without which more others would have a full mesh. The master never drops itself, and no joiner
     /// displaces a member, so lasting cuts would otherwise leave the cluster smaller than it could be.
     [[nodiscard]] NodeSet obstacles() const;
+    /// The slow members without which a quorum, `min-copies` and a current copy of everything remain.
+    [[nodiscard]] NodeSet spared() const;
 
     /// For the master. With `everyone`, all who are present become members at once.
     [[nodiscard]] Plan plan(bool everyone) const;
@@ -60,6 +65,12 @@ private:
     [[nodiscard]] bool may_lead(NodeId node) const;
     [[nodiscard]] bool is_live(const Member& member) const;
     [[nodiscard]] bool may_join(const Report& report) const;
+    [[nodiscard]] bool is_welcome(const Member& joiner, const std::vector<Member>& members) const;
+    [[nodiscard]] bool is_in_use(const Redundancy& redundancy) const;
+    [[nodiscard]] bool has_too_few_zones(const std::vector<Member>& members) const;
+    /// `last` is the latest of `going` to be added.
+    [[nodiscard]] bool can_spare(const NodeSet& going, const Report& last) const;
+    [[nodiscard]] bool keeps_a_current_copy(const NodeSet& going, const Report& last) const;
     [[nodiscard]] bool is_needed(NodeId node, const std::vector<Member>& members) const;
     [[nodiscard]] bool cannot_reach(const Member& from, const Member& to) const;
     [[nodiscard]] bool meshes_with(const Member& node, const std::vector<Member>& members) const;

@@ -27,7 +27,8 @@ Situation State::situation() const {
             .catalog = catalog.held(),
             .now = now,
             .has_long_had_quorum = quorate && now - quorate_changed_at >= kQuorumSettles,
-            .set_aside = set_aside};
+            .set_aside = set_aside,
+            .proven = proven};
 }
 
 bool State::knows_of_later_record() const {
@@ -72,10 +73,12 @@ void State::describe_reach() {
     if (found != obstacles) {
         obstacles = std::move(found);
         obstacles_changed_at = now;
-        set_aside.clear();
-    } else if (now - obstacles_changed_at >= kCutsSettle) {
-        set_aside = obstacles;
     }
+    set_aside.clear();
+    if (now - obstacles_changed_at >= kCutsSettle) set_aside = obstacles;
+    // What can be spared is worked out as if all the others stayed.
+    spared = set_aside.empty() ? situation().spared() : NodeSet();
+    set_aside.insert(spared.begin(), spared.end());
 }
 
 pb::Control State::message() const {

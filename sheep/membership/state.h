@@ -28,6 +28,15 @@ struct Effects {
     std::optional<Result<>> stop;
 };
 
+/// What the driver has measured by one tick.
+struct Observations {
+    /// A node whose disk hangs falls silent, so that the others go on without it.
+    bool disk_hangs = false;
+    Stalls stalls;
+    /// Runs that have just answered a large message.
+    std::set<StartId> proven;
+};
+
 /// What the protocols of one node share.
 struct State {
     State(const Member& member, const Software& software, WallTime started, Instant start_time,
@@ -66,10 +75,14 @@ struct State {
     /// Whether this node had a quorum at the last tick, and since when that has been so.
     bool quorate = false;
     Instant quorate_changed_at;
-    /// The obstacles at the last tick, since when they are the same, and those that have lasted.
+    /// The obstacles at the last tick, and since when they are the same.
     NodeSet obstacles;
     Instant obstacles_changed_at;
+    /// The slow members that the cluster can do without.
+    NodeSet spared;
+    /// Those, and the obstacles that have lasted.
     NodeSet set_aside;
+    std::set<StartId> proven;
     Effects effects;
 };
 

@@ -25,6 +25,13 @@ inline constexpr Duration kIntroductionTime = 1s;
 inline constexpr Duration kFarewellTime = 3s;
 /// A sheep whose disk has not finished a write for this long stops beating.
 inline constexpr Duration kDiskHungAfter = 10s;
+/// Stalls of a disk or a link are added up over this long. kSlow of them make it slow, which is a little less
+/// than what halves a guest's speed, and it stays so until they are below kStillSlow.
+inline constexpr std::chrono::seconds kStallWindow = 14s;
+inline constexpr std::chrono::seconds kSlow = 6s;
+inline constexpr std::chrono::seconds kStillSlow = 2s;
+/// Between the probes of a disk or a link that is in doubt and answers promptly.
+inline constexpr Duration kProbeInterval = 250ms;
 
 static_assert(kLease >= 4 * kBeatInterval, "a late beat must not end the lease");
 

@@ -41,6 +41,10 @@ bool ViewChange::may_begin(const Situation& situation, const Plan& plan) {
     const std::optional<unsigned> max_bad = state_->log.latest().charter.max_bad;
     if (plan.serving && max_bad && plan.members.size() <= *max_bad) return false;
     if (forced()) return true;
+    if (phase_ == Phase::idle && state_->now < state_->attendance.next_repeat() &&
+        are_same_runs(plan.members, state_->log.latest().members)) {
+        return false;
+    }
     if (!situation.has_quorum()) {
         quorum_since_.reset();
         return false;

@@ -45,6 +45,14 @@ Task<> Peers::watch_for_stalls() {
     }
 }
 
+std::vector<NodeId> Peers::silent_for(Duration time) const {
+    std::vector<NodeId> nodes;
+    for (const auto& [to, link] : links_) {
+        if (const auto since = link->silent_since(); since && now() - *since > time) nodes.push_back(to.node);
+    }
+    return nodes;
+}
+
 bool Peers::has_unsent() const {
     return std::ranges::any_of(links_, [](const auto& entry) { return entry.second->has_unsent(); });
 }

@@ -2,6 +2,7 @@
 
 #include <map>
 #include <memory>
+#include <vector>
 
 #include "net/handler.h"
 #include "net/link.h"
@@ -11,7 +12,7 @@ namespace sheepfold::net {
 
 /// A set of links, one for each peer, made on demand. Traffic that must not queue behind other traffic has a
 /// set of its own.
-class Peers {
+class Peers : public ListLink {
 public:
     /// Calls to this node itself go straight to `local`.
     Peers(Network& network, NodeId self, Handler& local) : network_(network), self_(self), local_(local) {}
@@ -33,6 +34,8 @@ public:
     /// Runs until `shut_down`, and closes links whose peer has answered nothing for very long.
     Task<> watch_for_stalls();
     [[nodiscard]] bool has_unsent() const;
+    /// The peers that have had calls to answer for that long, and have answered none.
+    [[nodiscard]] std::vector<NodeId> silent_for(Duration time) const;
 
 private:
     const std::shared_ptr<Link>& link_to(const Destination& to);

@@ -2,6 +2,7 @@
 
 #include "gateway/housekeeper.h"
 #include "net/server.h"
+#include "node/catching_up.h"
 #include "node/router.h"
 #include "node/stores.h"
 
@@ -14,12 +15,14 @@ public:
     Parts(const Platform& platform, const NodeConfig& config, const Member& self, membership::Stored stored,
           Stores& stores, net::Budget& budget)
         : control_peers_(platform.network, self.id, *this),
+          probe_peers_(platform.network, self.id, *this),
           admin_peers_(platform.network, self.id, *this),
           membership_(self, {.level = config.level, .version = config.version}, std::move(stored),
                       {.table = platform.epochs,
                        .peers = control_peers_,
+                       .probe_peers = probe_peers_,
                        .group = platform.group,
-                       .store_busy_since = [&stores] { return stores.busy_since(); }}),
+                       .disk = stores}),
           replica_(membership_, platform.network,
                    [&stores](Charter charter) { return stores.store_for(charter); }),
           gateway_(membership_, platform.network, replica_),
@@ -36,6 +39,7 @@ public:
         spawn(server_.serve(listener));
         spawn(context_.watch_links());
         spawn(gateway::keep_house(gateway_));
+        spawn(report_catching_up(membership_, replica_));
         spawn(drain_for_shutdown());
     }
 
@@ -54,6 +58,7 @@ private:
     }
 
     net::Peers control_peers_;
+    net::Peers probe_peers_;
     net::Peers admin_peers_;
     membership::Service membership_;
     replica::Replica replica_;

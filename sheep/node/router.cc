@@ -32,7 +32,9 @@ private:
 
     Task<wire::Reply> control(wire::Message request) {
         if (auto taken = parts_.membership.receive(request.head); !taken) co_return pass_on(taken);
-        co_return wire::Message();
+        // Only a probe has data, and tries the way back with it.
+        wire::Message echo{.data = std::move(request.data)};
+        co_return echo;
     }
 
     admin::Context& parts_;

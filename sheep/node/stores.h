@@ -2,6 +2,7 @@
 
 #include <optional>
 
+#include "membership/disk_prober.h"
 #include "node/disk_watch.h"
 #include "node/node.h"
 #include "sheepfold/base/invariant.h"
@@ -12,7 +13,7 @@
 namespace sheepfold {
 
 /// The stores that a node may have: one on its disk, or one in memory if the cluster is formatted so.
-class Stores {
+class Stores final : public membership::WatchedDisk {
 public:
     Stores(const Platform& platform, const NodeConfig& config, store::Store::Options options)
         : memory_capacity_(config.memory_capacity),
@@ -47,7 +48,18 @@ public:
         co_return &*in_memory_;
     }
 
-    [[nodiscard]] std::optional<Instant> busy_since() { return watch_.busy_since(); }
+    std::optional<Instant> busy_since() override { return watch_.busy_since(); }
+    bool has_stood_still() override { return watch_.has_stood_still(); }
+
+    Task<> probe() override {
+        if (!on_disk_ || in_memory_) co_return;
+        Buffer block(kBlockBytes);
+        // Only its time matters. A block that cannot be read is the store's to find.
+        (void)co_await journal_.read(0, block.bytes());
+        Batch nothing;
+        const Result<> written = co_await index_.write(std::move(nothing));
+        if (!written) options_.on_failure(written.error());
+    }
 
 private:
     std::uint64_t memory_capacity_;

@@ -3,7 +3,9 @@
 namespace sheepfold::replica {
 
 Term::Term(membership::Cluster& owner, Network& network, net::Handler& local, Counters& totals)
-    : cluster(owner), counters(totals), map(owner.view().serving), peers(network, owner.self().id, local) {}
+    : cluster(owner), counters(totals), map(owner.view().serving), peers(network, owner.self().id, local) {
+    owner.watch(peers);
+}
 
 Result<> Term::check_current() const {
     if (ended) return fail(Code::retry, "epoch {} has ended", epoch().value);

@@ -53,6 +53,7 @@ test(
     'scenarios/simulator_test.cc',
     'scenarios/site.cc',
     'scenarios/space_test.cc',
+    'scenarios/slowness_test.cc',
     'scenarios/story.cc',
     dependencies: [simulator, gtest],
     override_options: test_options,

@@ -1,0 +1,69 @@
+// The part of Situation that says which slow members the cluster can do without.
+
+#include "membership/situation.h"
+
+namespace sheepfold::membership {
+
+bool Situation::is_in_use(const Redundancy& redundancy) const {
+    return redundancy.copies == catalog.default_copies || catalog.first_use_of(redundancy.copies);
+}
+
+bool Situation::has_too_few_zones(const std::vector<Member>& members) const {
+    const std::size_t zones = count_zones(members);
+    return std::ranges::any_of(catalog.redundancies, [&](const auto& entry) {
+        return zones < entry.second.min_copies && is_in_use(entry.second);
+    });
+}
+
+/// Whether every shard has a holder that stays and lacks nothing. A zone holds at most one copy.
+bool Situation::keeps_a_current_copy(const NodeSet& going, const Report& last) const {
+    // Behind a bad link it keeps everybody from peering, and has served nothing since it joined.
+    const bool blocks_peering = last.slowness == Slowness::links && last.catching_up;
+    const EpochRecord& latest = log.latest();
+    std::vector<Member> doubtful = latest.members;
+    std::erase_if(doubtful, [&](const Member& member) {
+        const Report* report = detector.trusted(member);
+        return !going.contains(member.id) && report != nullptr && !report->rebuilding &&
+               member.excused.empty() && (!report->catching_up || blocks_peering);
+    });
+    const std::size_t unsure = count_zones(doubtful);
+    std::vector<Member> placed = latest.members;
+    placed.insert(placed.end(), latest.leave.begin(), latest.leave.end());
+    const std::size_t absent = count_zones(latest.leave);
+    const std::size_t zones = count_zones(placed);
+    return std::ranges::none_of(catalog.redundancies, [&](const auto& entry) {
+        const Redundancy& redundancy = entry.second;
+        const std::size_t places = std::min<std::size_t>(redundancy.copies, zones);
+        const std::size_t holders =
+            std::max<std::size_t>(places - std::min(places, absent), redundancy.min_copies);
+        return holders <= unsure && is_in_use(redundancy);
+    });
+}
+
+bool Situation::can_spare(const NodeSet& going, const Report& last) const {
+    const auto stays = [&](const Member& node) {
+        return !going.contains(node.id) && detector.trusted(node) != nullptr;
+    };
+    if (!log.electorate().has_quorum(stays, [this](const Member& voter) { return has_restarted(voter); }))
+        return false;
+    if (last.member.weight == 0) return true;
+    std::vector<Member> rest;
+    std::ranges::copy_if(log.latest().members, std::back_inserter(rest), stays);
+    return !has_too_few_zones(rest) && keeps_a_current_copy(going, last);
+}
+
+NodeSet Situation::spared() const {
+    NodeSet going;
+    for (const Member& member : log.latest().members) {
+        const Report* report = detector.trusted(member);
+        if (report == nullptr) continue;
+        // It would go on taking a slow master for the master.
+        if (report->software.level < kLevel2) return {};
+        if (report->slowness == Slowness::none) continue;
+        going.insert(member.id);
+        if (!can_spare(going, *report)) going.erase(member.id);
+    }
+    return going;
+}
+
+}  // namespace sheepfold::membership
