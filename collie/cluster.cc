@@ -4,12 +4,14 @@
 #include "check.h"
 #include "command.h"
 #include "console.h"
+#include "health.h"
 #include "keygen.h"
 #include "session.h"
 #include "settings.h"
 #include "sheepfold/base/text.h"
 #include "sheepfold/base/units.h"
 #include "sheepfold/cluster/settings.h"
+#include "sheepfold/health/findings.h"
 #include "table.h"
 #include "upgrade.h"
 #include "waiting.h"
@@ -127,7 +129,7 @@ Json info_json(const pb::ClusterInfo& info) {
 }
 
 std::string info_text(const pb::ClusterInfo& info, bool verbose) {
-    Style style = info.description() == "running" ? Style::green : Style::yellow;
+    Style style = health::worst_of(findings_of(info)) == pb::Finding::INFO ? Style::green : Style::yellow;
     if (info.status() == pb::ClusterInfo::WAITING || info.status() == pb::ClusterInfo::HALTED)
         style = Style::red;
     std::string text = fmt::format("Cluster status: {}\n", styled(info.description(), style));
@@ -220,6 +222,7 @@ Family cluster_family() {
                  {&kCopies, &kMinCopies, &kStore, &kMaxBad, &kUnasked},
                  format},
                 {"info", "Show the status and the epochs", {&kVerbose}, info},
+                health_command(),
                 {"shutdown", "Stop every node cleanly", {}, shutdown},
                 wait_command(),
                 get_command(),

@@ -10,6 +10,7 @@ executable(
   'command_line.cc',
   'console.cc',
   'contents.cc',
+  'health.cc',
   'json.cc',
   'keygen.cc',
   'main.cc',
@@ -28,6 +29,6 @@ executable(
   'vdi.cc',
   'waiting.cc',
   cpp_args: version_flag,
-  dependencies: [admin_messages, cli11, common, json],
+  dependencies: [admin_messages, cli11, common, findings, json],
   install: true,
 )

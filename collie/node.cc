@@ -10,6 +10,7 @@
 #include "sheepfold/base/text.h"
 #include "sheepfold/base/units.h"
 #include "sheepfold/cluster/level.h"
+#include "sheepfold/health/findings.h"
 #include "table.h"
 #include "waiting.h"
 
@@ -95,28 +96,46 @@ Result<Report> node_info(Session& session, const Arguments& arguments) {
     if (!usage) return pass_on(usage);
 
     Report report;
-    Table table(arguments.has(kRaw),
-                {{"Id", kRight}, {"Address"}, {"Size", kRight}, {"Used", kRight}, {"Use%", kRight}});
-    const auto add_row = [&](const std::string& id, const pb::NodeUsage& node) {
-        table.add({id, node.address(), table.size_cell(node.size()), table.size_cell(node.used()),
-                   percent(node.used(), node.size())});
+    const bool raw = arguments.has(kRaw);
+    std::vector<Table::Column> columns{
+        {"Id", kRight}, {"Address"}, {"Size", kRight}, {"Used", kRight}, {"Use%", kRight}};
+    // Scripts count on five fields.
+    if (!raw) columns.push_back({"Room", kRight});
+    Table table(raw, columns);
+    const auto add_row = [&](const std::string& id, const std::string& address, const health::Space& space) {
+        std::vector<std::string> cells{id,
+                                       address,
+                                       table.size_cell(space.size),
+                                       table.size_cell(space.used),
+                                       percent(space.used, space.size),
+                                       table.size_cell(space.room)};
+        cells.resize(columns.size());
+        table.add(std::move(cells));
     };
     Json nodes = Json::array();
-    pb::NodeUsage total;
+    health::Space total;
+    pb::Health fullness;
     for (std::uint64_t id = 0; const pb::NodeUsage& node : usage->nodes()) {
+        const health::Space space = health::space_of(node);
         Json entry = Json()
                          .set("id", id)
                          .set("address", node.address())
                          .set("size", node.size())
                          .set("used", node.used())
+                         .set("usable", space.usable)
+                         .set("room", space.room)
                          .set("pending", node.pending());
         if (node.error().empty()) {
-            add_row(std::to_string(id), node);
+            add_row(std::to_string(id), node.address(), space);
+            health::add_fullness(fullness, node.address(), health::fullness_of(space));
             if (node.out_of_space()) report.warnings.push_back(out_of_space_warning(node));
-            total.set_size(total.size() + node.size());
-            total.set_used(total.used() + node.used());
+            total.size += space.size;
+            total.used += space.used;
+            total.room += space.room;
         } else {
-            table.add({std::to_string(id), node.address(), "", "", ""});
+            std::vector<std::string> cells{std::to_string(id), node.address()};
+            cells.resize(columns.size());
+            table.add(std::move(cells));
             entry.set("error", node.error());
             report.warnings.push_back(
                 fmt::format("{} is left out of the total: {}", node.address(), node.error()));
@@ -124,10 +143,13 @@ Result<Report> node_info(Session& session, const Arguments& arguments) {
         nodes.append(entry);
         ++id;
     }
-    add_row("Total", total);
+    add_row("Total", "", total);
+    for (const pb::Finding& finding : fullness.findings()) report.warnings.push_back(finding.message());
     report.text = table.text();
     report.json =
-        Json().set("nodes", nodes).set("total", Json().set("size", total.size()).set("used", total.used()));
+        Json()
+            .set("nodes", nodes)
+            .set("total", Json().set("size", total.size).set("used", total.used).set("room", total.room));
     return report;
 }
 
@@ -183,6 +205,11 @@ Result<Report> kill(Session& session, const Arguments& arguments) {
 /// Fails with a transient error while the node still matters.
 Result<Report> check_drained(Session& session, const std::string& uuid, wire::Deadline deadline) {
     const auto calm = check_calm(session, deadline);
+    if (!calm && calm.error().code == Code::full) {
+        return fail(Code::full,
+                    "{}. The drain goes on once there is room; 'collie node drain --cancel' ends it",
+                    calm.error().message);
+    }
     if (!calm) return pass_on(calm);
     const auto node = std::ranges::find(calm->info.nodes(), uuid, &pb::Node::uuid);
     if (node == calm->info.nodes().end() || !node->member()) {

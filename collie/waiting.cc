@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <thread>
 
+#include "health.h"
+#include "sheepfold/health/findings.h"
 #include "words.h"
 
 namespace sheepfold::collie {
@@ -22,7 +24,11 @@ Result<Report> wait(Session& session, const Arguments& arguments) {
     const wire::Deadline deadline = session.deadline();
     return poll_until(deadline, [&]() -> Result<Report> {
         const auto calm = check_calm(session, deadline, *members);
+        if (!calm && calm.error().code == Code::full) return fail(Code::retry, "{}", calm.error().message);
         if (!calm) return pass_on(calm);
+        if (const pb::Health found = findings_of(calm->info);
+            health::find(found, health::kReadOnly) != nullptr)
+            return fail(Code::retry, "the cluster is {}", calm->info.description());
         const pb::EpochSummary& epoch = calm->info.epochs(0);
         return Report{.json = Json().set("epoch", epoch.epoch()).set("nodes", Json::array_of(epoch.nodes()))};
     });
@@ -54,7 +60,7 @@ Result<Calm> check_calm(Session& session, wire::Deadline deadline, std::uint64_t
     if (usage->epoch() != epoch.epoch()) return fail(Code::retry, "the membership is still changing");
     if (const auto full = std::ranges::find_if(usage->nodes(), &pb::NodeUsage::out_of_space);
         full != usage->nodes().end()) {
-        return fail(Code::retry, "{}", out_of_space_warning(*full));
+        return fail(Code::full, "{}", out_of_space_warning(*full));
     }
     for (const pb::NodeUsage& node : usage->nodes()) {
         if (!node.error().empty())
@@ -84,8 +90,10 @@ Result<Report> poll_until(wire::Deadline deadline, const std::function<Result<Re
 }
 
 Command wait_command() {
-    return {
-        "wait", "Wait, at most --timeout, until it runs with nothing left to copy or free", {&kNodes}, wait};
+    return {"wait",
+            "Wait, at most --timeout, until it takes writes and has nothing left to copy or free",
+            {&kNodes},
+            wait};
 }
 
 }  // namespace sheepfold::collie

@@ -15,7 +15,8 @@ struct Calm {
     admin::pb::Usage usage;
 };
 
-/// Otherwise fails with a transient error that says what is awaited. Zero `members` means any number.
+/// Otherwise fails with Code::full if recovery is out of room, or a transient error that says what is
+/// awaited. Zero `members` means any number.
 Result<Calm> check_calm(Session& session, wire::Deadline deadline, std::uint64_t members = 0);
 
 /// Repeats `look` while it fails for a transient reason. At the deadline, says what that reason was.

@@ -10,18 +10,46 @@ groups:
           summary: "{{ $labels.instance }} does not answer. The end of its sheep.log says why it stopped."
 
       - alert: SheepfoldNotServing
-        expr: sheepfold_cluster_status{status=~"waiting|halted|read-only"} == 1
+        expr: sheepfold_findings{code=~"no-quorum|waiting|not-serving|read-only"} > 0
         for: 1m
         labels: {severity: critical}
         annotations:
-          summary: "I/O through {{ $labels.instance }} waits ({{ $labels.status }}). 'collie cluster info' says for whom."
+          summary: "I/O through {{ $labels.instance }} waits ({{ $labels.code }}). 'collie cluster health' says for whom."
+
+      - alert: SheepfoldDataLost
+        expr: max by (job) (sheepfold_findings{code="lost-data"}) > 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "Some blocks cannot be read. 'collie cluster health' names the VDIs and ranges."
 
       - alert: SheepfoldDegraded
-        expr: sheepfold_cluster_status{status="degraded"} == 1
+        expr: max by (job) (sheepfold_findings{code="degraded"}) > 0
         for: 5m
         labels: {severity: warning}
         annotations:
-          summary: "Some data has fewer copies than it should. 'collie cluster info' names who is absent."
+          summary: "Some data has fewer copies than it should. 'collie cluster health' names who is absent."
+
+      - alert: SheepfoldSlowNode
+        expr: sheepfold_own_findings{code="slow"} > 0
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: "The disk, sheep or network of {{ $labels.instance }} is slow. If it is set aside, its guests wait."
+
+      - alert: SheepfoldNeedsAttention
+        expr: max by (job, code) (sheepfold_findings{code=~"held-out|no-answer|stuck|recovery-off|crowded-host"}) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "'collie cluster health' has a finding ({{ $labels.code }}), and its remedy."
+
+      - alert: SheepfoldUpgradeUnfinished
+        expr: max by (job, code) (sheepfold_findings{code=~"mixed-versions|upgrade-due"}) > 0
+        for: 1d
+        labels: {severity: warning}
+        annotations:
+          summary: "An upgrade is not finished ({{ $labels.code }}). See 'collie cluster health'."
 
       - alert: SheepfoldMembershipFlaps
         expr: delta(sheepfold_epoch[15m]) > 10 and sheepfold_epoch offset 15m > 0
@@ -30,14 +58,21 @@ groups:
           summary: "Nodes keep leaving and joining. 'collie cluster info -v' shows which."
 
       - alert: SheepfoldStoreNearlyFull
-        expr: sheepfold_store_used_bytes / sheepfold_store_size_bytes > 0.8
+        expr: sheepfold_own_findings{code="nearly-full"} > 0
         for: 5m
         labels: {severity: warning}
         annotations:
           summary: "The store of {{ $labels.instance }} is over 80% full. Add a node, or delete or trim VDIs."
 
+      - alert: SheepfoldStoreFull
+        expr: sheepfold_own_findings{code="full"} > 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "The store of {{ $labels.instance }}, or its file system, is full. Guests get ENOSPC."
+
       - alert: SheepfoldRecoveryOutOfSpace
-        expr: sheepfold_recovery_out_of_space == 1
+        expr: sheepfold_own_findings{code="recovery-full"} > 0
         for: 1m
         labels: {severity: critical}
         annotations:

@@ -44,3 +44,7 @@ common = declare_dependency(
   include_directories: public_headers,
   dependencies: [fmt, threads],
 )
+findings = declare_dependency(
+  link_with: static_library('findings', 'health/findings.cc', dependencies: [admin_messages, common]),
+  dependencies: [admin_messages, common],
+)

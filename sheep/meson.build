@@ -20,7 +20,7 @@ subdir('proto')
 subdir('replica')
 subdir('store')
 
-core_dependencies = [common, admin_messages, peer_messages]
+core_dependencies = [common, admin_messages, findings, peer_messages]
 core = declare_dependency(
   link_with: static_library('core', core_sources, include_directories: sheep_headers, dependencies: core_dependencies),
   include_directories: sheep_headers,

@@ -4,7 +4,6 @@
 namespace sheepfold::admin {
 namespace {
 
-/// How long `cluster info` waits for a view change to end, so that it seldom shows one.
 constexpr Duration kViewChangePatience = 2s;
 constexpr Duration kFormatPatience = 10s;
 constexpr Duration kReplyTime = 20ms;
@@ -27,13 +26,17 @@ Task<> act_after_reply(Context& context, std::function<void(membership::Membersh
     context.membership.act(event);
 }
 
-Task<wire::Reply> cluster_info(Context& context, const pb::Nothing& /*request*/) {
+Task<> outlast_view_change(Context& context) {
     membership::Service& membership = context.membership;
     const Instant deadline = now() + kViewChangePatience;
-    while (now() < deadline && is_in_passing(membership.state(), membership.has_lease())) {
+    while (now() < deadline && find_availability(membership.state(), membership.has_lease()).passing) {
         co_await membership.stirred().wait_until(deadline);
     }
-    co_return wire::to_message(describe_cluster(membership.state(), membership.has_lease()));
+}
+
+Task<wire::Reply> cluster_info(Context& context, const pb::Nothing& /*request*/) {
+    co_await outlast_view_change(context);
+    co_return wire::to_message(describe_cluster(context.membership.state(), context.membership.has_lease()));
 }
 
 Task<wire::Reply> cluster_format(Context& context, const pb::Format& request) {

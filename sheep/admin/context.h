@@ -1,6 +1,7 @@
 #pragma once
 
 #include "admin.pb.h"
+#include "admin/examination.h"
 #include "gateway/gateway.h"
 #include "membership/service.h"
 #include "replica/replica.h"
@@ -27,6 +28,7 @@ struct Context {
     net::Peers& peers;
     Random& random;
     std::uint16_t buckets;
+    std::shared_ptr<Examination> last_examination;
 };
 
 }  // namespace sheepfold::admin

@@ -1,7 +1,11 @@
 core_sources += files(
+  'availability.cc',
   'check_requests.cc',
   'cluster_requests.cc',
   'context.cc',
+  'diagnosis.cc',
+  'health_request.cc',
+  'laggards.cc',
   'lost_ranges.cc',
   'node_requests.cc',
   'open_vdi.cc',

@@ -39,6 +39,7 @@ pb::NodeUsage describe_node(Context& context) {
         node.set_room(store->room() * kBlockBytes);
         node.set_usable(store->usable_bytes());
     }
+    list_stuck_work(context, *node.mutable_stuck());
     return node;
 }
 

@@ -12,6 +12,8 @@ Task<wire::Reply> cluster_format(Context& context, const pb::Format& request);
 Task<wire::Reply> cluster_shutdown(Context& context, const pb::Nothing& request);
 Task<wire::Reply> cluster_settings(Context& context, const pb::Settings& request);
 Task<wire::Reply> cluster_recover(Context& context, const pb::Recover& request);
+/// Waits a little for a view change to end, so that an answer seldom shows one.
+Task<> outlast_view_change(Context& context);
 /// Applies an event that may end this node, once the reply has had the time to leave.
 Task<> act_after_reply(Context& context, std::function<void(membership::Membership&)> event);
 
@@ -24,6 +26,9 @@ Task<wire::Reply> lost_ranges(Context& context, const pb::LostQuery& request);
 enum class BadBlocks : std::uint8_t { included, left_out };
 /// Code::retry while a shard that it has to look into does not serve.
 Task<Result<pb::LostRanges>> find_lost_ranges(Context& context, const pb::LostQuery& query, BadBlocks bad);
+
+// health_request.cc
+Task<wire::Reply> cluster_health(Context& context, const pb::HealthQuery& request);
 
 // check_requests.cc
 Task<wire::Reply> cluster_check(Context& context, const pb::Check& request);
@@ -62,6 +67,7 @@ struct LayerUsage {
     std::vector<std::string> warnings;
 };
 Task<LayerUsage> gather_layer_usage(Context& context);
+void list_stuck_work(Context& context, google::protobuf::RepeatedPtrField<pb::Stuck>& into);
 pb::VdiInfo info_of(const Context& context, const catalog::Vdi& vdi);
 /// The VdiInfo of a VDI or snapshot.
 wire::Reply describe_vdi(const Context& context, const std::string& name);

@@ -23,6 +23,7 @@ public:
             case Method::cluster_object: return answer(cluster_object, std::move(request));
             case Method::cluster_upgrade: return answer(cluster_upgrade, std::move(request));
             case Method::lost_ranges: return answer(lost_ranges, std::move(request));
+            case Method::cluster_health: return answer(cluster_health, std::move(request));
             case Method::node_stat: return answer(node_stat, std::move(request));
             case Method::node_drain: return answer(node_drain, std::move(request));
             case Method::node_usage: return answer(node_usage, std::move(request));

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "admin.pb.h"
-#include "membership/state.h"
+#include "admin/diagnosis.h"
 
 namespace sheepfold::admin {
 
@@ -10,11 +10,5 @@ pb::ClusterInfo describe_cluster(const membership::State& state, bool serving);
 
 /// What follows "Cluster status: ".
 std::string describe_status(const membership::State& state, bool serving);
-
-/// Whether the status is only that of a view change, which needs nobody's help.
-bool is_in_passing(const membership::State& state, bool serving);
-
-/// Sorted by address.
-std::vector<std::string> addresses_of(std::vector<Member> nodes);
 
 }  // namespace sheepfold::admin

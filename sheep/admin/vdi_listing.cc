@@ -108,18 +108,22 @@ Task<wire::Reply> vdi_list(Context& context, const pb::VdiQuery& request) {
     co_return wire::to_message(list);
 }
 
+void list_stuck_work(Context& context, google::protobuf::RepeatedPtrField<pb::Stuck>& into) {
+    for (const auto& [layer, cause] : context.gateway.context().stuck_layers) {
+        pb::Stuck& stuck = *into.Add();
+        stuck.set_layer(layer.value);
+        stuck.set_full(cause.code == Code::full);
+        stuck.set_reason(cause.message);
+    }
+}
+
 Task<wire::Reply> vdi_usage(Context& context, const pb::Nothing& /*request*/) {
     const auto found = co_await context.replica.term_for(context.membership.log().epoch());
     if (!found) co_return pass_on(found);
     replica::Term& term = **found;
     pb::LayerUsage usage;
     usage.set_epoch(term.epoch().value);
-    for (const auto& [layer, cause] : context.gateway.context().stuck_layers) {
-        pb::Stuck& stuck = *usage.add_stuck();
-        stuck.set_layer(layer.value);
-        stuck.set_full(cause.code == Code::full);
-        stuck.set_reason(cause.message);
-    }
+    list_stuck_work(context, *usage.mutable_stuck());
     if (term.store == nullptr) co_return wire::to_message(usage);
 
     usage.set_incomplete(term.store->table().lacking() > 0);

@@ -14,4 +14,23 @@ std::vector<Member> absentees(const EpochLog& log, const catalog::Catalog& catal
     return nodes;
 }
 
+bool is_in_use(const Redundancy& redundancy, const catalog::Catalog& catalog) {
+    return redundancy.copies == catalog.default_copies || catalog.first_use_of(redundancy.copies);
+}
+
+bool is_short_of_copies(const EpochLog& log, const catalog::Catalog& catalog) {
+    Epoch epoch(log.epoch().value - 1);
+    while (epoch && !log.at(epoch)->serving) --epoch.value;
+    if (!epoch) return false;
+    const EpochRecord& before = *log.at(epoch);
+    const auto lacks = [&](const Member& run) {
+        return !run.excused.empty() || (run.weight > 0 && !log.latest().includes(run));
+    };
+    const auto has_too_many = [&, zones = count_zones(before.members)](const auto& entry) {
+        return entry.second.copies > zones && is_in_use(entry.second, catalog);
+    };
+    return !before.leave.empty() || std::ranges::any_of(before.members, lacks) ||
+           std::ranges::any_of(catalog.redundancies, has_too_many);
+}
+
 }  // namespace sheepfold::membership

@@ -11,4 +11,11 @@ namespace sheepfold::membership {
 /// without being replaced, drained or declared lost.
 std::vector<Member> absentees(const EpochLog& log, const catalog::Catalog& catalog);
 
+/// Whether anything has that many copies, or the next VDI will.
+bool is_in_use(const Redundancy& redundancy, const catalog::Catalog& catalog);
+
+/// Whether copies were missing in the last epoch that served before the latest, or have left since. If not,
+/// whatever a member has to fetch now is merely moving.
+bool is_short_of_copies(const EpochLog& log, const catalog::Catalog& catalog);
+
 }  // namespace sheepfold::membership

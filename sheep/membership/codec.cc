@@ -119,6 +119,9 @@ pb::Report encode_report(const Report& report) {
     out.set_flushed(report.flushed);
     out.set_rebuilding(report.rebuilding);
     out.set_stranded(report.stranded);
+    out.set_rebalancing(report.rebalancing);
+    out.set_fullness(static_cast<std::uint32_t>(report.fullness.degree));
+    out.set_file_system_is_short(report.fullness.by_file_system);
     out.set_catching_up(report.catching_up);
     out.set_slowness(static_cast<std::uint32_t>(report.slowness));
     out.set_disk_stall(static_cast<std::uint32_t>(report.stalls.disk.count()));
@@ -148,6 +151,11 @@ Report decode_report(const pb::Report& report) {
                .stranded = report.stranded()};
     for (const std::uint64_t start : report.unreachable()) out.unreachable.emplace(start);
     out.rebuilding = report.rebuilding();
+    out.rebalancing = report.rebalancing();
+    using Degree = health::Fullness::Degree;
+    out.fullness = {
+        .degree = static_cast<Degree>(std::min(report.fullness(), static_cast<std::uint32_t>(Degree::full))),
+        .by_file_system = report.file_system_is_short()};
     out.catching_up = report.catching_up();
     out.slowness =
         static_cast<Slowness>(std::min(report.slowness(), static_cast<std::uint32_t>(Slowness::links)));

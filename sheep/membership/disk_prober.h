@@ -2,7 +2,7 @@
 
 #include "membership/stall_meter.h"
 #include "membership/state.h"
-#include "sheepfold/async/task.h"
+#include "sheepfold/async/scheduler.h"
 
 namespace sheepfold::membership {
 

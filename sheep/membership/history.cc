@@ -1,5 +1,6 @@
 // The part of Membership that learns decided records and passes them on.
 #include "catalog/codec.h"
+#include "membership/absentees.h"
 #include "membership/admission.h"
 #include "membership/codec.h"
 #include "membership/membership.h"
@@ -49,6 +50,17 @@ void Membership::on_view(NodeId from, const pb::Control& control) {
     }
 }
 
+void Membership::note_membership() {
+    Report& self = state_.self;
+    const Epoch before = std::exchange(self.base_epoch, state_.log.epoch());
+    if (before.next() != self.base_epoch) {
+        standing_.note_joining();
+        // A node that returns has missed writes, which a new one has not.
+        self.rebalancing = !before;
+    }
+    if (is_short_of_copies(state_.log, state_.catalog.held())) self.rebalancing = false;
+}
+
 void Membership::install(const pb::History& history) {
     const Epoch before = state_.log.epoch();
     if (const auto appended = append(history); !appended) {
@@ -64,8 +76,7 @@ void Membership::install(const pb::History& history) {
     state_.describe_latest_record();
     state_.self.awaited.clear();
     const bool member = latest.includes(state_.self.member);
-    if (member && state_.self.base_epoch.next() != latest.number) standing_.note_joining();
-    if (member) state_.self.base_epoch = latest.number;
+    if (member) note_membership();
     state_.self.flushed = !member || !latest.serving || state_.self.intent == Intent::leave;
 
     view_change_ = ViewChange(state_);

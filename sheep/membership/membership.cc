@@ -251,6 +251,11 @@ void Membership::set_excused(std::vector<ShardId> shards) {
     state_.self.member.excused = std::move(shards);
 }
 
+void Membership::caught_up() {
+    state_.self.catching_up = false;
+    state_.self.rebalancing = true;
+}
+
 void Membership::hurry(bool force) {
     const std::optional<NodeId> master = state_.situation().master();
     pb::Control order = state_.message();

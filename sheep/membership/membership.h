@@ -37,7 +37,9 @@ public:
     void set_awaited(NodeSet nodes);
     void set_rebuilding(bool rebuilding) { state_.self.rebuilding = rebuilding; }
     void set_excused(std::vector<ShardId> shards);
-    void caught_up() { state_.self.catching_up = false; }
+    /// This node has all of its copies in the latest epoch.
+    void caught_up();
+    void set_fullness(health::Fullness fullness) { state_.self.fullness = fullness; }
     void hurry(bool force);
     void evict(const Member& run);
     void leave();
@@ -79,6 +81,8 @@ private:
     void on_fetch(NodeId from, Epoch after);
     void on_history(NodeId from, const pb::History& history);
     void on_view(NodeId from, const pb::Control& control);
+    /// This run is a member of the record that it has just learned.
+    void note_membership();
     void install(const pb::History& history);
     Result<> append(const pb::History& history);
     [[nodiscard]] bool is_abandoned_by(const EpochRecord& next) const;

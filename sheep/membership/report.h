@@ -7,6 +7,7 @@
 #include <tuple>
 
 #include "membership/electorate.h"
+#include "sheepfold/health/fullness.h"
 
 namespace sheepfold::membership {
 
@@ -76,6 +77,9 @@ struct Report {
     bool stranded = false;
     /// It has not had all of its copies since it joined.
     bool catching_up = true;
+    /// Whatever it has to fetch has all of its copies elsewhere.
+    bool rebalancing = false;
+    health::Fullness fullness;
     Stalls stalls;
     /// Unless none, it asks to be set aside.
     Slowness slowness = Slowness::none;

@@ -50,6 +50,8 @@ struct Situation {
     [[nodiscard]] NodeSet obstacles() const;
     /// The slow members without which a quorum, `min-copies` and a current copy of everything remain.
     [[nodiscard]] NodeSet spared() const;
+    [[nodiscard]] bool has_members_of_level_1() const;
+    [[nodiscard]] bool meshes_with(const Member& node, const std::vector<Member>& members) const;
 
     /// For the master. With `everyone`, all who are present become members at once.
     [[nodiscard]] Plan plan(bool everyone) const;
@@ -66,14 +68,12 @@ private:
     [[nodiscard]] bool is_live(const Member& member) const;
     [[nodiscard]] bool may_join(const Report& report) const;
     [[nodiscard]] bool is_welcome(const Member& joiner, const std::vector<Member>& members) const;
-    [[nodiscard]] bool is_in_use(const Redundancy& redundancy) const;
     [[nodiscard]] bool has_too_few_zones(const std::vector<Member>& members) const;
     /// `last` is the latest of `going` to be added.
     [[nodiscard]] bool can_spare(const NodeSet& going, const Report& last) const;
     [[nodiscard]] bool keeps_a_current_copy(const NodeSet& going, const Report& last) const;
     [[nodiscard]] bool is_needed(NodeId node, const std::vector<Member>& members) const;
     [[nodiscard]] bool cannot_reach(const Member& from, const Member& to) const;
-    [[nodiscard]] bool meshes_with(const Member& node, const std::vector<Member>& members) const;
     [[nodiscard]] std::vector<Member> continuing_members() const;
     void restore_mesh(std::vector<Member>& members) const;
     [[nodiscard]] std::vector<Member> leave_list(const std::vector<Member>& members) const;

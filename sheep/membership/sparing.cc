@@ -1,17 +1,14 @@
 // The part of Situation that says which slow members the cluster can do without.
 
+#include "membership/absentees.h"
 #include "membership/situation.h"
 
 namespace sheepfold::membership {
 
-bool Situation::is_in_use(const Redundancy& redundancy) const {
-    return redundancy.copies == catalog.default_copies || catalog.first_use_of(redundancy.copies);
-}
-
 bool Situation::has_too_few_zones(const std::vector<Member>& members) const {
     const std::size_t zones = count_zones(members);
     return std::ranges::any_of(catalog.redundancies, [&](const auto& entry) {
-        return zones < entry.second.min_copies && is_in_use(entry.second);
+        return zones < entry.second.min_copies && is_in_use(entry.second, catalog);
     });
 }
 
@@ -36,7 +33,7 @@ bool Situation::keeps_a_current_copy(const NodeSet& going, const Report& last) c
         const std::size_t places = std::min<std::size_t>(redundancy.copies, zones);
         const std::size_t holders =
             std::max<std::size_t>(places - std::min(places, absent), redundancy.min_copies);
-        return holders <= unsure && is_in_use(redundancy);
+        return holders <= unsure && is_in_use(redundancy, catalog);
     });
 }
 
@@ -52,14 +49,20 @@ bool Situation::can_spare(const NodeSet& going, const Report& last) const {
     return !has_too_few_zones(rest) && keeps_a_current_copy(going, last);
 }
 
+bool Situation::has_members_of_level_1() const {
+    return std::ranges::any_of(log.latest().members, [this](const Member& member) {
+        const Report* report = detector.trusted(member);
+        return report != nullptr && report->software.level < kLevel2;
+    });
+}
+
 NodeSet Situation::spared() const {
     NodeSet going;
     for (const Member& member : log.latest().members) {
         const Report* report = detector.trusted(member);
-        if (report == nullptr) continue;
-        // It would go on taking a slow master for the master.
-        if (report->software.level < kLevel2) return {};
-        if (report->slowness == Slowness::none) continue;
+        if (report == nullptr || report->slowness == Slowness::none) continue;
+        // They would go on taking a slow master for the master.
+        if (has_members_of_level_1()) return {};
         going.insert(member.id);
         if (!can_spare(going, *report)) going.erase(member.id);
     }

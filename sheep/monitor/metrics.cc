@@ -42,11 +42,12 @@ double seconds(Duration time) {
 
 void add_cluster(Exposition& out, const pb::ClusterInfo& cluster) {
     out.family("cluster_status", "gauge", "1 for the status that this node sees, 0 for the others.");
-    for (const std::string_view health : kHealths) {
-        out.sample(fmt::format(R"({{status="{}"}})", health), health == health_of(cluster) ? 1 : 0);
+    for (const std::string_view status : kStatuses) {
+        out.sample(fmt::format(R"({{status="{}"}})", status), status == status_of(cluster) ? 1 : 0);
     }
     out.gauge("epoch", "The newest epoch in this node's log.",
               cluster.epochs().empty() ? 0 : cluster.epochs(0).epoch());
+    out.gauge("cluster_level", "The level of the cluster; 0 before format.", cluster.level());
     out.family("nodes", "gauge", "Nodes that this node knows of, by state.");
     for (const std::string_view state : kNodeStates) {
         out.sample(fmt::format(R"({{state="{}"}})", state),
@@ -55,9 +56,32 @@ void add_cluster(Exposition& out, const pb::ClusterInfo& cluster) {
     out.gauge("awaited_nodes", "Nodes that the cluster waits for.", cluster.waiting_for().size());
 }
 
+void add_health(Exposition& out, const pb::Health& found, const std::string& self) {
+    out.family("health", "gauge", "1 for the health that this node sees, 0 for the others.");
+    for (const std::string_view verdict : health::kVerdicts)
+        out.sample(fmt::format(R"({{health="{}"}})", verdict), verdict == health::verdict_of(found) ? 1 : 0);
+
+    const auto add_findings = [&](const auto& counts) {
+        for (const health::Kind& kind : health::kKinds) {
+            const auto matches = [&](const pb::Finding& finding) {
+                return kind.is(finding) && counts(finding);
+            };
+            out.sample(
+                fmt::format(R"({{code="{}",severity="{}"}})", kind.code, health::word_for(kind.severity)),
+                std::ranges::count_if(found.findings(), matches));
+        }
+    };
+    out.family("findings", "gauge", "Findings of 'collie cluster health' that this node sees.");
+    add_findings([](const pb::Finding&) { return true; });
+    out.family("own_findings", "gauge", "Those of them that name this node.");
+    add_findings([&](const pb::Finding& finding) { return std::ranges::count(finding.nodes(), self) > 0; });
+}
+
 void add_store(Exposition& out, const pb::NodeUsage& self) {
     out.gauge("store_size_bytes", "The most that this node's store may take.", self.size());
     out.gauge("store_used_bytes", "Object data in the store.", self.used());
+    out.gauge("store_usable_bytes", "As much of its size as its file system has room for.", self.usable());
+    out.gauge("store_room_bytes", "What guests may still write to the store.", self.room());
     out.counter("store_reads_total", "Reads that this node's copies served.", self.reads());
     out.counter("store_writes_total", "Writes to this node's copies.", self.writes());
     out.counter("store_read_bytes_total", "Bytes in those reads.", self.bytes_read());
@@ -105,6 +129,7 @@ std::string render_metrics(const Snapshot& snapshot, const nbd::Traffic& traffic
     out.family("build_info", "gauge", "The version of this sheep.");
     out.sample("{version=\"" SHEEPFOLD_VERSION "\"}", 1);
     add_cluster(out, snapshot.cluster);
+    add_health(out, snapshot.health, snapshot.self.address());
     add_store(out, snapshot.self);
     add_clients(out, traffic);
     out.gauge("nbd_connections", "Open NBD connections.", nbd_connections);

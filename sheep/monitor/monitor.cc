@@ -7,13 +7,13 @@ namespace sheepfold::monitor {
 namespace {
 
 Task<std::string> status_page(net::Handler& admin) {
-    const Snapshot snapshot = co_await take_snapshot(admin);
+    const Snapshot snapshot = co_await take_snapshot(admin, Freshness::fresh);
     const Inventory inventory = co_await take_inventory(admin, snapshot);
     co_return render_status_page(snapshot, inventory, wall_time());
 }
 
 Task<std::string> metrics(net::Handler& admin, const nbd::Server& nbd) {
-    const Snapshot snapshot = co_await take_snapshot(admin);
+    const Snapshot snapshot = co_await take_snapshot(admin, Freshness::may_be_stale);
     co_return render_metrics(snapshot, nbd.traffic(), nbd.connections());
 }
 

@@ -5,15 +5,17 @@
 
 #include "admin.pb.h"
 #include "net/handler.h"
+#include "sheepfold/health/findings.h"
 
 namespace sheepfold::monitor {
 
 namespace pb = admin::pb;
 
-/// What this node knows by itself, so it is there while the cluster does not serve.
+/// What is there even while the cluster does not serve.
 struct Snapshot {
     pb::ClusterInfo cluster;
     pb::NodeUsage self;
+    pb::Health health;
 };
 
 /// What only a cluster that serves can tell.
@@ -22,14 +24,16 @@ struct Inventory {
     Result<pb::VdiList> vdis;
 };
 
+enum class Freshness : std::uint8_t { fresh, may_be_stale };
+
 /// Both ask what collie would.
-Task<Snapshot> take_snapshot(net::Handler& admin);
+Task<Snapshot> take_snapshot(net::Handler& admin, Freshness freshness);
 Task<Inventory> take_inventory(net::Handler& admin, const Snapshot& snapshot);
 
-inline constexpr std::array<std::string_view, 6> kHealths{"running", "degraded", "read-only",
-                                                          "waiting", "halted",   "unformatted"};
-/// One of kHealths.
-std::string_view health_of(const pb::ClusterInfo& cluster);
+inline constexpr std::array<std::string_view, 6> kStatuses{"running", "degraded", "read-only",
+                                                           "waiting", "halted",   "unformatted"};
+/// One of kStatuses.
+std::string_view status_of(const pb::ClusterInfo& cluster);
 
 inline constexpr std::array<std::string_view, 5> kNodeStates{"trusted", "suspected", "unstable", "left",
                                                              "joining"};

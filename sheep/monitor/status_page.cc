@@ -13,6 +13,7 @@ namespace {
 
 constexpr int kMaxEpochsShown = 30;
 constexpr int kMaxVdisShown = 1000;
+constexpr int kMaxConcernedShown = 10;
 
 constexpr std::string_view kHead = R"(<!DOCTYPE html>
 <html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width, initial-scale=1">
@@ -28,8 +29,9 @@ tr { border-bottom: 1px solid var(--line) }
 .number { text-align: right; font-variant-numeric: tabular-nums }
 .name { white-space: pre-wrap; overflow-wrap: anywhere; min-width: 12rem; overflow: hidden }
 #health { color: #fff; background: var(--bad); padding: .7rem 1rem; border-radius: 6px; font-size: 1.1rem }
-#health.running { background: var(--good) } #health.degraded, #health.unformatted { background: var(--warn) }
-.warning { border-left: 4px solid var(--warn); padding-left: .7rem }
+#health.ok { background: var(--good) } #health.warning { background: var(--warn) }
+.finding { border-left: 4px solid var(--good); padding-left: .7rem; overflow-wrap: anywhere }
+.finding.warning { border-color: var(--warn) } .finding.error { border-color: var(--bad) }
 .suspected, .unstable, .left, .trouble { color: var(--bad); font-weight: 600 }
 #epochs table { width: auto; border-collapse: separate; border-spacing: 2px }
 #epochs td, #epochs thead th + th { text-align: center; min-width: 1.6rem; padding: .1rem; vertical-align: middle }
@@ -64,11 +66,29 @@ std::string unknown(const Error& cause) {
     return note(fmt::format("Not known now: {}.", cause.message));
 }
 
-std::string health(const pb::ClusterInfo& cluster) {
-    std::string html = fmt::format("<p id=health class={}>Cluster status: {}</p>\n", health_of(cluster),
-                                   escaped(cluster.description()));
-    for (const std::string& warning : cluster.warnings()) {
-        html += fmt::format("<p class=warning>Warning: {}</p>\n", escaped(warning));
+std::string concerned_vdis(const pb::Finding& finding) {
+    std::string html;
+    for (int i = 0; i < std::min(finding.vdis_size(), kMaxConcernedShown); ++i) {
+        const pb::Finding::Vdi& vdi = finding.vdis(i);
+        html += fmt::format("<br><bdi>{}</bdi>", escaped(vdi.name()));
+        for (int k = 0; k < std::min(vdi.ranges_size(), kMaxConcernedShown); ++k) {
+            html += fmt::format("{} {} at {}", k == 0 ? ":" : ",", format_size(vdi.ranges(k).length()),
+                                vdi.ranges(k).offset());
+        }
+        if (vdi.ranges_size() > kMaxConcernedShown) html += ", &hellip;";
+    }
+    return finding.vdis_size() > kMaxConcernedShown ? html + "<br>&hellip;" : html;
+}
+
+std::string findings(const Snapshot& snapshot) {
+    std::string html =
+        fmt::format("<p id=health class={}>Cluster status: {}</p>\n", health::verdict_of(snapshot.health),
+                    escaped(snapshot.cluster.description()));
+    for (const pb::Finding& finding : snapshot.health.findings()) {
+        html += fmt::format(R"(<p class="finding {}"><b>{}</b>: {}{}<br><span class=note>{}</span></p>)",
+                            health::word_for(finding.severity()), escaped(finding.code()),
+                            escaped(finding.message()), concerned_vdis(finding), escaped(finding.remedy()));
+        html += '\n';
     }
     return html;
 }
@@ -84,9 +104,11 @@ const pb::NodeUsage* usage_of(const pb::Node& node, const Snapshot& snapshot, co
 std::string use_of(const pb::Node& node, const pb::NodeUsage* usage) {
     if (node.weight() == 0) return "gateway";
     if (usage == nullptr || usage->size() == 0) return "? of " + format_size(node.weight());
-    const double share = static_cast<double>(usage->used()) / static_cast<double>(usage->size());
-    return fmt::format("<meter low=0.8 high=0.9 optimum=0 value={:.3f}></meter> {} of {} ({:.0f}%)", share,
-                       format_size(usage->used()), format_size(usage->size()), 100 * share);
+    const health::Space space = health::space_of(*usage);
+    const double share = 1 - static_cast<double>(space.room) /
+                                 static_cast<double>(std::max<std::uint64_t>(space.used + space.room, 1));
+    return fmt::format("<meter low=0.8 high=0.9 optimum=0 value={:.3f}></meter> {} of {}, room for {}", share,
+                       format_size(space.used), format_size(space.size), format_size(space.room));
 }
 
 std::string nodes(const Snapshot& snapshot, const Inventory& inventory) {
@@ -184,6 +206,15 @@ std::string vdis(const Inventory& inventory) {
                                    list.vdis_size() - kMaxVdisShown));
 }
 
+/// The status, unless that hides something worse.
+std::string title_of(const Snapshot& snapshot) {
+    const std::string_view status = status_of(snapshot.cluster);
+    const pb::Finding::Severity worst = health::worst_of(snapshot.health);
+    const bool hides = (status == "running" && worst != pb::Finding::INFO) ||
+                       (status == "degraded" && worst == pb::Finding::ERROR);
+    return hides ? snapshot.health.findings(0).code() : std::string(status);
+}
+
 std::string section(std::string_view id, std::string_view title, std::string_view body) {
     return fmt::format("<section id={}><h2>{}</h2>\n{}</section>\n", id, title, body);
 }
@@ -193,10 +224,10 @@ std::string section(std::string_view id, std::string_view title, std::string_vie
 std::string render_status_page(const Snapshot& snapshot, const Inventory& inventory, WallTime time) {
     const pb::ClusterInfo& cluster = snapshot.cluster;
     std::string html(kHead);
-    html += fmt::format("<title>Sheepfold: {}</title>\n<h1>Sheepfold</h1>\n", health_of(cluster));
+    html += fmt::format("<title>Sheepfold: {}</title>\n<h1>Sheepfold</h1>\n", title_of(snapshot));
     html += note(fmt::format("As {} saw it at {}. Version " SHEEPFOLD_VERSION ".", snapshot.self.address(),
                              date_of(time.time_since_epoch() / 1s)));
-    html += health(cluster);
+    html += findings(snapshot);
     html += section("nodes", "Nodes", nodes(snapshot, inventory));
     html += section("recovery", "Recovery", recovery(inventory));
     html += section("epochs", "Epoch history", timeline(cluster));

@@ -2,7 +2,7 @@
 
 #include "gateway/housekeeper.h"
 #include "net/server.h"
-#include "node/catching_up.h"
+#include "node/copies_report.h"
 #include "node/router.h"
 #include "node/stores.h"
 
@@ -39,7 +39,7 @@ public:
         spawn(server_.serve(listener));
         spawn(context_.watch_links());
         spawn(gateway::keep_house(gateway_));
-        spawn(report_catching_up(membership_, replica_));
+        spawn(report_on_copies(membership_, replica_));
         spawn(drain_for_shutdown());
     }
 

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import chart
 import servers
+import slowness
 from harness import MIB
 from measuring import Server, compare, finish_fio, print_header, run_fio, start_fio
 
@@ -96,4 +97,5 @@ def tls(folder: Path, arguments: argparse.Namespace) -> None:
         compare_all([keyed, plain], arguments)
 
 
-SUITES = {suite.__name__: suite for suite in (peers, steady, size, nodes, vdis, tls)}
+SUITES = {suite.__name__: suite
+          for suite in (peers, steady, size, nodes, vdis, tls, slowness.slow, slowness.busy)}

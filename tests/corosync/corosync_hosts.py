@@ -67,6 +67,15 @@ class Host(Namespace):
         ]
         self.run("nft", "-f", "-", input="\n".join(rules) + "\n")
 
+    def use_jumbo_frames(self) -> None:
+        self._switch.run("ip", "link", "set", self._port, "mtu", 9000)
+        # Segments that are offloaded would pass any port.
+        self.run("ip", "link", "set", "eth0", "mtu", 9000, "gso_max_segs", 1)
+
+    def drop_jumbo_frames(self) -> None:
+        """At its switch port, so the host is not told."""
+        self._switch.run("ip", "link", "set", self._port, "mtu", 1500)
+
     def start_corosync(self) -> None:
         """Returns once it answers. It begins alone, and merges with the others a little later."""
         with self.log.open("a") as log:

@@ -47,6 +47,7 @@ test(
     'scenarios/late_write_test.cc',
     'scenarios/level_test.cc',
     'scenarios/lost_test.cc',
+    'scenarios/health_test.cc',
     'scenarios/membership_test.cc',
     'scenarios/peering_test.cc',
     'scenarios/recovery_test.cc',

@@ -41,6 +41,7 @@ enum class Method : std::uint16_t {
     cluster_object = 0x0506,    ///< ObjectQuery -> ObjectCopies
     cluster_upgrade = 0x0507,   ///< Upgrade -> Upgraded
     lost_ranges = 0x0508,       ///< LostQuery -> LostRanges
+    cluster_health = 0x0509,    ///< HealthQuery -> Health
     node_usage = 0x0510,        ///< UsageQuery -> Usage
     node_kill = 0x0511,         ///< NodeRef -> Stopping
     node_lost = 0x0512,         ///< NodeRef -> Warnings

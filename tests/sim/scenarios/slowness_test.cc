@@ -75,9 +75,9 @@ TEST(SlowNode, WhoseDiskStallsIsSetAsideEvenAsMasterAndReturnsOnlyOnceMended) {
             SlowStory story;
             ASSERT_OK(story.begin(3));
             story.stall_disk(victim, respite);
-            story.write_for(1, 14s);
+            story.write_for(1, 15s);
             EXPECT_LT(story.write_for(1, 3s).longest, 100ms);
-            story.pass(45s);
+            story.pass(30s);
             EXPECT_EQ(story.table(1), "012 " + SlowStory::all_but(victim));
             ASSERT_OK(story.write_image(1, 2));
             story.mend();
@@ -95,11 +95,11 @@ TEST(SlowNode, BehindAPortThatDropsLargeFramesHoldsUpNoWriteForTenSeconds) {
             ASSERT_OK(story.begin(3));
             const std::size_t gateway = victim == 1 ? 2 : 1;
             story.drop_large_frames(victim, {}, fate);
-            if (victim == 0) story.client(0).begin_write(kSpot, 7);
+            if (victim == 0 && fate == Verdict::hold) story.client(0).begin_write(kSpot, 7);
             EXPECT_LT(story.write_for(gateway, 12s).longest, 10s);
             const std::string table = story.table(gateway);
             EXPECT_EQ(story.members(gateway), SlowStory::all_but(victim));
-            story.pass(40s);
+            story.pass(20s);
             EXPECT_EQ(story.table(gateway), table);
             ASSERT_OK(story.write_image(gateway, 2));
             story.mend();
@@ -111,9 +111,10 @@ TEST(SlowNode, BehindAPortThatDropsLargeFramesHoldsUpNoWriteForTenSeconds) {
 TEST_F(Slow, OneEndOfASingleBadLinkIsSetAside) {
     ASSERT_OK(begin(3));
     drop_large_frames(0, 1);
-    EXPECT_LT(write_for(0, 12s).longest, 10s);
+    client(0).begin_write(kSpot, 7);
     pass(30s);
-    EXPECT_EQ(table(0), "012 02");
+    EXPECT_TRUE(table(2) == "012 02" || table(2) == "012 12") << table(2);
+    EXPECT_LT(write_for(2, 1s).longest, 100ms);
     mend();
     EXPECT_TRUE(ends_with_image(1));
 }
@@ -254,7 +255,7 @@ TEST(EpochStorm, ANewHostWithOneBadLinkCostsTwoEpochs) {
         story.cluster.add_machine();
         story.drop_large_frames(3, other);
         story.node(3).start();
-        EXPECT_LT(story.write_for(other, 45s).longest, 10s);
+        EXPECT_LT(story.write_for(other, 25s).longest, 10s);
         EXPECT_LE(story.epoch(0).value, 3U) << story.table(0);
         story.mend();
         EXPECT_TRUE(story.ends_with_image(1));

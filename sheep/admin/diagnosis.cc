@@ -1,0 +1,109 @@
+#include "admin/diagnosis.h"
+
+#include <fmt/format.h>
+
+#include "membership/absentees.h"
+#include "sheepfold/base/units.h"
+
+namespace sheepfold::admin {
+namespace {
+
+/// A cluster on loopback is plainly a trial on one host.
+void add_crowded_hosts(const std::vector<Member>& voters, pb::Health& found) {
+    std::map<decltype(Address::ip), std::vector<Member>> hosts;
+    for (const Member& voter : voters) hosts[voter.address.ip].push_back(voter);
+    if (hosts.size() == 1 && voters.front().address.is_loopback()) return;
+    for (const auto& [ip, nodes] : hosts) {
+        if (2 * nodes.size() < voters.size()) continue;
+        health::add(found, health::kCrowdedHost,
+                    fmt::format("the host of {} has {} of {} votes, so the cluster may halt if it fails; "
+                                "add a vote on another host with 'sheep --gateway'",
+                                listed(nodes), nodes.size(), voters.size()),
+                    addresses_of(nodes));
+    }
+}
+
+void add_versions(const membership::State& state, pb::Health& found) {
+    std::map<std::pair<Level, std::string>, std::vector<Member>> runners;
+    std::vector<Member> all;
+    for (const membership::Report* report : state.detector.all_trusted()) {
+        runners[{report->software.level, report->software.version}].push_back(report->member);
+        all.push_back(report->member);
+    }
+    if (runners.size() > 1) {
+        std::vector<std::string> parts;
+        for (const auto& [software, nodes] : runners)
+            parts.push_back(fmt::format("{} on {}", quoted_text(software.second), listed(nodes)));
+        health::add(found, health::kMixedVersions,
+                    fmt::format("the sheep have several versions: {}", fmt::join(parts, "; ")),
+                    addresses_of(runners.begin()->second));
+    }
+    const catalog::Catalog& catalog = *state.catalog.committed();
+    const Level possible = runners.begin()->first.first;
+    if (possible > catalog.level && membership::absentees(state.log, catalog).empty()) {
+        health::add(found, health::kUpgradeDue,
+                    fmt::format("the cluster is at level {}, and every node can run level {}",
+                                catalog.level.value, possible.value));
+    }
+}
+
+/// Beats tell of missing copies only after a while, and never of work that is merely to be done.
+void add_backlog(const membership::State& state, const pb::Usage& usage, pb::Health& found) {
+    std::vector<Member> short_of_copies;
+    std::vector<Member> busy;
+    for (const Member& member : state.log.latest().members) {
+        const auto node =
+            std::ranges::find(usage.nodes(), to_string(member.address), &pb::NodeUsage::address);
+        const membership::Report* report = state.detector.trusted(member);
+        if (node == usage.nodes().end() || node->pending() == 0 || report == nullptr) continue;
+        (node->lacking_objects() > 0 && !report->rebalancing ? short_of_copies : busy).push_back(member);
+    }
+    if (!short_of_copies.empty() && health::find(found, health::kDegraded) == nullptr) {
+        health::add(found, health::kDegraded, "copies are missing on " + listed(short_of_copies),
+                    addresses_of(short_of_copies));
+    }
+    if (!busy.empty() && health::find(found, health::kRebalancing) == nullptr) {
+        health::add(found, health::kRebalancing, "data is left to copy, merge or free on " + listed(busy),
+                    addresses_of(busy));
+    }
+}
+
+}  // namespace
+
+std::vector<std::string> addresses_of(std::vector<Member> nodes) {
+    std::ranges::sort(nodes, {}, &Member::address);
+    std::vector<std::string> addresses;
+    addresses.reserve(nodes.size());
+    for (const Member& node : nodes) addresses.push_back(to_string(node.address));
+    return addresses;
+}
+
+std::string listed(const std::vector<Member>& nodes) {
+    return fmt::format("{}", fmt::join(addresses_of(nodes), ", "));
+}
+
+pb::Health diagnose(const membership::State& state, const Availability& availability,
+                    const pb::Usage* usage) {
+    pb::Health found;
+    if (availability.kind != nullptr)
+        health::add(found, *availability.kind, availability.message, addresses_of(availability.nodes));
+    if (state.log.empty()) return found;
+
+    if (usage != nullptr) {
+        health::add_usage(found, *usage);
+        add_backlog(state, *usage, found);
+    } else {
+        for (const Member& member : state.log.latest().members) {
+            if (const membership::Report* report = state.detector.trusted(member))
+                health::add_fullness(found, to_string(member.address), report->fullness);
+        }
+    }
+    add_laggards(state, found);
+    if (state.catalog.committed()->get(kRecoveryEnabled) == 0)
+        health::add(found, health::kRecoveryOff, "missing copies are not made, since recovery is off");
+    add_crowded_hosts(state.log.electorate().voters(), found);
+    add_versions(state, found);
+    return found;
+}
+
+}  // namespace sheepfold::admin
