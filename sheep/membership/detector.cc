@@ -139,6 +139,16 @@ std::set<StartId> Detector::unreachable() const {
     return starts;
 }
 
+bool Detector::has_heard_of_stalls() const {
+    const auto tells = [](const Report& report) {
+        return report.stalls.disk > 0s || !report.stalls.links.empty() || report.slowness != Slowness::none;
+    };
+    return tells(self_) || std::ranges::any_of(peers_, [&](const auto& entry) {
+               const Peer& peer = entry.second;
+               return peer.report && tells(*peer.report) && is_trusted(peer);
+           });
+}
+
 bool Detector::has_met_everyone() const {
     return std::ranges::all_of(present_, [this](const auto& entry) {
         const Arrival& arrival = entry.second;

@@ -45,6 +45,8 @@ public:
     [[nodiscard]] bool suspects(const Member& run) const;
     [[nodiscard]] bool is_proven_dead(const Member& run) const;
     [[nodiscard]] std::set<StartId> unreachable() const;
+    /// Whether this node or a trusted one reports a stall, or is slow. It is cheap, and nearly always false.
+    [[nodiscard]] bool has_heard_of_stalls() const;
 
     /// Everybody whom the group reports has answered, or has had the time to.
     [[nodiscard]] bool has_met_everyone() const;

@@ -1,7 +1,5 @@
 #include "membership/link_prober.h"
 
-#include "membership/slowness.h"
-
 namespace sheepfold::membership {
 namespace {
 
@@ -31,21 +29,22 @@ void LinkProber::find_doubts() {
     for (const net::Peers& calls : watched_) {
         for (const NodeId node : calls.silent_for(kLateAfter)) doubt(state_.detector.trusted(node));
     }
+    const bool admits = !state_.log.empty() && state_.situation().master() == state_.id();
+    if (!admits && !state_.detector.has_heard_of_stalls()) return;
+
     // Only third nodes can tell which end of a bad link is to blame.
     const std::vector<const Report*> present = state_.detector.all_trusted();
     std::set<StartId> ends;
     for (const Report* report : present) {
-        for (const Report* other : report->stalls.links.empty() ? Reports() : Reports(present)) {
+        if (report->stalls.links.empty()) continue;
+        for (const Report* other : present) {
             if (report->stalls.links.contains(other->member.start))
                 ends.insert({report->member.start, other->member.start});
         }
     }
-    const auto would_join = [this](const Report& report) {
-        return !state_.log.empty() && !state_.log.latest().includes(report.member) &&
-               state_.situation().master() == state_.id();
-    };
     for (const Report* report : present) {
-        if (ends.contains(report->member.start) || report->slowness == Slowness::links || would_join(*report))
+        const bool would_join = admits && !state_.log.latest().includes(report->member);
+        if (would_join || ends.contains(report->member.start) || report->slowness == Slowness::links)
             doubt(report);
     }
 }

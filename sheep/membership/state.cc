@@ -77,7 +77,7 @@ void State::describe_reach() {
     set_aside.clear();
     if (now - obstacles_changed_at >= kCutsSettle) set_aside = obstacles;
     // What can be spared is worked out as if all the others stayed.
-    spared = set_aside.empty() ? situation().spared() : NodeSet();
+    spared = set_aside.empty() && detector.has_heard_of_stalls() ? situation().spared() : NodeSet();
     set_aside.insert(spared.begin(), spared.end());
 }
 
