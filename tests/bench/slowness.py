@@ -23,6 +23,7 @@ from hosted_cluster import HostedCluster  # noqa: E402
 IMAGE_BYTES = 16 * MIB
 STALL_SECONDS, RESPITE_SECONDS = 2, 0.1
 CALM_SECONDS, TROUBLE_SECONDS = 3, 20
+VICTIMS = {"the master": 0, "a member": 2}
 LOADS = ("randwrite-qd32", "seqwrite-qd4", "randread-qd32")
 
 
@@ -106,7 +107,7 @@ def slow(folder: Path, arguments: argparse.Namespace) -> None:
     """a disk that stalls for 2 s again and again, and a port that drops large frames (needs root)"""
     measures = {"Back at half speed with a stalling disk on": seconds_to_half_speed,
                 "Longest write with a bad port on": longest_write_behind_bad_port}
-    for (what, measure), (who, victim) in itertools.product(measures.items(), {"the master": 0, "a member": 2}.items()):
+    for (what, measure), (who, victim) in itertools.product(measures.items(), VICTIMS.items()):
         seconds = [measure(folder, victim) for _ in range(arguments.rounds)]
         print(f"{what} {who}: {', '.join(f'{each:.1f}' for each in seconds)} s", flush=True)
 
@@ -114,7 +115,8 @@ def slow(folder: Path, arguments: argparse.Namespace) -> None:
 def busy(folder: Path, arguments: argparse.Namespace) -> None:
     """full load through all three sheep for --runtime seconds, which must set nobody aside"""
     with servers.sheep_cluster(folder / "busy", disk_space="1500M") as cluster:
-        disks = [servers.vdi_server(cluster, node, f"disk{i}", 256 * MIB) for i, node in enumerate(cluster.nodes)]
+        disks = [servers.vdi_server(cluster, node, f"disk{i}", 256 * MIB)
+                 for i, node in enumerate(cluster.nodes)]
         before = len(cluster.json("cluster", "info")["epochs"])
         runs = [start_fio(disk, load, runtime=arguments.runtime) for disk, load in zip(disks, LOADS)]
         looks = named = 0
@@ -124,7 +126,8 @@ def busy(folder: Path, arguments: argparse.Namespace) -> None:
             looks += 1
             named += any(finding["code"] == "slow" for finding in findings)
         rates = ", ".join(f"{finish_fio(fio).iops:.0f} {load}" for fio, load in zip(runs, LOADS))
-        asked = sum((node.store / "sheep.log").read_text().count("asking to be set aside, since") for node in cluster.nodes)
+        logs = "".join((node.store / "sheep.log").read_text() for node in cluster.nodes)
+        asked = logs.count("asking to be set aside, since")
         epochs = len(cluster.json("cluster", "info")["epochs"]) - before
         print(f"{arguments.runtime} s at {rates} a second: {asked} nodes set aside, {epochs} new epochs, "
               f"and something named as slow in {named} of {looks} looks")

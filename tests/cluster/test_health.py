@@ -92,7 +92,8 @@ def test_lost_ranges_are_named_and_shown_as_text(empty, tmp_path):
     assert f"at {first['offset']}" in node.collie("cluster", "health", code=2).text
     assert metrics(node)['findings{code="lost-data",severity="error"}'] == 1
     page = browse(node, tmp_path / "lost")
-    assert "<title>Sheepfold: lost-data</title>" in page and "&lt;img src=x&gt;" in page and "<img" not in page
+    assert "<title>Sheepfold: lost-data</title>" in page
+    assert "&lt;img src=x&gt;" in page and "<img" not in page
 
     node.collie("vdi", "delete", name)
     empty.settle()
@@ -133,8 +134,9 @@ def test_a_store_that_other_files_crowd_out_is_named_everywhere(empty):
 
 
 def test_the_manual_and_the_alerts_know_every_finding(empty):
-    kinds = {re.findall('"(.*?)"', name)[0]: name for name in metrics(start(empty, 1)) if name.startswith("findings")}
-    manual = re.findall(r"^\| `([\w-]+)` \| (error|warning|info) \|", (ROOT / "docs/monitoring.md").read_text(), re.M)
-    assert [f'findings{{code="{code}",severity="{severity}"}}' for code, severity in manual] == list(kinds.values())
+    samples = "\n".join(metrics(start(empty, 1)))
+    kinds = dict(re.findall(r'^findings{code="(.*)",severity="(.*)"', samples, re.M))
+    manual = (ROOT / "docs/monitoring.md").read_text()
+    assert dict(re.findall(r"^\| `([\w-]+)` \| (error|warning|info) \|", manual, re.M)) == kinds
     alerted = "|".join(re.findall(r'code=~?"(.*?)"', (ROOT / "examples/alerts.yml").read_text())).split("|")
     assert set(kinds) - set(alerted) == {"unformatted", "rebalancing"} and set(alerted) < set(kinds)
