@@ -19,10 +19,11 @@ Result<std::vector<Inventory>> take_inventories(Cluster& cluster) {
 
 }  // namespace
 
-Result<> audit(Cluster& cluster, std::size_t rotted) {
+Result<> audit(Cluster& cluster, std::size_t rotted, Mending mending) {
     const auto members = take_inventories(cluster);
     if (!members) return pass_on(members);
     if (auto same = check_copies(*members, rotted); !same) return same;
+    if (auto mended = mending == Mending::done ? check_mended(*members) : Result<>(); !mended) return mended;
     return check_space(*members);
 }
 

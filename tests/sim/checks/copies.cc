@@ -16,6 +16,15 @@ Holders holders_of(const ObjectId& object, const Inventory& member) {
         .holders(object.shard.bucket);
 }
 
+bool has_good_copy(std::span<const Inventory> members, const ObjectId& object, std::uint32_t block) {
+    return std::ranges::any_of(members, [&](const Inventory& member) {
+        const auto copy = member.copies.find(object);
+        if (copy == member.copies.end() || !holders_of(object, member).contains(member.node)) return false;
+        const auto spot = copy->second.spots.find(block);
+        return spot != copy->second.spots.end() && !spot->second.damaged;
+    });
+}
+
 }  // namespace
 
 Result<> check_copies(std::span<const Inventory> members, std::size_t rotted) {
@@ -25,7 +34,11 @@ Result<> check_copies(std::span<const Inventory> members, std::size_t rotted) {
             if (member.catalog.is_deleted(object.layer)) continue;
             const Holders holders = holders_of(object, member);
             if (!holders.contains(member.node)) continue;
-            damaged += copy.damaged;
+            for (const auto& [block, spot] : copy.spots) {
+                if (spot.damaged &&
+                    (holders.nodes.front()->id == member.node || has_good_copy(members, object, block)))
+                    ++damaged;
+            }
             for (const Inventory& other : members) {
                 if (!holders.contains(other.node)) continue;
                 const auto twin = other.copies.find(object);
@@ -41,6 +54,22 @@ Result<> check_copies(std::span<const Inventory> members, std::size_t rotted) {
     }
     if (damaged > rotted)
         return fail(Code::corrupt, "{} blocks are damaged, and {} have rotted", damaged, rotted);
+    return {};
+}
+
+Result<> check_mended(std::span<const Inventory> members) {
+    for (const Inventory& member : members) {
+        for (const auto& [object, copy] : member.copies) {
+            if (member.catalog.is_deleted(object.layer) || !holders_of(object, member).contains(member.node))
+                continue;
+            for (const auto& [block, spot] : copy.spots) {
+                if (!spot.damaged || copy.state.lost()[block] || !has_good_copy(members, object, block))
+                    continue;
+                return fail(Code::corrupt, "{} has not mended block {} of {}", label_of(member), block,
+                            label_of(object));
+            }
+        }
+    }
     return {};
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <set>
+#include <span>
 #include <tuple>
 
 #include "sheepfold/base/invariant.h"
@@ -16,7 +17,11 @@ using Outcome = Access::Outcome;
 bool settles(const Access& later, const Access& unanswered) {
     if (later.outcome != Outcome::done || later.begin < unanswered.end) return false;
     return unanswered.outcome == Outcome::orphaned ||
-           (unanswered.outcome == Outcome::abandoned && later.write);
+           (unanswered.outcome == Outcome::abandoned && later.write && later.choices.empty());
+}
+
+std::span<const Stamp> values_of(const Access& access) {
+    return access.choices.empty() ? std::span(&access.stamp, 1) : std::span(access.choices);
 }
 
 /// A read without an answer tells nothing, and a write that nobody saw need not have happened.
@@ -24,9 +29,12 @@ void drop_irrelevant(std::vector<Access>& history) {
     std::set<Stamp> seen;
     for (const Access& access : history) {
         if (!access.write && access.outcome == Outcome::done) seen.insert(access.stamp);
+        seen.insert(access.onto.begin(), access.onto.end());
     }
     std::erase_if(history, [&](const Access& access) {
-        return access.outcome != Outcome::done && (!access.write || !seen.contains(access.stamp));
+        const auto is_seen = [&seen](Stamp stamp) { return seen.contains(stamp); };
+        return access.outcome != Outcome::done &&
+               (!access.write || std::ranges::none_of(values_of(access), is_seen));
     });
 }
 
@@ -73,11 +81,12 @@ private:
         for (std::size_t i = 0; i < open_.size(); ++i) {
             const Access* next = open_[i];
             if (next == nullptr || (done >> i & 1U) != 0 || (!next->write && next->stamp != value)) continue;
+            if (!next->onto.empty() && std::ranges::find(next->onto, value) == next->onto.end()) continue;
             std::uint64_t now_done = done | 1ULL << i;
             for (std::size_t other = 0; other < open_.size(); ++other) {
                 if (open_[other] != nullptr && settles(*next, *open_[other])) now_done |= 1ULL << other;
             }
-            explore({next->stamp, now_done}, reached);
+            for (const Stamp stamp : values_of(*next)) explore({stamp, now_done}, reached);
         }
     }
 

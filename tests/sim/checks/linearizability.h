@@ -18,6 +18,8 @@ struct Access {
         abandoned,
         /// Its gateway ended at `end`. Whatever comes later finds it either done or undone for good.
         orphaned,
+        /// An order that got no clear answer. It may take effect at any time from `begin` on.
+        unknown,
     };
 
     bool write = false;
@@ -26,6 +28,10 @@ struct Access {
     std::uint64_t begin = 0;
     std::uint64_t end = 0;
     Outcome outcome = Outcome::done;
+    /// In place of `stamp`, for a write that copies from elsewhere: it sets one of these.
+    std::vector<Stamp> choices;
+    /// If there are any, it takes effect only on one of these values.
+    std::vector<Stamp> onto;
 };
 
 /// P3, P4 and P5: the accesses could have happened one at a time, each between its call and its return, to a

@@ -1,4 +1,5 @@
 #include "sim/cluster/cluster.h"
+#include "proto/convert.h"
 
 #include "membership/codec.h"
 #include "sim/cluster/narrator.h"
@@ -21,6 +22,12 @@ Machine& Cluster::add_machine() {
                             .capacity = kMinStoreBytes,
                             .buckets = kBuckets};
     return machines.emplace_back(world, fabric, groups, fmt::format("n{}", number), config);
+}
+
+Machine& Cluster::pick_machine() {
+    while (true) {
+        if (Machine& machine = world.dice().pick(machines); !machine.shunned) return machine;
+    }
 }
 
 Result<> Cluster::poll(const std::function<Result<>()>& check, Duration patience) {
@@ -96,6 +103,12 @@ void Cluster::heal() {
     world.trace("all links heal");
     fabric.heal();
     groups.review();
+}
+
+std::optional<NodeId> node_on(const Disk& disk) {
+    const auto row = disk.epochs.rows().find("i");
+    if (row == disk.epochs.rows().end()) return std::nullopt;
+    return NodeId(from_proto(wire::parse<pb::Identity>(row->second).value().node()));
 }
 
 std::vector<membership::RecordPointer> records_on(const Disk& disk) {

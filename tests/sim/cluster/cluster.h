@@ -20,6 +20,8 @@ public:
     /// It is not started yet.
     Machine& add_machine();
     [[nodiscard]] Address address(std::size_t machine) const { return machines.at(machine).config.address; }
+    /// At random, of those that are not shunned.
+    Machine& pick_machine();
     /// Starts all machines, formats them and waits for calm.
     Result<> form(const admin::pb::Format& format);
     /// As `collie cluster wait`, through every machine that runs: they are all members of one serving epoch,
@@ -44,6 +46,8 @@ private:
     Result<> check_calm();
 };
 
+/// The node that has started on a disk, if any has.
+std::optional<NodeId> node_on(const Disk& disk);
 /// The epoch records on a disk, oldest first.
 std::vector<membership::RecordPointer> records_on(const Disk& disk);
 

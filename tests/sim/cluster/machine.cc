@@ -89,6 +89,11 @@ gateway::Volumes& Machine::volumes() const {
     return process_->node->volumes();
 }
 
+net::Handler& Machine::admin() const {
+    INVARIANT(started());
+    return process_->node->admin();
+}
+
 void Machine::keep(std::shared_ptr<void> thing) {
     process_->kept.push_back(std::move(thing));
 }

@@ -30,6 +30,7 @@ public:
     /// How the last sheep ended, if it did so by itself.
     [[nodiscard]] const std::optional<Result<>>& exit() const { return exit_; }
     [[nodiscard]] gateway::Volumes& volumes() const;
+    [[nodiscard]] net::Handler& admin() const;
     [[nodiscard]] Disk& disk() const { return *disk_; }
     /// Keeps something until the process ends. It goes after the tasks and before the node.
     void keep(std::shared_ptr<void> thing);
@@ -37,6 +38,8 @@ public:
     /// Takes effect at the next start.
     NodeConfig config;
     Host host;
+    /// Clients and the operator stay away, since it may be on the other side of a forced recovery.
+    bool shunned = false;
 
 private:
     struct Process;

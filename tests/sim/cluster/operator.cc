@@ -1,8 +1,5 @@
 #include "sim/cluster/operator.h"
 
-#include "sheepfold/base/codec.h"
-#include "sheepfold/io/channel.h"
-
 namespace sheepfold::sim {
 
 using wire::Method;
@@ -11,20 +8,16 @@ Operator::~Operator() {
     host_.end_tasks([] {});
 }
 
-Task<wire::Reply> Operator::exchange(Address sheep, Method method, std::string head) {
+Task<Result<std::unique_ptr<Line>>> Operator::connect(Address sheep) {
     auto stream = co_await network_.connect(sheep);
     if (!stream) co_return pass_on(stream);
-    const auto channel = std::make_shared<Channel>(std::move(*stream));
-    channel->send(wire::encode_hello(NodeId()));
-    channel->send(wire::encode_frame(method, 0, 1, {.head = std::move(head)}));
+    co_return std::make_unique<Line>(std::move(*stream));
+}
 
-    std::string opening(wire::kHelloBytes + wire::kHeaderBytes, '\0');
-    if (auto read = co_await channel->read(as_writable_bytes(opening)); !read) co_return pass_on(read);
-    const auto header = wire::decode_header(std::string_view(opening).substr(wire::kHelloBytes));
-    if (!header) co_return pass_on(header);
-    wire::Message reply{.head = std::string(header->head_bytes, '\0')};
-    if (auto read = co_await channel->read(as_writable_bytes(reply.head)); !read) co_return pass_on(read);
-    co_return wire::to_reply(*header, std::move(reply));
+Task<wire::Reply> Operator::exchange(Address sheep, Method method, std::string head) {
+    const auto line = co_await connect(sheep);
+    if (!line) co_return pass_on(line);
+    co_return co_await (*line)->call(method, std::move(head));
 }
 
 wire::Reply Operator::call(Address sheep, Method method, std::string head, Duration patience) {

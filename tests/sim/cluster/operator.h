@@ -5,6 +5,7 @@
 
 #include "admin.pb.h"
 #include "sheepfold/cluster/settings.h"
+#include "sim/cluster/line.h"
 #include "sim/world/network.h"
 
 namespace sheepfold::sim {
@@ -29,8 +30,12 @@ public:
     Result<> recover(Address sheep, bool force);
     Result<> declare_lost(Address sheep, const std::string& uuid);
 
-private:
+    /// For errands that go on while the world runs. Only they may await the next two.
+    void start(Task<> errand) { host_.start(std::move(errand)); }
+    Task<Result<std::unique_ptr<Line>>> connect(Address sheep);
     Task<wire::Reply> exchange(Address sheep, wire::Method method, std::string head);
+
+private:
     Result<> order(Address sheep, wire::Method method, const google::protobuf::MessageLite& request);
 
     Host host_;

@@ -9,86 +9,94 @@ namespace {
 
 constexpr std::size_t kMaxMachines = 9;
 
-std::size_t count_storing_zones(const Cluster& cluster) {
-    std::set<Zone> zones;
-    for (const Machine& machine : cluster.machines) {
-        if (!machine.config.gateway) zones.insert(machine.config.zone);
-    }
-    return zones.size();
-}
-
 }  // namespace
 
-Faults::Faults(Cluster& cluster, Workload& workload, HistoryCheck& history, const admin::pb::Format& format)
-    : cluster_(cluster), dice_(cluster.world.dice()), workload_(workload), history_(history) {
-    std::vector<Fault> all{&Faults::crash_one,     &Faults::crash_and_restart, &Faults::strike_at_a_message,
-                           &Faults::crash_all,     &Faults::terminate,         &Faults::shut_down,
-                           &Faults::pause,         &Faults::isolate,           &Faults::split,
-                           &Faults::cut_one_way,   &Faults::reset_connections, &Faults::stop_group_messaging,
-                           &Faults::stall_disk,    &Faults::fail_sync,         &Faults::fill_disk,
-                           &Faults::replace_a_vdi, &Faults::add_node,          &Faults::change_address};
-    // Each of these destroys a copy, so a run has only one of them, and only where another copy must exist.
-    if (dice_.one_in(2)) {
-        if (format.min_copies() >= 2) all.push_back(&Faults::rot);
-    } else if (format.copies() >= 2 && count_storing_zones(cluster) >= 3) {
-        all.push_back(&Faults::replace_disk);
+template <typename Actor, typename Returned>
+Faults::Kind Faults::kind_of(Actor& actor, Returned (Actor::*deed)()) {
+    return [&actor, deed]() -> Result<> {
+        if constexpr (std::is_void_v<Returned>) {
+            (actor.*deed)();
+            return {};
+        } else {
+            return (actor.*deed)();
+        }
+    };
+}
+
+Faults::Faults(Disasters::Parts parts, Disasters& disasters, Workload& workload, bool in_memory)
+    : cluster_(parts.cluster),
+      dice_(parts.cluster.world.dice()),
+      images_(parts.images),
+      repairs_(parts.repairs),
+      commands_(parts.commands),
+      losses_(parts.losses),
+      disasters_(disasters),
+      workload_(workload) {
+    if (dice_.one_in(24)) rare_kinds_.push_back(kind_of(disasters_, &Disasters::erase));
+    if (!in_memory) {
+        draw_kinds_on_disk();
+        return;
     }
+    const std::vector<Kind> all = harmless_in_memory();
+    kinds_.push_back(kind_of(*this, dice_.one_in(2) ? &Faults::isolate : &Faults::split));
+    for (int count = dice_.between(1, 4); count > 0; --count) kinds_.push_back(dice_.pick(all));
+    rare_kinds_.insert(rare_kinds_.end(), 2, kind_of(disasters_, &Disasters::restart_some));
+}
+
+/// Those that end no process.
+std::vector<Faults::Kind> Faults::harmless_in_memory() {
+    std::vector<Kind> all{kind_of(images_, &Images::replace_a_vdi)};
+    for (const auto fault :
+         {&Faults::pause, &Faults::slow_host, &Faults::isolate, &Faults::split, &Faults::cut_one_way,
+          &Faults::drop_large_messages, &Faults::reset_connections, &Faults::stop_group_messaging})
+        all.push_back(kind_of(*this, fault));
+    for (const auto order : {&Commands::change_a_setting, &Commands::scrub, &Commands::check})
+        all.push_back(kind_of(commands_, order));
+    return all;
+}
+
+void Faults::draw_kinds_on_disk() {
+    std::vector<Kind> all = harmless_in_memory();
+    for (const auto fault :
+         {&Faults::crash_one, &Faults::crash_and_restart, &Faults::strike_at_a_message, &Faults::crash_all,
+          &Faults::terminate, &Faults::stall_disk, &Faults::slow_disk, &Faults::fail_sync, &Faults::fill_disk,
+          &Faults::add_node, &Faults::change_address})
+        all.push_back(kind_of(*this, fault));
+    for (const auto order :
+         {&Commands::drain_or_cancel, &Commands::kill_node, &Commands::shut_down, &Commands::hurry_recovery})
+        all.push_back(kind_of(commands_, order));
     constexpr std::array kUpheavals{&Faults::crash_and_restart, &Faults::strike_at_a_message,
                                     &Faults::isolate, &Faults::split};
-    kinds_.assign(2, dice_.pick(kUpheavals));
+    kinds_.assign(2, kind_of(*this, dice_.pick(kUpheavals)));
     for (int count = dice_.between(1, 6); count > 0; --count) kinds_.push_back(dice_.pick(all));
+
+    const auto is_old = [](const Machine& machine) { return machine.config.level < kHighestLevel; };
+    if (std::ranges::any_of(cluster_.machines, is_old) && !dice_.one_in(4))
+        kinds_.push_back(kind_of(commands_, &Commands::upgrade));
+    if (dice_.one_in(4)) kinds_.push_back(kind_of(disasters_, &Disasters::rot));
+    if (dice_.one_in(6)) {
+        rare_kinds_.insert(rare_kinds_.end(), dice_.between(1U, 3U),
+                           kind_of(disasters_, &Disasters::lose_a_disk));
+        kinds_.push_back(kind_of(disasters_, &Disasters::declare_losses));
+    }
+    if (dice_.one_in(10)) rare_kinds_.push_back(kind_of(disasters_, &Disasters::force_recovery));
+    if (dice_.one_in(16)) rare_kinds_.push_back(kind_of(disasters_, &Disasters::replace_a_disk));
+    if (dice_.one_in(24)) rare_kinds_.push_back(kind_of(disasters_, &Disasters::retire_a_node));
+    if (dice_.one_in(24)) rare_kinds_.push_back(kind_of(*this, &Faults::fill_store));
 }
 
 Result<> Faults::strike() {
-    if (auto explained = check_exits(); !explained) return explained;
-    rot_.spare_last_copies();
-    (this->*(dice_.one_in(3) ? &Faults::repair : dice_.pick(kinds_)))();
-    return verdict_;
-}
-
-Result<> Faults::check_exits() {
-    for (const Machine& machine : cluster_.machines) {
-        if (!machine.exit() || *machine.exit() || sync_failed_.contains(&machine)) continue;
-        return fail(Code::failed, "{} has ended: {}", machine.host.name(), machine.exit()->error().message);
+    if (auto explained = repairs_.check_exits(); !explained) return explained;
+    losses_.note_epochs();
+    if (!rare_kinds_.empty() && dice_.one_in(6)) {
+        std::swap(dice_.pick(rare_kinds_), rare_kinds_.back());
+        const Kind kind = std::move(rare_kinds_.back());
+        rare_kinds_.pop_back();
+        return kind();
     }
+    if (!dice_.one_in(3)) return dice_.pick(kinds_)();
+    repairs_.repair_some();
     return {};
-}
-
-void Faults::restart(Machine& machine) {
-    if (machine.running()) return;
-    if (auto explained = check_exits(); !explained) verdict_ = explained;
-    machine.disk().drive.fail_next_sync = false;
-    sync_failed_.erase(&machine);
-    machine.start();
-}
-
-void Faults::repair() {
-    if (!dice_.one_in(4)) cluster_.heal();
-    for (Machine& machine : cluster_.machines) {
-        if (dice_.one_in(4)) continue;
-        restart(machine);
-        cluster_.groups.set_hidden(machine.host, false);
-    }
-}
-
-Result<> Faults::repair_all() {
-    rot_.spare_last_copies();
-    cluster_.fabric.set_tap(nullptr);
-    cluster_.heal();
-    Duration end = cluster_.world.now();
-    for (Machine& machine : cluster_.machines) {
-        machine.host.resume();
-        machine.disk().drive.fail_next_sync = false;
-        machine.disk().drive.free_bytes = UINT64_MAX;
-        cluster_.groups.set_hidden(machine.host, false);
-        end = std::max(end, machine.disk().drive.stalled_until);
-    }
-    // A sheep that is on its way out has to exit before it can be started again.
-    for (end += 4s; cluster_.world.now() < end;) {
-        cluster_.world.run_for(dice_.between(0ms, 400ms));
-        for (Machine& machine : cluster_.machines) restart(machine);
-    }
-    return verdict_;
 }
 
 void Faults::crash_one() {
@@ -98,7 +106,7 @@ void Faults::crash_one() {
 void Faults::crash_and_restart() {
     Machine& machine = any();
     machine.crash(any_crash());
-    restart(machine);
+    repairs_.restart(machine);
 }
 
 void Faults::crash_all() {
@@ -130,16 +138,11 @@ void Faults::change_address() {
     Machine& machine = any();
     machine.crash(any_crash());
     machine.config.address.port += 100;
-    restart(machine);
+    repairs_.restart(machine);
 }
 
 void Faults::terminate() {
-    any().terminate();
-}
-
-void Faults::shut_down() {
-    cluster_.world.trace("the operator shuts the cluster down");
-    (void)cluster_.admin.call(any().config.address, wire::Method::cluster_shutdown, {}, 1s);
+    repairs_.terminate(any());
 }
 
 void Faults::pause() {
@@ -150,6 +153,13 @@ void Faults::pause() {
         cluster_.world.trace("{} goes on", host.name());
         host.resume();
     });
+}
+
+void Faults::slow_host() {
+    Host& host = any().host;
+    const Duration lag = dice_.between(1ms, dice_.one_in(2) ? 20ms : 300ms);
+    cluster_.world.trace("{} lags by {} ms", host.name(), lag / 1ms);
+    host.set_lag(lag);
 }
 
 void Faults::isolate() {
@@ -171,6 +181,18 @@ void Faults::cut_one_way() {
     const std::size_t from = dice_.below(cluster_.machines.size());
     const std::size_t to = dice_.below(cluster_.machines.size());
     if (from != to) cluster_.cut(from, to);
+}
+
+void Faults::drop_large_messages() {
+    const Host& port = any().host;
+    const bool all = dice_.one_in(2);
+    for (const Machine& other : cluster_.machines) {
+        if (&other.host == &port || (!all && dice_.one_in(2))) continue;
+        cluster_.world.trace("the link between {} and {} drops large messages", port.name(),
+                             other.host.name());
+        cluster_.fabric.narrow(other.host, port);
+        if (all || dice_.one_in(2)) cluster_.fabric.narrow(port, other.host);
+    }
 }
 
 void Faults::reset_connections() {
@@ -195,10 +217,20 @@ void Faults::stall_disk() {
         cluster_.world.now() + dice_.between(10ms, dice_.one_in(4) ? 15s : 2s);
 }
 
+void Faults::slow_disk() {
+    Machine& machine = any();
+    cluster_.world.trace("the disk of {} turns slow", machine.host.name());
+    if (dice_.one_in(2)) {
+        machine.disk().drive.recurring_stall = dice_.between(200ms, 2s);
+    } else {
+        machine.disk().drive.slowness = dice_.between(10ms, 300ms);
+    }
+}
+
 void Faults::fail_sync() {
     Machine& machine = any();
     machine.disk().drive.fail_next_sync = true;
-    sync_failed_.insert(&machine);
+    repairs_.expect_exit(machine);
 }
 
 void Faults::fill_disk() {
@@ -208,23 +240,21 @@ void Faults::fill_disk() {
     cluster_.world.trace("the file system of {} is full", machine.host.name());
     machine.disk().drive.free_bytes = 0;
     workload_.tolerate(Code::full);
+    disasters_.note_ballast();
     workload_.add_ballast();
 }
 
-void Faults::add_node() {
-    if (cluster_.machines.size() < kMaxMachines) cluster_.add_machine().start();
+void Faults::fill_store() {
+    workload_.tolerate(Code::full);
+    disasters_.note_ballast();
+    workload_.fill_a_store();
 }
 
-/// As a careful operator does it: in a healthy cluster, and waiting for the copies afterwards.
-void Faults::replace_disk() {
-    if (verdict_ = repair_all(); verdict_) verdict_ = cluster_.await_calm(kTimeToCalm);
-    Machine& machine = any();
-    if (verdict_) verdict_ = history_.look_at(machine.disk());
-    if (!verdict_) return;
-    machine.crash();
-    machine.wipe();
+void Faults::add_node() {
+    if (cluster_.machines.size() >= kMaxMachines) return;
+    Machine& machine = cluster_.add_machine();
+    machine.config.cached_pages = cluster_.machines.front().config.cached_pages;
     machine.start();
-    verdict_ = cluster_.await_calm(kTimeToCalm);
 }
 
 }  // namespace sheepfold::sim

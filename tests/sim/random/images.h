@@ -1,70 +1,113 @@
 #pragma once
 
 #include <deque>
-#include <memory>
+#include <map>
 
 #include "sim/cluster/cluster.h"
 #include "sim/random/ledger.h"
 
 namespace sheepfold::sim {
 
-/// A VDI or a snapshot that the operator has asked for.
+/// A VDI or a snapshot that the operator has asked for. No name is used twice.
 struct Image {
-    using Answer = std::shared_ptr<std::optional<wire::Reply>>;
-
     std::string name;
-    Answer creation;
-    /// Null until its deletion is asked for.
-    Answer deletion;
+    /// When its creation and its deletion were confirmed; 0 if they were not.
+    Position created = 0;
+    Position deleted = 0;
+    /// Its deletion has been asked for, or a forced recovery may have undone its creation.
+    bool may_be_gone = false;
+    /// A restore onto it may be under way, which would make it anew if it were deleted.
+    bool pinned = false;
+    /// A size that it cannot be below.
+    std::uint64_t least_bytes = kImageBytes;
+    bool may_shrink = false;
 
     [[nodiscard]] bool is_snapshot() const { return name.contains('@'); }
-    [[nodiscard]] bool must_exist() const { return !deletion && is_confirmed(creation); }
-    [[nodiscard]] bool must_be_gone() const { return deletion && is_confirmed(deletion); }
-
-private:
-    static bool is_confirmed(const Answer& answer) { return *answer && (*answer)->has_value(); }
+    [[nodiscard]] bool must_exist() const { return created != 0 && !may_be_gone; }
+    [[nodiscard]] std::string vdi() const { return name.substr(0, name.find('@')); }
+    [[nodiscard]] std::string tag() const { return name.substr(name.find('@') + 1); }
 };
 
-/// An operator who creates, snapshots, clones, flattens and deletes, and never waits for an answer.
+/// How an order that got this reply has ended.
+Access::Outcome outcome_of(const wire::Reply& reply);
+
+/// An operator who gives every order that changes images, and never waits for an answer. Each run uses only
+/// some kinds.
 class Images {
 public:
-    static constexpr std::uint64_t kBytes = 5 * kObjectBytes;
-
-    /// Only a snapshot of which clients have seen `pieces` is cloned, so the clone's contents are known.
-    Images(Cluster& cluster, Ledger& ledger, std::size_t pieces)
-        : cluster_(cluster), dice_(cluster.world.dice()), ledger_(ledger), pieces_(pieces) {}
+    Images(Cluster& cluster, Ledger& ledger)
+        : cluster_(cluster), dice_(cluster.world.dice()), ledger_(ledger) {}
 
     /// Creates the first VDIs, and waits for them.
-    Result<> start();
+    Result<> start(unsigned default_copies, unsigned zones);
     /// Deletes a VDI and creates another.
     void replace_a_vdi();
-    /// One snapshot, clone, flattening or deletion.
     void change();
-    /// From now on, only one more is flattened. Each would copy the ballast, until a store is full for good.
-    void note_ballast() { flattenings_left_ = std::min(flattenings_left_, 1U); }
-    /// Tells the ledger which snapshots have been confirmed by now.
-    void note_answers();
+    void create_vdi();
+
+    /// Around `cluster format -f`.
+    void begin_erasure();
+    void end_erasure(Position begin);
+    /// A forced recovery may undo what was confirmed after this.
+    void doubt_after(Position since);
+    /// Those over a connection to a host that has lost power never end.
+    void await_restores() {
+        cluster_.world.run_until([this] { return restores_ == 0; }, 5s);
+    }
     Result<> delete_all();
 
-    Image& pick_vdi();
-    Image& pick_any();
+    /// Null if there is none.
+    Image* pick_vdi() { return pick(false); }
+    Image* pick_any();
     [[nodiscard]] const std::deque<Image>& all() const { return images_; }
+    [[nodiscard]] bool have_same_copies() const { return most_copies_ == 0; }
+    /// That any VDI has ever been given.
+    [[nodiscard]] unsigned fewest_copies() const { return fewest_copies_; }
 
 private:
-    Image::Answer send(wire::Method method, const google::protobuf::MessageLite& request);
+    using Order = void (Images::*)();
+
+    Task<wire::Reply> ask(wire::Method method, const google::protobuf::MessageLite& request);
+    void send(wire::Method method, const google::protobuf::MessageLite& request);
     Image* pick(bool snapshot);
-    void create_vdi();
+    Image* pick_confirmed_snapshot();
+    /// Null unless that VDI is to stay.
+    Image* vdi_of(const Image& snapshot);
+    Image& add(std::string name);
+    unsigned draw_copies();
+    void confirm(Image& image, std::uint64_t id);
+
     void take_snapshot();
-    void clone(const Image& snapshot);
-    void flatten(const Image& vdi);
-    void remove(Image& image);
+    void delete_snapshot();
+    void clone();
+    void flatten();
+    void roll_back();
+    void resize();
+    void alter_copies();
+    void cancel(const Image& vdi);
+    void restore();
+    void use_attribute();
+
+    Task<> await_creation(Image& image, Task<wire::Reply> order);
+    Task<> await_deletion(Image& image);
+    Task<> await_rollback(Ledger::Reset& reset, Task<wire::Reply> order);
+    static Task<> await_resize(Image& vdi, std::uint64_t size, Task<wire::Reply> order);
+    Task<> await_restore(Image& snapshot, Image& vdi, const Image* base, unsigned copies);
 
     Cluster& cluster_;
     Dice& dice_;
     Ledger& ledger_;
-    std::size_t pieces_;
-    unsigned flattenings_left_ = UINT32_MAX;
+    std::vector<Order> kinds_;
     std::deque<Image> images_;
+    std::map<std::uint64_t, const Image*> ids_;
+    /// 0 in a run whose VDIs all have the cluster's copies.
+    unsigned most_copies_ = 0;
+    unsigned fewest_copies_ = 0;
+    /// One that is not answered stays open for the model, whose work doubles with each.
+    unsigned rollbacks_left_ = 6;
+    unsigned attribute_calls_left_ = 24;
+    unsigned restores_ = 0;
+    bool erasing_ = false;
 };
 
 }  // namespace sheepfold::sim

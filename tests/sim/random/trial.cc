@@ -5,6 +5,7 @@
 #include "sim/checks/audit.h"
 #include "sim/checks/memory.h"
 #include "sim/random/faults.h"
+#include "sim/random/final_reading.h"
 
 namespace sheepfold::sim {
 namespace {
@@ -17,11 +18,14 @@ public:
     Result<Tally> run() {
         const admin::pb::Format format = draw_cluster();
         Result<> outcome = cluster_.form(format);
-        if (outcome) outcome = draw_settings();
-        if (outcome) outcome = workload_.start();
+        if (outcome) outcome = commands_.draw_settings();
+        if (outcome) outcome = images_.start(format.copies(), zones_);
         if (!outcome) return pass_on(outcome);
+        workload_.start();
 
-        Faults faults(cluster_, workload_, history_, format);
+        const Disasters::Parts parts{cluster_, ledger_, images_, repairs_, commands_, losses_};
+        Disasters disasters(parts, format);
+        Faults faults(parts, disasters, workload_, format.has_max_bad());
         for (int count = dice_.between(10, 40); count > 0 && outcome; --count) {
             // Faults fall within one view change as often as they fall between two.
             constexpr std::array<Duration, 5> kScales{2ms, 20ms, 200ms, 1s, 4s};
@@ -29,28 +33,40 @@ public:
             outcome = check_memory(cluster_, Load::clients_and_faults);
             if (outcome) outcome = faults.strike();
         }
-        if (outcome) outcome = faults.repair_all();
-        if (outcome) outcome = check_the_end(faults.rotted());
-        // A second history is the cause of whatever else went wrong.
+        if (outcome) outcome = disasters.clear_the_way();
+        if (outcome) outcome = workload_.stop(kTimeToServe);
+        images_.await_restores();
+        if (outcome) outcome = disasters.await_order();
+        if (outcome) outcome = check_the_end(!format.has_max_bad());
+        // A second history, or a sheep that has ended, is the cause of whatever else went wrong.
         for (const Machine& machine : cluster_.machines) {
-            if (auto one = history_.look_at(machine.disk()); !one) return pass_on(one);
+            if (auto one = machine.shunned ? Result<>() : history_.look_at(machine.disk()); !one)
+                return pass_on(one);
         }
+        if (auto explained = repairs_.check_exits(); !explained) return pass_on(explained);
         if (!outcome) return pass_on(outcome);
-        return Tally{
-            .time = cluster_.world.now(), .epochs = history_.epochs(), .calls = workload_.answered()};
+        return Tally{.time = cluster_.world.now(),
+                     .epochs = history_.epochs(),
+                     .calls = ledger_.answered(),
+                     .unreadable = ledger_.unreadable()};
     }
 
 private:
     admin::pb::Format draw_cluster() {
         constexpr std::array kSizes{1U, 2U, 2U, 3U, 3U, 3U, 3U, 3U, 4U, 4U, 4U, 5U, 5U, 6U, 7U, 9U};
         const unsigned nodes = dice_.pick(kSizes);
-        const unsigned zones = dice_.one_in(4) ? dice_.between(1U, nodes) : nodes;
+        const unsigned zones = zones_ = dice_.one_in(4) ? dice_.between(1U, nodes) : nodes;
         const bool skewed = dice_.one_in(2);
+        const bool in_memory = dice_.one_in(12);
+        const bool begins_old = !in_memory && dice_.one_in(6);
+        const bool evicts = dice_.one_in(4);
         for (unsigned number = 0; number < nodes; ++number) {
             Machine& machine = cluster_.add_machine();
             machine.config.zone = Zone(number % zones);
             machine.config.gateway = number >= zones && dice_.one_in(2);
             machine.config.capacity *= dice_.between(1, 2);
+            if (begins_old && (number == 0 || dice_.one_in(2))) machine.config.level = kLevel1;
+            if (evicts) machine.config.cached_pages = dice_.between(1U, 8U);
             machine.host.set_drift(dice_.between(-1, 1) * Host::kMaxDriftPerMillion);
             if (skewed) machine.host.set_wall_skew(dice_.between(-5s, 5s));
             if (dice_.one_in(3)) machine.disk().drive.latency = {.least = 100us, .most = 4ms, .spike = 100ms};
@@ -62,27 +78,20 @@ private:
         admin::pb::Format format;
         format.set_copies(dice_.between(1U, 3U) + dice_.below(2U));
         format.set_min_copies(dice_.between(1U, std::min(format.copies(), zones)));
-        cluster_.world.trace("{} nodes in {} zones, {} copies, at least {}", nodes, zones, format.copies(),
-                             format.min_copies());
+        if (in_memory) format.set_max_bad(dice_.below((nodes + 1) / 2));
+        cluster_.world.trace("{} nodes in {} zones, {} copies, at least {}{}{}", nodes, zones,
+                             format.copies(), format.min_copies(), in_memory ? ", in memory" : "",
+                             begins_old ? ", at level 1" : "");
         return format;
     }
 
-    Result<> draw_settings() {
-        for (const Setting& setting : {kRecoveryGrace, kLeaveGrace, kUnstablePenalty}) {
-            if (dice_.one_in(3) && setting.key != kUnstablePenalty.key) continue;
-            if (auto set = cluster_.admin.set(cluster_.address(0), setting, dice_.below(3U)); !set)
-                return set;
-        }
-        return {};
-    }
-
-    Result<> check_the_end(std::size_t rotted) {
-        Result<> outcome = workload_.stop(kTimeToServe);
-        if (outcome) outcome = cluster_.await_calm(kTimeToCalm);
-        if (outcome) outcome = workload_.verify();
-        if (outcome) outcome = audit(cluster_, rotted);
-        if (outcome) outcome = workload_.images().delete_all();
-        if (outcome) outcome = audit_empty(cluster_);
+    Result<> check_the_end(bool on_disk) {
+        Result<> outcome;
+        if (losses_.rotted() > 0) outcome = check_all_copies(cluster_);
+        if (outcome) outcome = FinalReading(cluster_, ledger_, images_).run();
+        if (outcome && on_disk) outcome = audit(cluster_, losses_.rotted(), Mending::done);
+        if (outcome) outcome = images_.delete_all();
+        if (outcome) outcome = on_disk ? audit_empty(cluster_) : cluster_.await_calm();
         // A merge may not have noticed yet that its layers are gone, nor a server that its caller is.
         const auto is_at_rest = [this] { return check_memory(cluster_, Load::none); };
         if (outcome) outcome = cluster_.poll(is_at_rest, kKeepaliveTime + kTimeToServe);
@@ -91,8 +100,14 @@ private:
 
     Cluster cluster_;
     Dice& dice_ = cluster_.world.dice();
-    Workload workload_{cluster_};
+    unsigned zones_ = 0;
     HistoryCheck history_;
+    Ledger ledger_{cluster_.world};
+    Images images_{cluster_, ledger_};
+    Workload workload_{cluster_, ledger_, images_};
+    Repairs repairs_{cluster_};
+    Commands commands_{cluster_, ledger_, repairs_};
+    Losses losses_{cluster_, ledger_, history_};
 };
 
 }  // namespace

@@ -11,6 +11,8 @@ struct Tally {
     Duration time{};
     std::size_t epochs = 0;
     std::size_t calls = 0;
+    /// Calls that were rightly given EIO.
+    std::size_t unreadable = 0;
 };
 
 /// One run: the seed picks a cluster, a workload and faults. Fails with the first promise that was broken.

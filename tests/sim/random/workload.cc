@@ -1,57 +1,88 @@
 #include "sim/random/workload.h"
 
+#include "net/handler.h"
+
 namespace sheepfold::sim {
 namespace {
 
-using Outcome = Access::Outcome;
+constexpr std::uint64_t kBallastOffset = kWatchedObjects * kObjectBytes;
+constexpr const char* kFiller = "filler";
 
-constexpr std::uint64_t kPiecesPerObject = kObjectBytes / kPieceBytes;
-/// Calls fall into windows around the borders between objects.
-constexpr std::uint64_t kWindows = 2;
-constexpr std::uint64_t kWindowPieces = 80;
-constexpr std::uint64_t kBallastOffset = (kWindows + 1) * kObjectBytes;
-
-constexpr std::uint64_t start_of_window(std::uint64_t window) {
-    return (window + 1) * kPiecesPerObject - kWindowPieces / 2;
+/// Whether the writes that wait there are held up by something else than a hand-over, after which they may
+/// rightly land late. A read-only status speaks for all VDIs only if they have the same copies.
+Task<bool> parks_writes(Machine& machine, gateway::Volume& volume, bool same_copies) {
+    auto question = machine.admin().handle(wire::Method::cluster_info, {});
+    const wire::Reply reply = co_await question;
+    const auto info = wire::parse_reply<admin::pb::ClusterInfo>(reply);
+    if (!info) co_return false;
+    if (info->status() == admin::pb::ClusterInfo::HALTED ||
+        info->description().starts_with("waiting to join"))
+        co_return true;
+    if (!same_copies || !info->description().contains("read-only")) co_return false;
+    // Once this is answered, the gateway has had the VDI.
+    const auto map = co_await volume.extents(0, kBlockBytes);
+    co_return map.has_value();
 }
 
 }  // namespace
 
+Task<Result<>> perform_call(gateway::Volume& volume, Ledger& ledger, Call& call) {
+    const std::uint64_t offset = call.first_piece * kPieceBytes;
+    const std::uint64_t length = call.pieces * kPieceBytes;
+    Result<> outcome;
+    if (!call.write) {
+        const auto data = co_await volume.read(offset, length);
+        if (data) ledger.end_read(call, data->bytes());
+        if (!data) outcome = pass_on(data);
+    } else if (call.stamp == 0) {
+        outcome = co_await volume.zero(offset, length);
+    } else {
+        outcome = co_await volume.write(offset,
+                                        stamped(call.stamp, divide_up(length, kBlockBytes)).slice(0, length));
+    }
+    if (!outcome && outcome.error().code == Code::corrupt) ledger.end_unreadable(call);
+    if (!call.open()) co_return {};
+    ledger.end(call, outcome ? Access::Outcome::done : Access::Outcome::failed);
+    co_return outcome;
+}
+
 /// A client's stay at one gateway. It lives in a task, and so ends with the gateway's process.
 struct Workload::Session {
-    explicit Session(Workload& owner) : workload(owner) { ++workload.sessions_; }
+    explicit Session(Workload& owner, const Image* image = nullptr) : workload(owner), vdi(image) {
+        ++workload.sessions_;
+    }
     ~Session() {
-        give_up(Outcome::orphaned);
+        give_up(Access::Outcome::orphaned);
         --workload.sessions_;
     }
 
-    void give_up(Outcome outcome) {
+    void give_up(Access::Outcome outcome) {
         over = true;
         for (Call* call : calls) workload.ledger_.end(*call, outcome);
     }
 
     Workload& workload;
+    const Image* vdi;
     std::vector<Call*> calls;
     bool over = false;
 };
 
-Workload::Workload(Cluster& cluster)
+Workload::Workload(Cluster& cluster, Ledger& ledger, Images& images)
     : cluster_(cluster),
       dice_(cluster.world.dice()),
-      ledger_(cluster.world),
-      images_(cluster, ledger_, kWindows * kWindowPieces),
+      ledger_(ledger),
+      images_(images),
       clients_(dice_.between(1U, 4U)),
-      longest_think_(dice_.between(20ms, 300ms) * clients_) {}
+      longest_think_(dice_.between(20ms, 300ms) * clients_),
+      half_dead_(dice_.one_in(2)) {}
 
-Result<> Workload::start() {
-    if (auto created = images_.start(); !created) return created;
-    if (dice_.one_in(2)) change_images();
+void Workload::start() {
+    if (!dice_.one_in(3)) change_images();
     seat_clients();
-    return {};
 }
 
 Machine* Workload::pick_gateway() {
-    Machine& machine = dice_.pick(cluster_.machines);
+    Machine& machine = cluster_.pick_machine();
     return machine.started() && !machine.host.paused() ? &machine : nullptr;
 }
 
@@ -66,24 +97,28 @@ void Workload::seat_clients() {
     if (stopping_) return;
     Machine* machine = pick_gateway();
     if (machine != nullptr && (sessions_ < clients_ || (sessions_ < clients_ + 3 && dice_.one_in(16)))) {
-        machine->host.start(run_session(*machine, images_.pick_any(), dice_.between(1, 20)));
+        if (const Image* image = images_.pick_any()) {
+            machine->host.start(run_session(*machine, *image, dice_.between(1, 20), {}));
+        } else {
+            images_.create_vdi();
+        }
     }
     cluster_.world.after(dice_.between(1ms, 100ms), [this] { seat_clients(); });
 }
 
-Call& Workload::draw_call(const Image& vdi) {
+Call Workload::draw_call(const Image& vdi) {
     Call call;
     call.vdi = vdi.name;
     call.write = !vdi.is_snapshot() && dice_.one_in(2);
-    call.pieces = vdi.is_snapshot() ? kWindowPieces
-                                    : dice_.between<std::uint64_t>(1, dice_.one_in(5) ? kWindowPieces : 8);
+    call.pieces = vdi.is_snapshot() && dice_.one_in(2)
+                      ? kWindowPieces
+                      : dice_.between<std::uint64_t>(1, dice_.one_in(5) ? kWindowPieces : 8);
     call.first_piece = start_of_window(dice_.below(kWindows)) + dice_.below(kWindowPieces - call.pieces + 1);
-    images_.note_answers();
-    return ledger_.begin(std::move(call), dice_.one_in(6));
+    return call;
 }
 
-Task<> Workload::run_session(Machine& machine, const Image& vdi, int rounds) {
-    Session session(*this);
+Task<> Workload::run_session(Machine& machine, const Image& vdi, int rounds, std::vector<Call> repeated) {
+    Session session(*this, &vdi);
     const bool existed = vdi.must_exist();
     const auto opened = co_await machine.volumes().open(vdi.name);
     if (!opened) {
@@ -95,67 +130,100 @@ Task<> Workload::run_session(Machine& machine, const Image& vdi, int rounds) {
         rounds = std::min(rounds, 3);
     }
     gateway::Volume& volume = **opened;
-    volume.on_revoked([&session] { session.give_up(Outcome::orphaned); });
+    volume.on_revoked([&session] { session.give_up(Access::Outcome::orphaned); });
 
     for (; rounds > 0 && !session.over && !stopping_; --rounds) {
+        std::vector<Call> calls = std::exchange(repeated, {});
+        for (int count = calls.empty() ? dice_.between(1, 3) : 0; count > 0; --count)
+            calls.push_back(draw_call(vdi));
         Gate under_way;
         std::vector<Task<>> tasks;
         session.calls.clear();
-        for (int count = dice_.between(1, 3); count > 0 && !session.over; --count) {
-            session.calls.push_back(&draw_call(vdi));
+        for (Call& call : calls) {
+            if (session.over) break;
+            session.calls.push_back(&ledger_.begin(std::move(call), dice_.one_in(6)));
             tasks.push_back(perform(volume, vdi, *session.calls.back(), under_way));
             tasks.back().start();
         }
-        if (dice_.one_in(8)) {
-            const Duration patience = dice_.between(0s, dice_.one_in(2) ? 1ms : 2000ms);
-            if (!co_await under_way.drained_by(now() + patience)) {
-                session.give_up(Outcome::abandoned);
-                volume.close();
-            }
-        }
+        co_await await_round(machine, session, volume, under_way);
         for (Task<>& task : tasks) co_await task;
         co_await sleep_for(dice_.between(0s, dice_.one_in(2) ? 1ms : longest_think_));
     }
     volume.close();
 }
 
+/// For as long as the client's patience lasts.
+Task<> Workload::await_round(Machine& machine, Session& session, gateway::Volume& volume, Gate& under_way) {
+    if (dice_.one_in(8)) {
+        const Duration patience = dice_.between(0s, dice_.one_in(2) ? 1ms : 2000ms);
+        if (co_await under_way.drained_by(now() + patience)) co_return;
+        session.give_up(Access::Outcome::abandoned);
+        volume.close();
+        co_return;
+    }
+    while (half_dead_ && !session.over) {
+        if (co_await under_way.drained_by(now() + 1s)) co_return;
+        if (co_await parks_writes(machine, volume, images_.have_same_copies())) move_on(machine, session);
+    }
+}
+
+/// The gateway is not told, and the guest writes the same places anew through another.
+void Workload::move_on(const Machine& from, Session& session) {
+    std::vector<Call> repeated;
+    for (const Call* call : session.calls) {
+        if (call->open() && call->write) repeated.push_back(*call);
+    }
+    if (repeated.empty()) return;
+    cluster_.world.trace("a client moves on without hanging up");
+    session.give_up(Access::Outcome::abandoned);
+    cluster_.world.after(0s, [this, &from, &vdi = *session.vdi, repeated] {
+        Machine* machine = pick_gateway();
+        if (machine != nullptr && machine != &from && !stopping_)
+            machine->host.start(run_session(*machine, vdi, 1, repeated));
+    });
+}
+
 Task<> Workload::perform(gateway::Volume& volume, const Image& vdi, Call& call, Gate& under_way) {
     const Gate::Pass pass(under_way);
-    const std::uint64_t offset = call.first_piece * kPieceBytes;
-    const std::uint64_t length = call.pieces * kPieceBytes;
-    Result<> outcome;
-    if (!call.write) {
-        const auto data = co_await volume.read(offset, length);
-        if (data) co_return ledger_.end_read(call, data->bytes());
-        outcome = pass_on(data);
-    } else if (call.stamp == 0) {
-        outcome = co_await volume.zero(offset, length);
-    } else {
-        outcome = co_await volume.write(offset,
-                                        stamped(call.stamp, divide_up(length, kBlockBytes)).slice(0, length));
-    }
-    if (!outcome && call.open()) judge(outcome.error(), vdi);
-    ledger_.end(call, outcome ? Outcome::done : Outcome::failed);
+    if (const auto outcome = co_await perform_call(volume, ledger_, call); !outcome)
+        judge(outcome.error(), vdi);
 }
 
 /// P6: a failure elsewhere is a pause, never an error.
 void Workload::judge(const Error& error, const Image& vdi) {
-    if (tolerated_.contains(error.code) || (error.code == Code::missing && vdi.deletion)) return;
+    if (tolerated_.contains(error.code) || (error.code == Code::missing && vdi.may_be_gone)) return;
     ledger_.complain(fmt::format("a client of {} was told: {}", vdi.name, error.message));
 }
 
 void Workload::add_ballast() {
-    images_.note_ballast();
-    if (Machine* machine = pick_gateway()) machine->host.start(run_ballast(*machine, images_.pick_vdi()));
+    Machine* machine = pick_gateway();
+    const Image* vdi = images_.pick_vdi();
+    if (machine != nullptr && vdi != nullptr)
+        machine->host.start(run_ballast(*machine, vdi->name, kImageBytes));
 }
 
-Task<> Workload::run_ballast(Machine& machine, const Image& vdi) {
+void Workload::fill_a_store() {
+    Machine* machine = pick_gateway();
+    if (filling_ || machine == nullptr) return;
+    admin::pb::CreateVdi request;
+    request.set_name(kFiller);
+    request.set_size(kBallastOffset +
+                     dice_.between(3 * kMinStoreBytes / 4, 3 * kMinStoreBytes / 2) / kMiB * kMiB);
+    const wire::Reply reply = cluster_.admin.call(machine->config.address, wire::Method::vdi_create,
+                                                  request.SerializeAsString(), 1s);
+    if (!reply || !machine->started()) return;
+    cluster_.world.trace("a guest fills the stores");
+    filling_ = true;
+    machine->host.start(run_ballast(*machine, kFiller, request.size()));
+}
+
+Task<> Workload::run_ballast(Machine& machine, std::string vdi, std::uint64_t end) {
     const Session session(*this);
-    const auto opened = co_await machine.volumes().open(vdi.name);
+    const auto opened = co_await machine.volumes().open(vdi);
     if (!opened) co_return;
     (*opened)->on_revoked([] {});
     const Buffer data = stamped(1, kMiB / kBlockBytes);
-    for (std::uint64_t offset = kBallastOffset; offset < Images::kBytes; offset += kMiB) {
+    for (std::uint64_t offset = kBallastOffset; offset < end && !stopping_; offset += kMiB) {
         if (!co_await (*opened)->write(offset, data)) break;
     }
     (*opened)->close();
@@ -164,37 +232,9 @@ Task<> Workload::run_ballast(Machine& machine, const Image& vdi) {
 Result<> Workload::stop(Duration patience) {
     stopping_ = true;
     if (cluster_.world.run_until([this] { return sessions_ == 0; }, patience)) return {};
-    return fail(Code::failed, "clients still wait {} s after the last fault", patience / 1s);
-}
-
-Task<Result<>> Workload::read_all(Machine& machine, const Image& vdi) {
-    const bool deleted = vdi.must_be_gone();
-    const auto opened = co_await machine.volumes().open(vdi.name);
-    if (!opened && opened.error().code == Code::missing && !vdi.must_exist()) co_return {};
-    if (!opened) co_return pass_on(opened);
-    if (deleted) co_return fail(Code::failed, "{} is back after its deletion", vdi.name);
-    if (vdi.is_snapshot()) ledger_.end_snapshot(vdi.name);
-    for (std::uint64_t window = 0; window < kWindows; ++window) {
-        Call call;
-        call.vdi = vdi.name;
-        call.first_piece = start_of_window(window);
-        call.pieces = kWindowPieces;
-        Gate under_way;
-        co_await perform(**opened, vdi, ledger_.begin(std::move(call)), under_way);
-    }
-    (*opened)->close();
-    co_return {};
-}
-
-Result<> Workload::verify() {
-    tolerated_.clear();
-    for (const Image& vdi : images_.all()) {
-        Machine& machine = dice_.pick(cluster_.machines);
-        auto read = machine.host.finish(read_all(machine, vdi));
-        if (!read) return fail(Code::failed, "a calm cluster does not serve {}", vdi.name);
-        if (!*read) return *read;
-    }
-    return ledger_.check();
+    const auto info = cluster_.admin.info(cluster_.address(0));
+    return fail(Code::failed, "clients still wait {} s after the last fault; n0 is {}", patience / 1s,
+                info ? info->description() : info.error().message);
 }
 
 }  // namespace sheepfold::sim

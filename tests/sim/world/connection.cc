@@ -40,12 +40,20 @@ public:
     }
 
     Task<Result<>> write_all(std::span<const Bytes> pieces) override {
+        std::size_t size = 0;
+        for (const Bytes piece : pieces) size += piece.size();
         std::string bytes;
+        bytes.reserve(size);
         for (const Bytes piece : pieces) bytes += as_text(piece);
         if (!near_.closed && !bytes.empty()) connection_->send(1 - side_, std::move(bytes));
         while (!near_.closed && far_.backlog > kWindowBytes) co_await near_.writable.wait();
         if (near_.closed) co_return fail(Code::closed, "the connection was closed");
         co_return {};
+    }
+
+    Task<bool> await_end() override {
+        while (!near_.closed && !near_.peer_closed) co_await near_.readable.wait();
+        co_return true;
     }
 
     void shut_down() override { connection_->close(side_); }
@@ -136,11 +144,18 @@ void Connection::deliver(unsigned to) {
             if (end.forgotten || ends_.at(1 - to).peer_closed) return reset();
             end.backlog -= segment.bytes.size() - segment.delivered;
             ends_.at(1 - to).wake();
+        } else if (!fabric_.fits(*ends_.at(1 - to).host, *end.host,
+                                 segment.bytes.size() - segment.delivered)) {
+            return;
         } else {
             const std::size_t size = admit(to, std::string_view(segment.bytes).substr(segment.delivered));
             if (size == 0 || end.approaching.empty()) return;
-            end.received.append(segment.bytes, segment.delivered, size);
-            segment.delivered += size;
+            if (end.received.empty() && size == segment.bytes.size()) {
+                end.received = std::exchange(segment.bytes, {});
+            } else {
+                end.received.append(segment.bytes, segment.delivered, size);
+                segment.delivered += size;
+            }
         }
         if (end.closed || segment.delivered == segment.bytes.size()) end.approaching.pop_front();
         end.wake();

@@ -32,8 +32,10 @@ SimFile::Block SimFile::Block::of(Bytes bytes, std::uint64_t serial) {
 void SimFile::Block::copy_to(MutableBytes into) const {
     if (raw) return copy_bytes(*raw, into);
     if (word == 0) return fill_zeros(into);
-    std::memcpy(into.data(), &word, kWordBytes);
-    for (std::size_t done = kWordBytes; done < kBlockBytes; done *= 2) {
+    std::array<std::uint64_t, 32> words{};
+    words.fill(word);
+    std::memcpy(into.data(), words.data(), sizeof words);
+    for (std::size_t done = sizeof words; done < kBlockBytes; done *= 2) {
         std::memcpy(into.data() + done, into.data(), done);
     }
 }
@@ -64,6 +66,7 @@ Task<Result<>> SimFile::read(std::uint64_t offset, MutableBytes into) {
         --failing_reads_;
         co_return fail(Code::failed, "cannot read: Input/output error");
     }
+    last_read_ = offset / kBlockBytes;
     // The bytes are those of some moment during the call.
     const bool early = drive_.world.dice().one_in(2);
     if (!early) co_await sleep_for(drive_.draw_delay());

@@ -6,6 +6,7 @@
 #include <list>
 #include <map>
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "sheepfold/base/limits.h"
@@ -40,6 +41,8 @@ public:
     [[nodiscard]] std::uint64_t written_blocks() const { return durable_.size(); }
     void peek(std::uint64_t block, MutableBytes into) const;
     void flip_bit(std::uint64_t block, std::size_t bit);
+    /// The first block of the latest read, once.
+    std::optional<std::uint64_t> take_last_read() { return std::exchange(last_read_, std::nullopt); }
     void fail_next_reads(unsigned count) { failing_reads_ = count; }
     /// Added to the time of each write.
     void slow_writes_by(Duration delay) { write_delay_ = delay; }
@@ -70,6 +73,7 @@ private:
     Drive& drive_;
     Duration write_delay_{};
     unsigned failing_reads_ = 0;
+    std::optional<std::uint64_t> last_read_;
     std::uint64_t size_ = 0;
     std::uint64_t serial_ = 0;
     std::vector<Block> durable_;

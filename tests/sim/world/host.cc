@@ -56,6 +56,7 @@ void Host::end_tasks(const std::function<void()>& clean_up) {
 }
 
 void Host::wake_at(Duration time) {
+    time += lag_;
     if (time >= next_wake_) return;
     next_wake_ = time;
     world_.after(time - world_.now(), [this] {

@@ -50,6 +50,8 @@ public:
     /// As SIGSTOP and SIGCONT: the clock runs on.
     void pause() { paused_ = true; }
     void resume();
+    /// As on a host that is short of CPU: its thread runs this long after it was due.
+    void set_lag(Duration lag) { lag_ = lag; }
     [[nodiscard]] std::size_t tasks() const { return scheduler_.task_count(); }
     [[nodiscard]] bool paused() const { return paused_; }
     /// Ends all tasks where they stand, then lets `clean_up` destroy what they used.
@@ -72,6 +74,7 @@ private:
     Duration uptime_at_start_;
     std::int64_t drift_per_million_ = 0;
     Duration wall_skew_{};
+    Duration lag_{};
     bool paused_ = false;
     Duration next_wake_ = Duration::max();
     Scheduler scheduler_{*this};

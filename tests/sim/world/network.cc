@@ -7,6 +7,7 @@ namespace {
 
 constexpr Duration kConnectTimeout = 3s;
 constexpr Duration kSynInterval = 1s;
+constexpr std::size_t kSmallPacketBytes = 1460;
 
 }  // namespace
 
@@ -61,11 +62,16 @@ void Fabric::set_tap(Tap tap) {
 
 void Fabric::heal() {
     cuts_.clear();
+    narrow_.clear();
     retry_deliveries();
 }
 
 bool Fabric::carries(const Host& from, const Host& to) const {
     return !cuts_.contains({&from, &to}) && !powered_off_.contains(&to);
+}
+
+bool Fabric::fits(const Host& from, const Host& to, std::size_t bytes) const {
+    return bytes <= kSmallPacketBytes || !narrow_.contains({&from, &to});
 }
 
 void Fabric::reset_connections(const Host& one, const Host& other) {

@@ -55,6 +55,8 @@ public:
 
     /// In one direction.
     void cut(const Host& from, const Host& to) { cuts_.emplace(&from, &to); }
+    /// In one direction, as a port with too small an MTU: a connection stalls at its first large write.
+    void narrow(const Host& from, const Host& to) { narrow_.emplace(&from, &to); }
     void heal();
     [[nodiscard]] bool carries(const Host& from, const Host& to) const;
     void reset_connections(const Host& one, const Host& other);
@@ -69,6 +71,7 @@ private:
     friend class SimNetwork;
 
     Duration draw_delay() { return latency_.draw(world_.dice()); }
+    [[nodiscard]] bool fits(const Host& from, const Host& to, std::size_t bytes) const;
     std::vector<std::shared_ptr<Connection>> connections();
     void retry_deliveries();
 
@@ -77,6 +80,7 @@ private:
     std::shared_ptr<Tap> tap_;
     std::function<std::string(const Frame&)> narrator_;
     std::set<std::pair<const Host*, const Host*>> cuts_;
+    std::set<std::pair<const Host*, const Host*>> narrow_;
     std::set<const Host*> powered_off_;
     std::map<Address, SimListener*> listeners_;
     /// Who last listened on each address.

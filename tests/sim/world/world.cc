@@ -1,7 +1,6 @@
 #include "sim/world/world.h"
 
 #include <algorithm>
-#include <tuple>
 
 #include "base/log.h"
 
@@ -16,22 +15,26 @@ World::~World() {
     if (tracing()) log::set_sink(log::Level::info, nullptr);
 }
 
-bool World::is_later(const Event& a, const Event& b) {
-    return std::tie(a.time, a.serial) > std::tie(b.time, b.serial);
-}
-
 void World::after(Duration delay, std::function<void()> event) {
-    heap_.push_back({.time = now_ + delay, .serial = next_serial_++, .action = std::move(event)});
-    std::ranges::push_heap(heap_, is_later);
+    if (free_actions_.empty()) {
+        free_actions_.push_back(actions_.size());
+        actions_.emplace_back();
+    }
+    actions_[free_actions_.back()] = std::move(event);
+    heap_.push_back({.time = now_ + delay, .serial = next_serial_++, .action = free_actions_.back()});
+    free_actions_.pop_back();
+    std::ranges::push_heap(heap_, std::greater<>());
 }
 
 bool World::step(Duration limit) {
     if (heap_.empty() || heap_.front().time > limit) return false;
-    std::ranges::pop_heap(heap_, is_later);
-    const Event event = std::move(heap_.back());
+    std::ranges::pop_heap(heap_, std::greater<>());
+    const Event event = heap_.back();
     heap_.pop_back();
     now_ = event.time;
-    event.action();
+    const std::function<void()> action = std::exchange(actions_[event.action], nullptr);
+    free_actions_.push_back(event.action);
+    action();
     return true;
 }
 

@@ -43,13 +43,17 @@ public:
 private:
     friend class Host;
 
+    /// Plain data, since the heap moves it many times.
     struct Event {
         Duration time;
         std::uint64_t serial = 0;
-        std::function<void()> action;
+        std::size_t action = 0;
+
+        bool operator>(const Event& other) const {
+            return time != other.time ? time > other.time : serial > other.serial;
+        }
     };
 
-    static bool is_later(const Event& a, const Event& b);
     void write_trace(std::string_view text);
 
     Dice dice_;
@@ -57,6 +61,8 @@ private:
     Duration now_{};
     std::uint64_t next_serial_ = 0;
     std::vector<Event> heap_;
+    std::vector<std::function<void()>> actions_;
+    std::vector<std::size_t> free_actions_;
     /// The name of the host whose code runs.
     std::string_view speaker_;
 };

@@ -1,0 +1,67 @@
+#include "sim/checks/exposure.h"
+
+#include <ranges>
+
+namespace sheepfold::sim {
+
+Exposure::Exposure(std::span<const Inventory> survivors, std::vector<membership::RecordPointer> records,
+                   std::set<NodeId> destroyed)
+    : survivors_(survivors), records_(std::move(records)), destroyed_(std::move(destroyed)) {}
+
+Epoch Exposure::activation_of(NodeId node, ShardId shard) const {
+    const auto survivor = std::ranges::find(survivors_, node, &Inventory::node);
+    if (survivor == survivors_.end()) return {};
+    const auto found = survivor->activations.find(shard);
+    return found == survivor->activations.end() ? Epoch() : found->second;
+}
+
+std::optional<Epoch> Exposure::lost_since(const ObjectId& object, const Redundancy& redundancy) const {
+    if (destroyed_.empty()) return std::nullopt;
+    std::optional<Epoch> first;
+    Epoch settled;
+    for (const membership::RecordPointer& record : std::views::reverse(records_)) {
+        if (!record->serving || record->number < redundancy.since) continue;
+        std::vector<const Member*> holders =
+            Placement(*record, redundancy).holders(object.shard.bucket).nodes;
+        if (holders.empty()) continue;
+        std::erase_if(holders, [this](const Member* holder) { return destroyed_.contains(holder->id); });
+        const auto has_activated = [&](const Member* holder) {
+            return activation_of(holder->id, object.shard) >= record->number;
+        };
+        if (holders.empty()) {
+            first = record->number;
+        } else if (std::ranges::all_of(holders, has_activated)) {
+            settled = record->number;
+            break;
+        }
+    }
+    if ((first && !settled) || wants_a_lost_version(object, settled)) return Epoch();
+    return first;
+}
+
+bool Exposure::wants_a_lost_version(const ObjectId& object, Epoch settled) const {
+    std::set<Version> wanted;
+    std::set<Version> present;
+    for (const Inventory& survivor : survivors_) {
+        const auto copy = survivor.copies.find(object);
+        if (copy == survivor.copies.end()) continue;
+        present.insert(copy->second.state.version);
+        if (copy->second.state.lacking() && activation_of(survivor.node, object.shard) >= settled)
+            wanted.insert(copy->second.state.wanted);
+    }
+    return !std::ranges::includes(present, wanted);
+}
+
+bool Exposure::is_mendable(const ObjectId& object, std::uint32_t block, std::uint64_t checksum,
+                           const Redundancy& redundancy) const {
+    const Holders holders = Placement(*records_.back(), redundancy).holders(object.shard.bucket);
+    return std::ranges::any_of(survivors_, [&](const Inventory& survivor) {
+        const auto copy = survivor.copies.find(object);
+        if (copy == survivor.copies.end() || !holders.contains(survivor.node)) return false;
+        const auto spot = copy->second.spots.find(block);
+        return spot != copy->second.spots.end() && !spot->second.damaged &&
+               copy->second.blocks[block].checksum == checksum;
+    });
+}
+
+}  // namespace sheepfold::sim

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <map>
+#include <set>
+#include <span>
+
+#include "sim/checks/inventory.h"
+
+namespace sheepfold::sim {
+
+/// What the disks that are left can no longer vouch for. It follows from what is on them, and from no word of
+/// a sheep.
+class Exposure {
+public:
+    /// `records` are the epoch log, and `destroyed` the nodes whose stores are gone.
+    Exposure(std::span<const Inventory> survivors, std::vector<membership::RecordPointer> records,
+             std::set<NodeId> destroyed);
+
+    /// The first epoch from which on the object's contents may be gone: one whose holders are all destroyed,
+    /// after the last that the survivors have activated. Epoch 0 if it may be gone whenever it was written.
+    [[nodiscard]] std::optional<Epoch> lost_since(const ObjectId& object, const Redundancy& redundancy) const;
+    /// Whether a holder of the latest epoch has good bytes with that checksum.
+    [[nodiscard]] bool is_mendable(const ObjectId& object, std::uint32_t block, std::uint64_t checksum,
+                                   const Redundancy& redundancy) const;
+
+private:
+    [[nodiscard]] Epoch activation_of(NodeId node, ShardId shard) const;
+    [[nodiscard]] bool wants_a_lost_version(const ObjectId& object, Epoch settled) const;
+
+    std::span<const Inventory> survivors_;
+    std::vector<membership::RecordPointer> records_;
+    std::set<NodeId> destroyed_;
+};
+
+}  // namespace sheepfold::sim

@@ -1,0 +1,291 @@
+#include "sim/random/disasters.h"
+
+namespace sheepfold::sim {
+namespace {
+
+/// Long enough for nodes that have just been started or reconnected to meet.
+constexpr Duration kTimeToMeet = 3s;
+constexpr std::uint64_t kRoomyStoreBytes = 16 * kMinStoreBytes;
+
+/// The last epoch of which the machine knows that it was a member.
+Epoch last_membership(const Machine& machine) {
+    Epoch last;
+    const auto node = node_on(machine.disk());
+    for (const membership::RecordPointer& record : records_on(machine.disk())) {
+        if (record->member(*node) != nullptr) last = record->number;
+    }
+    return last;
+}
+
+std::uint64_t generation_of(const Machine& machine) {
+    const auto records = records_on(machine.disk());
+    return records.empty() ? 0 : records.back()->generation;
+}
+
+std::size_t count_storing_zones(const Cluster& cluster) {
+    std::set<Zone> zones;
+    for (const Machine& machine : cluster.machines) {
+        if (!machine.config.gateway) zones.insert(machine.config.zone);
+    }
+    return zones.size();
+}
+
+}  // namespace
+
+Disasters::Disasters(Parts parts, admin::pb::Format format)
+    : cluster_(parts.cluster),
+      dice_(parts.cluster.world.dice()),
+      ledger_(parts.ledger),
+      images_(parts.images),
+      repairs_(parts.repairs),
+      commands_(parts.commands),
+      losses_(parts.losses),
+      format_(std::move(format)) {}
+
+/// Level 1 cannot mark what is lost, and a forced recovery could go back to any disk's level.
+bool Disasters::marks_losses() const {
+    return std::ranges::all_of(cluster_.machines, [](const Machine& machine) {
+        const auto records = records_on(machine.disk());
+        return records.empty() || records.back()->level >= kLevel2;
+    });
+}
+
+Result<> Disasters::rot() {
+    return marks_losses() ? losses_.rot() : Result<>();
+}
+
+Result<> Disasters::destroy(Machine& machine) {
+    const auto node = losses_.destroy(machine);
+    if (!node) return pass_on(node);
+    // With a gap in a shard, the status may name nodes that were retired or replaced earlier.
+    if (*node) undeclared_ = losses_.destroyed();
+    return {};
+}
+
+Result<> Disasters::lose_a_disk() {
+    Machine& victim = cluster_.pick_machine();
+    const auto can_carry_on = [&victim](const Machine& other) {
+        return &other != &victim && last_membership(other);
+    };
+    if (!marks_losses() || std::ranges::none_of(cluster_.machines, can_carry_on)) return {};
+    return destroy(victim);
+}
+
+Result<> Disasters::declare_losses() {
+    for (const NodeId node : std::set(undeclared_)) {
+        if (auto assessed = losses_.assess(); !assessed) return assessed;
+        cluster_.world.trace("{} is to be declared lost", to_string(node.value));
+        const wire::Reply reply =
+            cluster_.admin.call(cluster_.pick_machine().config.address, wire::Method::node_lost,
+                                node_ref(node).SerializeAsString(), 1s);
+        if (reply || reply.error().code == Code::missing) undeclared_.erase(node);
+    }
+    return {};
+}
+
+/// All that is to take part runs by now.
+Result<> Disasters::force_if_needed() {
+    admin::pb::Recover request;
+    request.set_force(true);
+    request.set_dry_run(true);
+    const auto has_no_quorum = [&](const Machine& machine) {
+        if (machine.shunned || !last_membership(machine)) return true;
+        const auto recovery = wire::parse_reply<admin::pb::Recovery>(cluster_.admin.call(
+            machine.config.address, wire::Method::cluster_recover, request.SerializeAsString(), 1s));
+        return recovery && recovery->forced();
+    };
+    if (!std::ranges::all_of(cluster_.machines, has_no_quorum)) return {};
+    cluster_.world.run_for(kTimeToMeet);
+    if (!std::ranges::all_of(cluster_.machines, has_no_quorum)) return {};
+    while (true) {
+        if (Machine& machine = cluster_.pick_machine(); last_membership(machine)) return force(machine);
+    }
+}
+
+Result<> Disasters::force(Machine& through) {
+    losses_.note_epochs();
+    Epoch last_heard_of;
+    Epoch last_taken_part_in;
+    for (const Machine& machine : cluster_.machines) {
+        if (machine.shunned) continue;
+        last_heard_of = std::max(last_heard_of, Epoch(records_on(machine.disk()).size()));
+        last_taken_part_in = std::max(last_taken_part_in, last_membership(machine));
+    }
+    Ledger::Reset* reset = nullptr;
+    if (const auto since = losses_.time_before(last_taken_part_in.next())) {
+        images_.doubt_after(*since);
+        reset = &ledger_.begin_reset({.since = *since});
+        undeclared_ = losses_.destroyed();
+    }
+    losses_.fork_after(last_heard_of);
+    cluster_.world.trace("the operator forces a recovery through {}", through.host.name());
+    if (auto forced = cluster_.admin.recover(through.config.address, true); !forced) return forced;
+    if (reset != nullptr) ledger_.end_reset(*reset, Access::Outcome::failed);
+    return {};
+}
+
+Result<> Disasters::force_recovery() {
+    Machine& keeper = cluster_.pick_machine();
+    if (!marks_losses() || !last_membership(keeper)) return {};
+    std::vector<Machine*> absent;
+    for (Machine& machine : cluster_.machines) {
+        if (&machine != &keeper && !dice_.one_in(4)) absent.push_back(&machine);
+    }
+    // The others may go on without it first, and it may or may not hear of that.
+    if (dice_.one_in(2)) repairs_.terminate(keeper);
+    if (dice_.one_in(2)) cluster_.groups.set_hidden(keeper.host, true);
+    cluster_.world.run_for(dice_.between(0s, 3s));
+    for (Machine* machine : absent) machine->crash(Crash::power_cut);
+    losses_.note_epochs();
+    for (Machine* machine : absent) machine->shunned = true;
+
+    Result<> outcome = repairs_.repair_all();
+    if (outcome) outcome = force_if_needed();
+    for (int count = dice_.between(0, 2); count > 0; --count) images_.create_vdi();
+    cluster_.world.run_for(dice_.between(0s, 2s));
+    for (Machine* machine : absent) {
+        if (outcome) outcome = take_back(*machine);
+    }
+    return outcome;
+}
+
+/// It joins, or is refused because it went on by itself.
+Result<> Disasters::take_back(Machine& machine) {
+    std::uint64_t generation = 0;
+    for (const Machine& other : cluster_.machines) {
+        if (!other.shunned) generation = std::max(generation, generation_of(other));
+    }
+    repairs_.restart(machine);
+    repairs_.expect_exit(machine);
+    const auto is_decided = [&]() -> Result<> {
+        if (!machine.running() || !node_on(machine.disk()) || generation_of(machine) == generation) return {};
+        if (records_on(machine.disk()).empty()) return {};
+        return fail(Code::failed, "{} neither joins nor is refused after a forced recovery",
+                    machine.host.name());
+    };
+    if (auto decided = cluster_.poll(is_decided, kTimeToServe); !decided) return decided;
+    if (machine.running()) {
+        repairs_.expect_no_exit(machine);
+        machine.shunned = false;
+        return {};
+    }
+    if (!machine.exit() || *machine.exit() || !machine.exit()->error().message.contains("forked"))
+        return fail(Code::failed, "{} has ended after a forced recovery, and not as a fork",
+                    machine.host.name());
+    return destroy(machine);
+}
+
+Result<> Disasters::clear_the_way() {
+    if (auto repaired = repairs_.repair_all(); !repaired) return repaired;
+    const Duration deadline = cluster_.world.now() + kTimeToCalm;
+    for (bool first = !losses_.destroyed().empty(); first || !undeclared_.empty(); first = false) {
+        if (auto forced = force_if_needed(); !forced) return forced;
+        if (auto declared = declare_losses(); !declared) return declared;
+        if (cluster_.world.now() > deadline)
+            return fail(Code::failed, "a node that is gone cannot be declared lost");
+        if (!undeclared_.empty()) cluster_.world.run_for(1s);
+    }
+    return commands_.take_back();
+}
+
+Result<> Disasters::await_order() {
+    // An order that was on its way may have come after the first time.
+    if (auto taken = commands_.take_back(); !taken) return taken;
+    for (Machine& machine : cluster_.machines) {
+        if (!cramped_ || machine.config.capacity == kRoomyStoreBytes) continue;
+        machine.config.capacity = kRoomyStoreBytes;
+        machine.crash();
+        repairs_.restart(machine);
+    }
+    return cluster_.await_calm(kTimeToCalm);
+}
+
+Result<> Disasters::restore_order() {
+    if (auto cleared = clear_the_way(); !cleared) return cleared;
+    return await_order();
+}
+
+Result<> Disasters::replace_a_disk() {
+    if (count_storing_zones(cluster_) < 3 || images_.fewest_copies() < 2) return {};
+    if (auto restored = restore_order(); !restored || images_.fewest_copies() < 2) return restored;
+    Machine& machine = cluster_.pick_machine();
+    if (auto node = losses_.destroy(machine); !node) return pass_on(node);
+    repairs_.restart(machine);
+    return cluster_.await_calm(kTimeToCalm);
+}
+
+Result<> Disasters::retire_a_node() {
+    if (auto restored = restore_order(); !restored) return restored;
+    Machine& machine = cluster_.pick_machine();
+    admin::pb::Drain drain;
+    *drain.mutable_node() = node_ref(*node_on(machine.disk()));
+    cluster_.world.trace("{} is to be retired", machine.host.name());
+    const Address sheep = cluster_.pick_machine().config.address;
+    commands_.note_drain(*node_on(machine.disk()));
+    if (!cluster_.admin.call(sheep, wire::Method::node_drain, drain.SerializeAsString())) return {};
+    const auto is_empty = [&]() -> Result<> {
+        if (auto calm = cluster_.await_calm(0s); !calm) return calm;
+        const auto records = records_on(machine.disk());
+        const Member* member = records.back()->member(*node_on(machine.disk()));
+        if (member != nullptr && member->weight == 0) return {};
+        return fail(Code::failed, "{} keeps its weight after a drain", machine.host.name());
+    };
+    // A VDI with more copies may be created meanwhile, and then has to wait for the node's successor.
+    if (!cluster_.poll(is_empty, kTimeToServe)) return {};
+    repairs_.note_farewell();
+    (void)cluster_.admin.call(sheep, wire::Method::node_kill, drain.node().SerializeAsString());
+    if (!cluster_.world.run_until([&machine] { return !machine.running(); }, kTimeToServe)) return {};
+    if (auto node = losses_.destroy(machine); !node) return pass_on(node);
+    repairs_.restart(machine);
+    return cluster_.await_calm(kTimeToCalm);
+}
+
+Result<> Disasters::erase() {
+    if (auto restored = restore_order(); !restored) return restored;
+    cluster_.world.trace("the operator formats the cluster anew");
+    const Position begin = ledger_.mark();
+    images_.begin_erasure();
+    admin::pb::Format request = format_;
+    request.set_erase(true);
+    Result<> outcome = cluster_.admin.format(cluster_.pick_machine().config.address, request);
+    if (outcome) outcome = cluster_.await_calm(kTimeToCalm);
+    if (outcome) outcome = commands_.draw_settings();
+    images_.end_erasure(begin);
+    return outcome;
+}
+
+/// No disk shows where the objects of such a cluster are, so all may be lost once as many nodes restart as
+/// some VDI has copies.
+Result<> Disasters::restart_some() {
+    if (auto restored = restore_order(); !restored) return restored;
+    std::size_t steady = cluster_.machines.size();
+    std::vector<NodeId> forgetful;
+    for (Machine& machine : cluster_.machines) {
+        if (steady <= format_.max_bad() + 1 || !dice_.one_in(3)) continue;
+        --steady;
+        if (!machine.config.gateway) forgetful.push_back(*node_on(machine.disk()));
+        machine.crash(dice_.one_in(2) ? Crash::kill : Crash::power_cut);
+    }
+    const auto loses_data = [&] {
+        return forgetful.size() >=
+               std::min<std::size_t>(images_.fewest_copies(), count_storing_zones(cluster_));
+    };
+    cluster_.world.run_for(dice_.between(0s, dice_.one_in(2) ? 10ms : 3000ms));
+    if (auto repaired = repairs_.repair_all(); !repaired || !loses_data()) return repaired;
+
+    for (const Image& image : images_.all()) {
+        for (std::uint32_t index = 0; index < kWatchedObjects; ++index) {
+            ledger_.note(Ledger::Gap{.image = image.name, .object = index});
+            if (&image == &images_.all().front()) ledger_.note(Ledger::Gap{.object = index});
+        }
+    }
+    for (const NodeId node : forgetful) {
+        const auto declare = [&] {
+            return cluster_.admin.declare_lost(cluster_.pick_machine().config.address, to_string(node.value));
+        };
+        if (auto declared = cluster_.poll(declare, kTimeToCalm); !declared) return declared;
+    }
+    return {};
+}
+
+}  // namespace sheepfold::sim
