@@ -110,16 +110,14 @@ void add_stuck_work(const catalog::Catalog& catalog, const pb::NodeUsage& node, 
     }
 }
 
-}  // namespace
-
-Task<wire::Reply> cluster_health(Context& context, const pb::HealthQuery& request) {
+Task<pb::Health> examine(Context& context, bool may_be_stale) {
     membership::Service& membership = context.membership;
     const membership::State& state = membership.state();
-    if (!request.may_be_stale()) co_await outlast_view_change(context);
-    if (!membership.has_lease()) co_return wire::to_message(diagnose(state, find_availability(state, false)));
+    co_await outlast_view_change(context);
+    if (!membership.has_lease()) co_return diagnose(state, find_availability(state, false));
 
     ExaminationPointer examination = context.last_examination;
-    if (!request.may_be_stale() || !examination || examination->epoch != state.log.epoch() ||
+    if (!may_be_stale || !examination || examination->epoch != state.log.epoch() ||
         now() > examination->began + kExaminationLifetime) {
         examination = context.last_examination = begin_examination(context);
     }
@@ -130,6 +128,16 @@ Task<wire::Reply> cluster_health(Context& context, const pb::HealthQuery& reques
     for (const pb::NodeUsage& node : examination->usage.nodes()) {
         if (!node.stuck().empty()) add_stuck_work(*state.catalog.committed(), node, found);
     }
+    co_return found;
+}
+
+}  // namespace
+
+Task<wire::Reply> cluster_health(Context& context, const pb::HealthQuery& request) {
+    const membership::RecordPointer before = context.membership.view().serving;
+    pb::Health found = co_await examine(context, request.may_be_stale());
+    // A member that fails meanwhile ends the epoch, and the answers with it.
+    if (before && before != context.membership.view().serving) found = co_await examine(context, false);
     co_return wire::to_message(found);
 }
 

@@ -82,8 +82,8 @@ std::string concerned_vdis(const pb::Finding& finding) {
 
 std::string findings(const Snapshot& snapshot) {
     std::string html =
-        fmt::format("<p id=health class={}>Cluster status: {}</p>\n", health::verdict_of(snapshot.health),
-                    escaped(snapshot.cluster.description()));
+        fmt::format("<p id=health class={0}><b>Health: {0}</b> &emsp; Cluster status: {1}</p>\n",
+                    health::verdict_of(snapshot.health), escaped(snapshot.cluster.description()));
     for (const pb::Finding& finding : snapshot.health.findings()) {
         html += fmt::format(R"(<p class="finding {}"><b>{}</b>: {}{}<br><span class=note>{}</span></p>)",
                             health::word_for(finding.severity()), escaped(finding.code()),

@@ -7,8 +7,9 @@ import signal
 
 import pytest
 
-from harness import KIB, MIB, ROOT, run, wait_until
+from harness import KIB, MIB, ROOT, SHEEP, run, wait_until
 from test_http import browse, metrics, start
+from test_upgrade import form, release, restart  # noqa: F401
 
 EXIT_CODES = {"ok": 0, "warning": 1, "error": 2}
 
@@ -54,10 +55,25 @@ def test_each_loss_of_a_node_is_worse_and_wait_does_not_call_a_read_only_cluster
     assert seen['own_findings{code="read-only",severity="error"}'] == 0
     empty.assert_serves("disk", data)
 
-    second.start()
-    empty.settle()
-    second.stop()
-    assert await_finding(node, "no-quorum")["nodes"] == [second.address]
+
+def test_the_voters_that_a_quorum_lacks_are_named(cluster):
+    node, *others = cluster.nodes
+    for other in others:
+        other.stop()
+    assert others[-1].address in await_finding(node, "no-quorum")["nodes"]
+
+
+def test_a_released_sheep_gives_what_it_can_and_versions_are_named(empty, release):  # noqa: F811
+    old, new, third = form(empty, [release.sheep] * 3)
+    assert findings(old) == {}
+    restart(empty, new, SHEEP)
+    assert findings(new)["mixed-versions"]["nodes"] == [old.address, third.address]
+
+    third.stop(signal.SIGTERM)
+    assert await_finding(old, "degraded")["nodes"] == [third.address]
+    new.stop(signal.SIGTERM)
+    assert await_finding(old, "read-only")["nodes"] == [new.address, third.address]
+    assert "read-only" in old.collie("cluster", "wait", "--timeout", 1, code=2).stderr
 
 
 def test_data_that_moves_to_a_new_node_is_no_cause_for_alarm(empty):
@@ -111,6 +127,7 @@ def test_a_store_that_other_files_crowd_out_is_named_everywhere(empty):
     disk = empty.folder / "disk"
     disk.mkdir()
     run("mount", "-t", "tmpfs", "-o", "size=300M", "small", disk)
+    empty.disk_space = "256M"
     node = empty.add_node(store=disk / "store")
     try:
         node.http_port = empty.ports.take()
@@ -126,7 +143,7 @@ def test_a_store_that_other_files_crowd_out_is_named_everywhere(empty):
         info = node.json("node", "info")
         (row,) = info["nodes"]
         assert info["warnings"] == [full["message"]]
-        assert row["room"] < 4 * MIB and row["used"] <= row["usable"] < 300 * MIB < row["size"]
+        assert row["room"] < 4 * MIB and row["used"] <= row["usable"] < row["size"]
         assert metrics(node)["store_room_bytes"] < 4 * MIB
     finally:
         node.stop()
