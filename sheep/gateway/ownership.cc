@@ -13,6 +13,7 @@ constexpr Duration kDrainTime = 3s;
 constexpr Duration kHandOverPause = 10ms;
 /// A write that waits no longer for a lease is no later than a hand-over would make it.
 constexpr Duration kBriefWait = 500ms;
+constexpr Duration kLeaseLook = 100ms;
 /// How long parked writes have to end before a hand-over cuts off their clients.
 constexpr Duration kParkedGrace = 1500ms;
 
@@ -49,6 +50,7 @@ void Ownership::refresh() {
 
 void Ownership::park(Holdup& write, const Access& access) {
     write.tenure = access.claim.tenure;
+    write.other_owner.reset();
     if (!write.parked) write.parked.emplace(parked_);
 }
 
@@ -71,13 +73,20 @@ Task<Result<>> Ownership::check_not_overtaken(Holdup& write) {
     };
     const membership::Cluster& cluster = context_.cluster;
     const catalog::Vdi* vdi = cluster.view().catalog->find(vdi_);
-    if (vdi == nullptr || vdi->owner == catalog::Owner::of(cluster.self())) co_return {};
-    if (vdi->tenure != write.tenure) co_return overtaken();
+    const bool ours = vdi != nullptr && vdi->owner == catalog::Owner::of(cluster.self());
+    if (vdi == nullptr || (ours && !write.other_owner)) co_return {};
+    const Tenure tenure = vdi->tenure;
+    if (tenure != (ours ? write.tenure.next() : write.tenure)) co_return overtaken();
+    if (!cluster.has_lease()) co_return {};
     const RoutePointer route = context_.route;
-    const Member* owner = cluster.has_lease() ? vdi->owner_in(route->map.record()) : nullptr;
+    const EpochRecord& record = route->map.record();
+    if (ours && !record.includes(*write.other_owner)) co_return overtaken();
+    const Member* owner = ours ? record.member(write.other_owner->id) : vdi->owner_in(record);
     if (owner == nullptr) co_return {};
 
-    // The owner is still the one from before the wait. Most likely the guest has just come from there.
+    // The only owner has been the one from before the wait. Most likely the guest has just come from there.
+    // It takes writes until it hands over, so only what it says after that settles the matter.
+    write.other_owner = *owner;
     pb::WriteQuery query;
     query.set_vdi(vdi_.value);
     const wire::Message message = wire::to_message(query);
@@ -88,14 +97,21 @@ Task<Result<>> Ownership::check_not_overtaken(Holdup& write) {
     if (!last ||
         Duration(last->nanoseconds_ago()) < (now() - write.without_lease_since.value_or(Instant())) * 11 / 10)
         co_return overtaken();
-    write.parked.reset();
-    write.without_lease_since.reset();
+    if (ours) write.other_owner.reset();
+    vdi = cluster.view().catalog->find(vdi_);
+    if (vdi != nullptr && vdi->tenure != tenure)
+        co_return fail(Code::retry, "the VDI has changed hands meanwhile");
     co_return {};
 }
 
 Task<Result<AccessPointer>> Ownership::admit(const Client& client, Holdup* write) {
     const membership::Cluster& cluster = context_.cluster;
-    for (bool waited_for_it = false;; co_await context_.changed.wait_until(client.deadline)) {
+    // Nothing announces the end of a lease, so a write looks for itself.
+    const auto next_look = [&] {
+        return write == nullptr || write->parked ? client.deadline
+                                                 : std::min(client.deadline, now() + kLeaseLook);
+    };
+    for (bool waited_for_it = false;; co_await context_.changed.wait_until(next_look())) {
         if (client.closed) co_return fail(Code::closed, "the volume has been closed");
         if (write != nullptr) watch_lease(*write);
         while (write != nullptr && write->parked && !client.closed) {

@@ -37,6 +37,8 @@ struct Holdup {
     std::optional<Instant> without_lease_since;
     /// The VDI's when the wait began.
     Tenure tenure;
+    /// Who had the VDI all that time, and is being asked for it.
+    std::optional<Member> other_owner;
 };
 
 /// Decides when this gateway may do I/O on one VDI: takes it over when needed, and hands it on once drained.

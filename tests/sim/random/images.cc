@@ -265,8 +265,6 @@ void Images::doubt_after(Position since) {
         if (image.deleted > since) image.deleted = 0;
         if (image.created == 0 || image.created > since) image.may_be_gone = true;
     }
-    // Only nodes that are turned away can know of these ids.
-    std::erase_if(ids_, [since](const auto& entry) { return entry.second->created > since; });
 }
 
 Result<> Images::delete_all() {

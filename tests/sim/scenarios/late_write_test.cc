@@ -44,6 +44,22 @@ TEST_F(LateWrite, ThatWaitedForALeaseIsDroppedIfTheOwnerHasHadAWriteSince) {
     EXPECT_EQ(read(kVdi, kSpot), 3U);
 }
 
+TEST_F(LateWrite, ThatWaitedForALeaseIsDroppedIfAnotherNodeWritesBeforeTheHandOver) {
+    ASSERT_OK(begin(3));
+    Client old = client(1);
+    Client moved = client(0);
+    pass(1s);
+    ASSERT_NO_FATAL_FAILURE(hold_up_a_view_change());
+    const Pending<> parked = old.begin_write(kSpot, 2);
+    pass(800ms);
+    const auto held = hold([](const Frame& f) { return f.header.method == wire::Method::hand_over; });
+    ASSERT_TRUE(until([&] { return *held > 0; }));
+    ASSERT_OK(moved.write(kSpot, 3));
+    release();
+    EXPECT_FALSE(old.await(parked));
+    EXPECT_EQ(read(kVdi, kSpot), 3U);
+}
+
 TEST_F(LateWrite, IsNotSuspectedOfAGuestThatWaitsAlone) {
     ASSERT_OK(begin(3));
     Client guest = client(1);
