@@ -113,8 +113,7 @@ std::string finding_raw(const pb::Finding& finding) {
 
 Result<pb::Health> examine(Session& session) {
     auto found = session.ask<pb::Health>(Method::cluster_health);
-    if (found || found.error().code != Code::invalid) return found;
-    // It knows no such request. Any other cause shows again here.
+    if (found || !session.is_too_old()) return found;
     const auto info = session.ask<pb::ClusterInfo>(Method::cluster_info);
     if (!info) return pass_on(info);
     return examine_level_1(session, *info);

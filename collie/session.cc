@@ -54,7 +54,10 @@ wire::Reply Session::call(wire::Method method, const wire::Message& request, wir
     if (!connection) return pass_on(connection);
     auto reply = (*connection)->call(method, request, deadline);
     if (!reply && is_transient(reply.error().code)) client_.reset();
-    return reply;
+    if (reply || !reply.error().message.starts_with(wire::kUnknownRequest)) return reply;
+    too_old_ = true;
+    return fail(Code::failed, "the sheep at {} is too old for this command; start it with the new version",
+                to_string(address_));
 }
 
 Result<Report> Session::await_stop(const std::vector<std::string>& addresses) const {

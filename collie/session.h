@@ -24,8 +24,12 @@ public:
     Result<wire::Client*> client(wire::Deadline deadline);
     [[nodiscard]] const Address& address() const { return address_; }
 
-    /// After a transient failure, the next call connects anew.
+    /// After a transient failure, the next call connects anew. Code::failed for a request that is newer
+    /// than the sheep.
     wire::Reply call(wire::Method method, const wire::Message& request, wire::Deadline deadline);
+
+    /// Whether the sheep has refused a request that it does not know.
+    [[nodiscard]] bool is_too_old() const { return too_old_; }
 
     template <typename Answer>
     Result<Answer> ask(wire::Method method, const wire::Message& request = {}) {
@@ -44,6 +48,7 @@ private:
     std::optional<std::string> key_file_;
     std::optional<Key> key_;
     std::optional<wire::Client> client_;
+    bool too_old_ = false;
 };
 
 /// Reads "HOST:PORT".

@@ -17,7 +17,7 @@ Result<admin::pb::Upgraded> ask_to_upgrade(Session& session, bool dry_run) {
     request.set_dry_run(dry_run);
     auto upgraded =
         session.ask<admin::pb::Upgraded>(wire::Method::cluster_upgrade, wire::to_message(request));
-    if (upgraded || upgraded.error().code != Code::invalid) return upgraded;
+    if (upgraded || !session.is_too_old()) return upgraded;
     return fail(Code::failed,
                 "not every node can run level {}: {} runs version {}. Start each with the new version",
                 kHighestLevel.value, to_string(session.address()), kFirstVersion);

@@ -21,7 +21,7 @@ public:
 };
 
 inline Task<wire::Reply> refuse_unknown(wire::Method method) {
-    co_return fail(Code::invalid, "this sheep knows no request {:#x}", static_cast<unsigned>(method));
+    co_return fail(Code::invalid, "{} {:#x}", wire::kUnknownRequest, static_cast<unsigned>(method));
 }
 
 }  // namespace sheepfold::net

@@ -235,6 +235,7 @@ def test_either_collie_works_against_either_sheep(empty, release, upgraded):
         return [fields_of(json.loads(output.stdout or "{}")) for output in outputs]
 
     released = answers(release.collie, old)
+    assert "is too old for this command" in old.collie("vdi", "cancel", "c", code=1).stderr
     restart(empty, new, SHEEP)
     if upgraded:
         restart(empty, old, SHEEP)

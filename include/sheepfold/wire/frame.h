@@ -18,6 +18,8 @@ inline constexpr std::size_t kHelloBytes = 28;
 inline constexpr std::size_t kHeaderBytes = 24;
 /// The largest heads hold the catalog and the epoch log.
 inline constexpr std::uint64_t kMaxHeadBytes = 128 * kMiB;
+/// How the refusal of an unknown method begins. It never changes, since collie knows an older sheep by it.
+inline constexpr std::string_view kUnknownRequest = "this sheep knows no request";
 
 /// Each side opens with this. The caller names the node that it wants, or none; the sheep names itself.
 std::string encode_hello(NodeId node);

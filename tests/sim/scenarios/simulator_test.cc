@@ -103,8 +103,8 @@ TEST(Checks, KnowWhatOnlyDestroyedStoresHad) {
         all.push_back(take_inventory(machine.disk(), machine.config.capacity).value());
     const auto records = records_on(story.node(0).disk());
     const Redundancy redundancy = all[0].catalog.redundancies.at(2);
-    const Exposure one_gone(std::span(all).first(2), records, {all[2].node});
-    const Exposure two_gone(std::span(all).first(1), records, {all[1].node, all[2].node});
+    const Exposure one_gone({all.data(), 2}, records, {all[2].node});
+    const Exposure two_gone({all.data(), 1}, records, {all[1].node, all[2].node});
     std::set<bool> outcomes;
     for (const auto& [object, copy] : all[2].copies) {
         const bool survives = all[0].copies.contains(object);
