@@ -8,6 +8,17 @@ namespace {
 constexpr Duration kChangePatience = 10s;
 constexpr Duration kLinkCheckInterval = 500ms;
 
+/// An idle link may have broken unnoticed. All that members ask each other here can be repeated.
+Task<wire::Reply> ask(Context& context, const Member& member, wire::Method method,
+                      const wire::Message& request) {
+    const bool was_linked = context.peers.is_linked_to(member);
+    wire::Reply reply = co_await context.peers.call(member, method, request);
+    if (reply || !was_linked || context.peers.is_linked_to(member) ||
+        context.membership.state().detector.trusted(member) == nullptr)
+        co_return reply;
+    co_return co_await context.peers.call(member, method, request);
+}
+
 }  // namespace
 
 Task<Result<CatalogPointer>> Context::current_catalog() {
@@ -29,7 +40,7 @@ Task<std::vector<wire::Reply>> Context::ask_each(std::vector<Member> members, wi
                                                  wire::Message request) {
     std::vector<Task<wire::Reply>> calls;
     calls.reserve(members.size());
-    for (const Member& member : members) calls.push_back(peers.call(member, method, request));
+    for (const Member& member : members) calls.push_back(ask(*this, member, method, request));
     co_return co_await when_all(std::move(calls));
 }
 

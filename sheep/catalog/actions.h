@@ -37,6 +37,7 @@ void push_layer(Catalog& catalog, Vdi& vdi);
 Result<> perform(Catalog& catalog, const Flatten& flatten);
 Result<> perform(Catalog& catalog, const AlterCopies& alter);
 Result<> perform(Catalog& catalog, const CancelWork& cancel);
+bool is_changing_copies(const Catalog& catalog, const Vdi& vdi);
 
 // gap.cc
 Result<> perform(Catalog& catalog, const NoteGap& note);

@@ -1,4 +1,5 @@
 #include "catalog/vetting.h"
+#include "catalog/actions.h"
 
 namespace sheepfold::catalog {
 namespace {
@@ -43,6 +44,11 @@ Result<> vet(const Catalog& catalog, std::span<const Member> members, const Acti
         return vet_drain(catalog, members, drain->node);
     if (const auto* alter = std::get_if<AlterCopies>(&action))
         return vet_copies(catalog, members, alter->copies);
+    if (const auto* cancel = std::get_if<CancelWork>(&action)) {
+        const Vdi* vdi = catalog.find(cancel->claim.vdi);
+        if (vdi != nullptr && is_changing_copies(catalog, *vdi))
+            return vet_copies(catalog, members, vdi->former_copies);
+    }
     if (const auto* stage = std::get_if<Stage>(&action))
         return vet_copies(catalog, members, copies_of(catalog, *stage));
     return {};

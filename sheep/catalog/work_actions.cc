@@ -43,15 +43,6 @@ void set_copies(Catalog& catalog, Vdi& vdi, std::uint8_t copies) {
     }
 }
 
-bool is_changing_copies(const Catalog& catalog, const Vdi& vdi) {
-    if (vdi.former_copies == 0 || vdi.former_copies == vdi.copies) return false;
-    Tree tree(catalog);
-    return std::ranges::any_of(layers_read_by(catalog, vdi), [&](LayerId id) {
-        return catalog.layers.at(id).copies == vdi.former_copies &&
-               tree[id].wanted_copies != vdi.former_copies;
-    });
-}
-
 /// The layer that is being filled for this VDI, and not for a snapshot of another that it rests on.
 LayerId find_filling(const Catalog& catalog, const Vdi& vdi) {
     Tree tree(catalog);
@@ -63,6 +54,15 @@ LayerId find_filling(const Catalog& catalog, const Vdi& vdi) {
 }
 
 }  // namespace
+
+bool is_changing_copies(const Catalog& catalog, const Vdi& vdi) {
+    if (vdi.former_copies == 0 || vdi.former_copies == vdi.copies) return false;
+    Tree tree(catalog);
+    return std::ranges::any_of(layers_read_by(catalog, vdi), [&](LayerId id) {
+        return catalog.layers.at(id).copies == vdi.former_copies &&
+               tree[id].wanted_copies != vdi.former_copies;
+    });
+}
 
 /// The new layer goes below the VDI's own snapshots, so that they come free of the origin too.
 Result<> perform(Catalog& catalog, const Flatten& flatten) {

@@ -18,6 +18,7 @@ struct Disk::Change {
     Piece piece;
     Buffer data;
     RangeLock& lock;
+    bool was_sent = false;
 
     [[nodiscard]] bool has_data() const { return !data.empty() || !piece.is_aligned(); }
 };
@@ -29,6 +30,11 @@ Task<> Disk::pause(const Access& after) {
 Result<> Disk::check_still_valid(const Client& client, const Access& access) {
     if (!client.closed && context_.cluster.has_lease() && ownership_->current().get() == &access) return {};
     return fail(Code::retry, "the VDI has changed meanwhile");
+}
+
+bool Disk::has_only_new_layers(const Access& since) {
+    const AccessPointer& access = ownership_->current();
+    return access && access.get() != &since && access->claim == since.claim;
 }
 
 Task<Result<store::Findings>> Disk::look_up(const Client& client, Lookup lookup) {
@@ -56,16 +62,16 @@ Task<Result<>> Disk::write(Attachment& attachment, Piece piece, Buffer data) {
     RangeLock lock(locks_, RangeLock::Kind::write, piece.index, piece.blocks());
     Change change{.client = client, .piece = piece, .data = std::move(data), .lock = lock};
     ownership_->note_write();
-    co_await lock.await_turn();
     Holdup holdup;
+    if (attachment.unread_since) {
+        if (auto timely = ownership_->park(holdup, *attachment.unread_since); !timely)
+            co_return drop_late_writes(client, timely.error());
+    }
+    co_await lock.await_turn();
     while (true) {
         const auto admitted = co_await ownership_->admit(client, &holdup);
-        if (!admitted && admitted.error().code == Code::closed && !client.closed) {
-            log::warning("closing the clients with writes that wait: {}", admitted.error().message);
-            // Those in line behind this one are as late.
-            revoke(Whom::writers);
-        }
-        if (!admitted) co_return pass_on(admitted);
+        if (!admitted) co_return drop_late_writes(client, admitted.error());
+        attachment.unread_since.reset();
         {
             const Gate::Pass pass(ownership_->passes());
             auto outcome = co_await try_write(**admitted, change);
@@ -73,10 +79,19 @@ Task<Result<>> Disk::write(Attachment& attachment, Piece piece, Buffer data) {
             // If only some holders have it, the epoch has ended, and peering settles it before anything is
             // read.
             lock.rest();
-            ownership_->park(holdup, **admitted);
+            if (change.was_sent || !has_only_new_layers(**admitted)) ownership_->park(holdup, **admitted);
         }
         co_await pause(**admitted);
     }
+}
+
+std::unexpected<Error> Disk::drop_late_writes(const Client& client, const Error& cause) {
+    if (cause.code == Code::closed && !client.closed) {
+        log::warning("closing the clients with writes that wait: {}", cause.message);
+        // Those in line behind this one are as late.
+        revoke(Whom::writers);
+    }
+    return std::unexpected(cause);
 }
 
 Task<Result<>> Disk::try_write(const Access& access, Change& change) {
@@ -111,6 +126,7 @@ Task<Result<>> Disk::try_write(const Access& access, Change& change) {
     }
     if (auto valid = check_still_valid(change.client, access); !valid) co_return valid;
 
+    change.was_sent = true;
     auto outcome = co_await writer.send(*ticket, range, std::move(blocks));
     if (outcome && above && above->object_exists())
         outcome = co_await writer.send(*above, range, Buffer(), store::Write::Filler::nothing);

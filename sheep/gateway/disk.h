@@ -35,6 +35,7 @@ public:
         Client client;
         std::function<void()> hang_up;
         Gate writes;
+        std::optional<Volume::Mark> unread_since;
     };
 
     Disk(Context& context, VdiId vdi)
@@ -56,11 +57,15 @@ public:
 private:
     struct Change;
 
+    /// Passes on why a write was not admitted.
+    std::unexpected<Error> drop_late_writes(const Client& client, const Error& cause);
     Task<Result<>> try_write(const Access& access, Change& change);
     Task<Result<Buffer>> fill_edges(const Access& access, const Change& change);
     Task<Result<bool>> changes_nothing(const Access& access, const Change& change,
                                        const Writer::Ticket& ticket);
     [[nodiscard]] Result<> check_still_valid(const Client& client, const Access& access);
+    /// Or a new size. That holds no write up, though it has to begin again.
+    bool has_only_new_layers(const Access& since);
     /// Whether to go round again.
     static bool is_passing(const Error& error) {
         return error.code == Code::retry || error.code == Code::missing;

@@ -70,9 +70,13 @@ bool gains_no_holder(Route& route, ShardId from, ShardId to) {
 
 /// A block is cleared only once it is below, so that a read on its way down meets it in one or the other.
 Task<Result<>> sink(const RoutePointer& route, Writer& writer, std::span<const Layer> chain, Lookup whole) {
+    const ObjectId from = chain[0].object(whole.index, route->buckets());
+    // The work may be called off meanwhile, and another node write to the layer. Holders then refuse to clear
+    // it, since the version is from before the read.
+    const auto version_before = co_await writer.prepare(from, 0);
+    if (!version_before) co_return pass_on(version_before);
     const auto found = co_await look_up(route, chain.first(1), whole);
     if (!found) co_return pass_on(found);
-    const ObjectId from = chain[0].object(whole.index, route->buckets());
     const ObjectId to = chain[1].object(whole.index, route->buckets());
     const std::vector<Run> runs = runs_of(*found, kBlocksPerObject);
     if (runs.empty()) co_return {};

@@ -43,6 +43,13 @@ public:
     void close() override { disk_->close(attachment_.client); }
     void on_revoked(std::function<void()> hang_up) override { attachment_.hang_up = std::move(hang_up); }
 
+    [[nodiscard]] Mark mark() const override {
+        return {.time = now(), .tenure = disk_->ownership().tenure()};
+    }
+    void set_unread_since(std::optional<Mark> mark) override {
+        if (!mark || !attachment_.unread_since) attachment_.unread_since = mark;
+    }
+
     Task<Result<Buffer>> read(std::uint64_t offset, std::uint64_t length) override {
         if (auto valid = check(offset, length, kMaxRequestBytes, false); !valid) co_return pass_on(valid);
         const std::uint64_t end = offset + length;

@@ -11,11 +11,15 @@ namespace {
 constexpr Duration kMinTenure = 20ms;
 constexpr Duration kDrainTime = 3s;
 constexpr Duration kHandOverPause = 10ms;
-/// A write that waits no longer for a lease is no later than a hand-over would make it.
+/// A write that takes no longer, although it lacked a lease, is no later than a hand-over would make it.
 constexpr Duration kBriefWait = 500ms;
 constexpr Duration kLeaseLook = 100ms;
 /// How long parked writes have to end before a hand-over cuts off their clients.
 constexpr Duration kParkedGrace = 1500ms;
+
+std::unexpected<Error> overtaken() {
+    return fail(Code::closed, "another node has had the VDI while a write was held up");
+}
 
 }  // namespace
 
@@ -48,35 +52,41 @@ void Ownership::refresh() {
     access_ = std::make_shared<Access>(std::move(access));
 }
 
+Tenure Ownership::tenure() const {
+    const catalog::Vdi* vdi = context_.cluster.view().catalog->find(vdi_);
+    return vdi == nullptr ? Tenure() : vdi->tenure;
+}
+
 void Ownership::park(Holdup& write, const Access& access) {
     write.tenure = access.claim.tenure;
     write.other_owner.reset();
     if (!write.parked) write.parked.emplace(parked_);
 }
 
+Result<> Ownership::park(Holdup& write, const Volume::Mark& mark) {
+    if (handed_over_at_ >= mark.time) return overtaken();
+    write.since = mark.time;
+    write.tenure = mark.tenure;
+    write.parked.emplace(parked_);
+    return {};
+}
+
 void Ownership::watch_lease(Holdup& write) {
-    const bool has_lease = context_.cluster.has_lease();
-    if (write.parked || (has_lease && !write.without_lease_since)) return;
-    if (!write.without_lease_since) {
-        const catalog::Vdi* vdi = context_.cluster.view().catalog->find(vdi_);
-        write.tenure = vdi == nullptr ? Tenure() : vdi->tenure;
-        write.without_lease_since = now();
+    if (!write.tenure && !context_.cluster.has_lease()) {
+        write.tenure = tenure();
+        write.since = std::max(write.arrived, now() - kLeaseLook);
     }
-    if (now() - *write.without_lease_since > kBriefWait) write.parked.emplace(parked_);
-    if (has_lease && !write.parked) write.without_lease_since.reset();
+    if (write.tenure && !write.parked && now() - write.arrived > kBriefWait) write.parked.emplace(parked_);
 }
 
 /// For a parked write. Code::retry if that cannot be told yet.
 Task<Result<>> Ownership::check_not_overtaken(Holdup& write) {
-    const auto overtaken = [] {
-        return fail(Code::closed, "another node has had the VDI while a write was held up");
-    };
     const membership::Cluster& cluster = context_.cluster;
     const catalog::Vdi* vdi = cluster.view().catalog->find(vdi_);
     const bool ours = vdi != nullptr && vdi->owner == catalog::Owner::of(cluster.self());
     if (vdi == nullptr || (ours && !write.other_owner)) co_return {};
-    const Tenure tenure = vdi->tenure;
-    if (tenure != (ours ? write.tenure.next() : write.tenure)) co_return overtaken();
+    const Tenure asked_in = vdi->tenure;
+    if (asked_in != (ours ? write.tenure->next() : *write.tenure)) co_return overtaken();
     if (!cluster.has_lease()) co_return {};
     const RoutePointer route = context_.route;
     const EpochRecord& record = route->map.record();
@@ -94,12 +104,10 @@ Task<Result<>> Ownership::check_not_overtaken(Holdup& write) {
         co_await route->peers.call(*owner, wire::Method::last_write, message));
     if (!last && last.error().code != Code::invalid) co_return fail(Code::retry, "{}", last.error().message);
     // Allows for clocks that run 10% apart.
-    if (!last ||
-        Duration(last->nanoseconds_ago()) < (now() - write.without_lease_since.value_or(Instant())) * 11 / 10)
-        co_return overtaken();
+    if (!last || Duration(last->nanoseconds_ago()) < (now() - write.since) * 11 / 10) co_return overtaken();
     if (ours) write.other_owner.reset();
     vdi = cluster.view().catalog->find(vdi_);
-    if (vdi != nullptr && vdi->tenure != tenure)
+    if (vdi != nullptr && vdi->tenure != asked_in)
         co_return fail(Code::retry, "the VDI has changed hands meanwhile");
     co_return {};
 }
@@ -200,7 +208,9 @@ Task<Result<>> Ownership::hand_over(catalog::Claim claim, catalog::Owner to) {
     // Requests that waited out the pause go first, or a series of pauses would starve them.
     co_await yield();
     catalog::Action give = catalog::SetOwner{.claim = claim, .owner = to};
-    co_return co_await drain_and_change(claim, std::move(give));
+    auto outcome = co_await drain_and_change(claim, std::move(give));
+    if (outcome) handed_over_at_ = now();
+    co_return outcome;
 }
 
 }  // namespace sheepfold::gateway

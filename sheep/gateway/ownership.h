@@ -4,6 +4,7 @@
 #include <memory>
 
 #include "gateway/chain.h"
+#include "gateway/volume.h"
 #include "gateway/writer.h"
 
 namespace sheepfold::gateway {
@@ -31,12 +32,13 @@ using AccessPointer = std::shared_ptr<const Access>;
 
 /// What has kept one write waiting, other than a hand-over.
 struct Holdup {
-    /// Set once it has been held up. Its guest may since have moved to another node, and overwritten the
-    /// blocks.
+    Instant arrived = now();
+    /// From then on, its guest may have moved to another node and overwritten the blocks.
+    Instant since = arrived;
+    /// Set once it counts as held up.
     std::optional<Gate::Pass> parked;
-    std::optional<Instant> without_lease_since;
-    /// The VDI's when the wait began.
-    Tenure tenure;
+    /// The VDI's when the trouble began. None while there has been none.
+    std::optional<Tenure> tenure;
     /// Who had the VDI all that time, and is being asked for it.
     std::optional<Member> other_owner;
 };
@@ -57,6 +59,9 @@ public:
     Task<Result<AccessPointer>> admit(const Client& client, Holdup* write = nullptr);
     /// For a write that could not be made under `access`, and is to be tried again.
     void park(Holdup& write, const Access& access);
+    /// For a write that has lain unread since `mark`.
+    Result<> park(Holdup& write, const Volume::Mark& mark);
+    [[nodiscard]] Tenure tenure() const;
     /// Null unless this gateway has the VDI in a serving epoch.
     const AccessPointer& current();
     /// A pause waits for all who hold one.
@@ -88,6 +93,7 @@ private:
     bool paused_ = false;
     bool acquiring_ = false;
     Instant keep_until_ = Instant::min();
+    Instant handed_over_at_ = Instant::min();
     Instant last_write_at_ = context_.last_forgotten_write_at;
 };
 

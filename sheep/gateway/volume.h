@@ -6,6 +6,8 @@
 #include <string>
 #include <vector>
 
+#include <optional>
+#include "sheepfold/async/scheduler.h"
 #include "sheepfold/async/task.h"
 #include "sheepfold/base/buffer.h"
 #include "sheepfold/base/error.h"
@@ -33,6 +35,12 @@ struct Snapshot {
 /// good copy is left, Code::missing once the VDI is deleted, and Code::closed once the volume is closed.
 class Volume {
 public:
+    /// A moment in the life of the VDI.
+    struct Mark {
+        Instant time;
+        Tenure tenure;
+    };
+
     virtual ~Volume() = default;
 
     [[nodiscard]] virtual std::uint64_t size() const = 0;
@@ -47,6 +55,11 @@ public:
     /// Like `extents`, where a hole is a range that is the same in the snapshot. The others may differ.
     virtual Task<Result<std::vector<Extent>>> changes(VdiId snapshot, std::uint64_t offset,
                                                       std::uint64_t length) = 0;
+
+    [[nodiscard]] virtual Mark mark() const = 0;
+    /// Says that the client's requests have long lain unread, or that all those have been read. Its next
+    /// change then closes the volume if the client may have gone on through another node meanwhile.
+    virtual void set_unread_since(std::optional<Mark> mark) = 0;
 
     /// Fails the calls that have not reached a holder yet. Call it as soon as the client is gone: the client
     /// may repeat them through another node and then move on.

@@ -92,7 +92,9 @@ Verdict judge(const Report& report, const State& state) {
         return judge_foreigner(report, state.self);
     }
     if (has_forked(report, state)) return judge_fork(report, state.self);
-    if (const Level level = state.catalog.held().level; report.software.level < level) {
+    // An older sheep with a later record shows that the upgrade which this node holds was never committed.
+    if (const Level level = state.catalog.held().level;
+        report.software.level < level && !report.is_ahead_of(state.self)) {
         return refuse(Refusal::OTHER,
                       fmt::format("the sheep at {} has version {}, which runs only level {}, and the cluster "
                                   "is at level {}. Its data is untouched. Install a version such as {}",

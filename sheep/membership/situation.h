@@ -27,6 +27,8 @@ struct Situation {
     const catalog::Catalog& catalog;
     Instant now;
     bool has_long_had_quorum = false;
+    /// Members may lack copies in the latest epoch, and not have said so yet.
+    bool epoch_is_young = false;
     /// What `obstacles` has long said, or `spared`. These nodes are treated as absent, except as voters.
     const NodeSet& set_aside;
     /// Runs that have just answered a large message of this node.

@@ -20,8 +20,11 @@ bool Situation::keeps_a_current_copy(const NodeSet& going, const Report& last) c
     std::vector<Member> doubtful = latest.members;
     std::erase_if(doubtful, [&](const Member& member) {
         const Report* report = detector.trusted(member);
-        return !going.contains(member.id) && report != nullptr && !report->rebuilding &&
-               member.excused.empty() && (!report->catching_up || blocks_peering);
+        if (going.contains(member.id) || report == nullptr || report->rebuilding || !member.excused.empty())
+            return false;
+        const bool may_have_new_shards =
+            epoch_is_young && (report->epoch != latest.number || !report->rebalancing);
+        return blocks_peering || (!report->catching_up && !may_have_new_shards);
     });
     const std::size_t unsure = count_zones(doubtful);
     std::vector<Member> placed = latest.members;

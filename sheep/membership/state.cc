@@ -5,6 +5,12 @@
 #include "proto/convert.h"
 
 namespace sheepfold::membership {
+namespace {
+
+/// Recovery keeps quiet for 3 s, in which a node that has merely restarted catches up.
+constexpr Duration kRebuildingIsReported = 4s;
+
+}  // namespace
 
 State::State(const Member& member, const Software& software, WallTime started, Instant start_time,
              Stored& stored)
@@ -27,6 +33,7 @@ Situation State::situation() const {
             .catalog = catalog.held(),
             .now = now,
             .has_long_had_quorum = quorate && now - quorate_changed_at >= kQuorumSettles,
+            .epoch_is_young = now - installed_at < kRebuildingIsReported,
             .set_aside = set_aside,
             .proven = proven};
 }

@@ -29,6 +29,11 @@ std::uint64_t bytes_held_by(const Request& request) {
     return request.command == command::kBlockStatus ? kMaxExtentsInReply * 2 * sizeof(std::uint32_t) : 0;
 }
 
+net::Use use_of(const Request& request) {
+    const bool reads = request.command == command::kRead || request.command == command::kBlockStatus;
+    return reads ? net::Use::reading : net::Use::writing;
+}
+
 std::uint64_t payload_bytes_of(const Request& request) {
     return request.command == command::kWrite ? request.length : 0;
 }
@@ -72,14 +77,19 @@ private:
     Task<Result<>> receive_requests() {
         std::array<std::byte, kRequestHeaderBytes> header{};
         while (true) {
+            const Instant listening_since = was_paused_ ? now() : Instant();
             if (auto received = co_await channel_.read(header); !received) co_return received;
+            if (was_paused_ && now() - listening_since >= kResetTime) {
+                was_paused_ = false;
+                volume_.set_unread_since(std::nullopt);
+            }
             const std::optional<Request> request = Request::decode(header);
             if (!request) co_return fail(Code::invalid, "a request has the wrong magic number");
             if (request->command == command::kDisconnect) co_return {};
 
             const std::optional<Refusal> refusal = vet(*request, export_);
             const std::uint64_t charge = std::max(refusal ? 0 : bytes_held_by(*request), kMinChargeBytes);
-            auto share = channel_.ended() ? std::nullopt : account_.try_take(charge);
+            auto share = channel_.ended() ? std::nullopt : account_.try_take(charge, use_of(*request));
             if (!share) share = co_await await_share(*request, charge);
             if (!share) co_return fail(Code::closed, "the connection was closed");
             Buffer payload;
@@ -97,9 +107,12 @@ private:
 
     /// None if the client has gone meanwhile, without a goodbye among the requests that are still unread.
     Task<std::optional<net::Account::Share>> await_share(Request request, std::uint64_t charge) {
-        const Instant began = now();
-        auto share = co_await account_.take(charge);
-        const Instant resume_at = now() - began < kLongPause ? began : now() + kResetTime;
+        const gateway::Volume::Mark began = volume_.mark();
+        auto share = co_await account_.take(charge, use_of(request));
+        const bool long_pause = now() - began.time >= kLongPause;
+        if (long_pause) volume_.set_unread_since(began);
+        was_paused_ |= long_pause;
+        const Instant resume_at = long_pause ? now() + kResetTime : began.time;
         while (!channel_.ended() && now() < resume_at) co_await channel_.pause().wait_until(resume_at);
         if (disconnecting_ || !channel_.ended()) co_return share;
 
@@ -107,7 +120,7 @@ private:
         if (!leads_to_disconnect(request, rest)) co_return std::nullopt;
         disconnecting_ = true;
         account_.ignore_end();
-        if (!share) share = co_await account_.take(charge);
+        if (!share) share = co_await account_.take(charge, use_of(request));
         co_return share;
     }
 
@@ -268,6 +281,8 @@ private:
     Gate pending_;
     /// The client said goodbye, so its requests are finished even if it does not wait for them.
     bool disconnecting_ = false;
+    /// Requests from before the end of a long pause may still be unread.
+    bool was_paused_ = false;
     bool hung_up_ = false;
     bool failed_before_ = false;
 };

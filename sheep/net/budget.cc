@@ -10,19 +10,19 @@ namespace {
 /// A shortage that passes sooner costs nobody the connection.
 constexpr Duration kShortagePatience = 1s;
 /// Even a longer reply can then be had, once the others are done.
-constexpr std::uint64_t kLargestClaimBytes = Budget::kBytes / 4;
+constexpr std::uint64_t kLargestClaimBytes = Budget::kBytesForEachUse / 4;
 
 }  // namespace
 
-bool Budget::covers(std::uint64_t held, std::uint64_t bytes) const {
+bool Budget::Pool::covers(std::uint64_t held, std::uint64_t bytes) const {
     if (held + bytes <= kAllowanceBytes) return true;
-    if (held > 0 && !first_claims_.empty()) return false;
+    if (held > 0 && !first_claims.empty()) return false;
     bytes = std::min(bytes, kLargestClaimBytes);
-    return in_use_ + bytes + (held + bytes) <= kBytes;
+    return in_use + bytes + (held + bytes) <= kBytesForEachUse;
 }
 
-void Budget::wake_claimants() {
-    for (IntrusiveList<Claim>* claims : {&first_claims_, &further_claims_}) {
+void Budget::Pool::wake_claimants() {
+    for (IntrusiveList<Claim>* claims : {&first_claims, &further_claims}) {
         for (const Claim& claim : *claims) {
             if (covers(claim.account->bytes_, claim.bytes)) claim.account->channel_.pause().notify_all();
         }
@@ -55,29 +55,30 @@ bool Account::within_bounds(std::uint64_t bytes) const {
     return requests_ == 0 || (requests_ < bounds_.requests && bytes_ + bytes <= bounds_.bytes);
 }
 
-std::optional<Account::Share> Account::try_take(std::uint64_t bytes) {
-    if (!within_bounds(bytes) || (budget_ != nullptr && !budget_->covers(bytes_, bytes))) return std::nullopt;
-    return overdraw(bytes);
+std::optional<Account::Share> Account::try_take(std::uint64_t bytes, Use use) {
+    if (!within_bounds(bytes) || (budget_ != nullptr && !budget_->pool(use).covers(bytes_, bytes)))
+        return std::nullopt;
+    return overdraw(bytes, use);
 }
 
-Account::Share Account::overdraw(std::uint64_t bytes) {
+Account::Share Account::overdraw(std::uint64_t bytes, Use use) {
     bytes_ += bytes;
     ++requests_;
-    if (budget_ != nullptr) budget_->in_use_ += bytes;
-    return {this, bytes};
+    if (budget_ != nullptr) budget_->pool(use).in_use += bytes;
+    return {this, bytes, use};
 }
 
-void Account::give_back(std::uint64_t bytes) {
+void Account::give_back(std::uint64_t bytes, Use use) {
     bytes_ -= bytes;
     --requests_;
     channel_.pause().notify_all();
     if (budget_ == nullptr) return;
-    budget_->in_use_ -= bytes;
-    budget_->wake_claimants();
+    budget_->pool(use).in_use -= bytes;
+    budget_->pool(use).wake_claimants();
 }
 
-Task<std::optional<Account::Share>> Account::take(std::uint64_t bytes) {
-    std::optional<Share> share = try_take(bytes);
+Task<std::optional<Account::Share>> Account::take(std::uint64_t bytes, Use use) {
+    std::optional<Share> share = try_take(bytes, use);
     if (share) co_return share;
     if (heeds_end_) channel_.watch_for_end();
 
@@ -90,16 +91,17 @@ Task<std::optional<Account::Share>> Account::take(std::uint64_t bytes) {
         if (budget_ == nullptr || !within_bounds(bytes)) {
             co_await channel_.pause().wait();
         } else {
-            auto* fitting = bytes_ == 0 ? &budget_->first_claims_ : &budget_->further_claims_;
+            auto* fitting =
+                bytes_ == 0 ? &budget_->pool(use).first_claims : &budget_->pool(use).further_claims;
             if (std::exchange(queue, fitting) != fitting) queue->push_back(claim);
             if (look_at && now() >= *look_at) budget_->cut_off_laggards();
             if (!look_at || now() >= *look_at) look_at = now() + kShortagePatience;
             co_await channel_.pause().wait_until(*look_at);
         }
-        share = try_take(bytes);
+        share = try_take(bytes, use);
     }
     claim.unlink();
-    if (queue != nullptr) budget_->wake_claimants();
+    if (queue != nullptr) budget_->pool(use).wake_claimants();
     co_return share;
 }
 

@@ -53,6 +53,11 @@ std::vector<NodeId> Peers::silent_for(Duration time) const {
     return nodes;
 }
 
+bool Peers::is_linked_to(const Member& peer) const {
+    const auto link = links_.find({.node = peer.id, .address = peer.address});
+    return link != links_.end() && !link->second->closed();
+}
+
 bool Peers::has_unsent() const {
     return std::ranges::any_of(links_, [](const auto& entry) { return entry.second->has_unsent(); });
 }

@@ -33,6 +33,7 @@ public:
     void shut_down(std::string_view reason);
     /// Runs until `shut_down`, and closes links whose peer has answered nothing for very long.
     Task<> watch_for_stalls();
+    [[nodiscard]] bool is_linked_to(const Member& peer) const;
     [[nodiscard]] bool has_unsent() const;
     /// The peers that have had calls to answer for that long, and have answered none.
     [[nodiscard]] std::vector<NodeId> silent_for(Duration time) const;

@@ -75,7 +75,7 @@ private:
             if (!turn) co_return gone();
         }
         const std::uint64_t bytes = kRequestOverhead + header->head_bytes + header->data_bytes;
-        auto share = co_await account_.take(bytes);
+        auto share = co_await account_.take(bytes, header->data_bytes > 0 ? Use::writing : Use::reading);
         if (!share || (!is_peer_ && channel_.ended())) co_return gone();
         auto request = co_await read_body(channel_, *header);
         if (!request) co_return pass_on(request);

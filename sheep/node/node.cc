@@ -1,6 +1,8 @@
 #include "node/node.h"
 
+#include "base/log.h"
 #include "gateway/housekeeper.h"
+#include "membership/timing.h"
 #include "net/server.h"
 #include "node/copies_report.h"
 #include "node/router.h"
@@ -105,11 +107,19 @@ public:
     void leave() override { parts_->membership().act(&membership::Membership::leave); }
     Task<Result<>> stopped() override {
         auto outcome = co_await parts_->membership().stopped();
-        if (outcome) outcome = co_await stores_->close();
-        co_return outcome;
+        if (!outcome) co_return outcome;
+        spawn(close_stores());
+        if (co_await closing_.drained_by(now() + membership::kDiskHungAfter)) co_return closed_;
+        log::warning("the disk does not answer, so the next start will be as after a crash");
+        co_return {};
     }
 
 private:
+    Task<> close_stores() {
+        const Gate::Pass pass(closing_);
+        closed_ = co_await stores_->close();
+    }
+
     static bool has_stored(NodeId node, const membership::EpochLog& log) {
         for (Epoch epoch = log.epoch(); epoch; epoch = Epoch(epoch.value - 1)) {
             const Member* run = log.at(epoch)->member(node);
@@ -135,6 +145,8 @@ private:
     Platform platform_;
     NodeConfig config_;
     net::Budget budget_;
+    Gate closing_;
+    Result<> closed_;
     std::optional<Stores> stores_;
     std::optional<Parts> parts_;
 };

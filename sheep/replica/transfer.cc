@@ -210,7 +210,7 @@ Task<Result<store::Update>> stage_copy(Term& term, ObjectId object, Version vers
         if (!keeps_own) co_return pass_on(keeps_own);
         if (*keeps_own) co_return fail(Code::exists, "this node has the only good copy of some blocks");
         // Level 1 has no marks, which keep an absent node's copy from being deleted on its return.
-        if (term.level() < kLevel2 &&
+        if (term.level() < kLevel2 && !whereabouts(term, object, version).absent.empty() &&
             !absent_keepers(term.cluster.log(), term.catalog(), object.shard).empty())
             co_return fail(Code::missing, "no member has a good copy of the object");
         // They keep the checksums that they fail, so a good copy is known when it turns up.

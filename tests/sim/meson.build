@@ -39,9 +39,15 @@ simulator = declare_dependency(
   dependencies: core,
 )
 
+# A fifth of a run would go into malloc. Sanitizers bring their own.
+quick_allocator = []
+if get_option('b_sanitize') == 'none'
+  quick_allocator = declare_dependency(link_args: ['-Wl,--no-as-needed', '-lmimalloc', '-Wl,--as-needed'])
+endif
+
 test(
   'random-faults',
-  executable('simulate', 'random/main.cc', dependencies: simulator),
+  executable('simulate', 'random/main.cc', dependencies: [simulator, quick_allocator]),
   args: ['--seed', '1', '--runs', '200'],
   timeout: 600,
 )

@@ -54,14 +54,22 @@ bool Exposure::wants_a_lost_version(const ObjectId& object, Epoch settled) const
 
 bool Exposure::is_mendable(const ObjectId& object, std::uint32_t block, std::uint64_t checksum,
                            const Redundancy& redundancy) const {
-    const Holders holders = Placement(*records_.back(), redundancy).holders(object.shard.bucket);
-    return std::ranges::any_of(survivors_, [&](const Inventory& survivor) {
+    const EpochRecord& latest = *records_.back();
+    const Holders holders = Placement(latest, redundancy).holders(object.shard.bucket);
+    bool has_good_copy = false;
+    std::size_t rotten = 0;
+    for (const Inventory& survivor : survivors_) {
         const auto copy = survivor.copies.find(object);
-        if (copy == survivor.copies.end() || !holders.contains(survivor.node)) return false;
+        if (copy == survivor.copies.end() || copy->second.blocks[block].checksum != checksum) continue;
         const auto spot = copy->second.spots.find(block);
-        return spot != copy->second.spots.end() && !spot->second.damaged &&
-               copy->second.blocks[block].checksum == checksum;
-    });
+        if (spot == copy->second.spots.end()) continue;
+        rotten += spot->second.damaged ? 1 : 0;
+        has_good_copy |= !spot->second.damaged && holders.contains(survivor.node);
+    }
+    // A stand-in gives its copy up to a full set of holders, none of which knows of its rot.
+    std::vector<Member> placed = latest.members;
+    placed.insert(placed.end(), latest.leave.begin(), latest.leave.end());
+    return has_good_copy && rotten < std::min<std::size_t>(redundancy.copies, count_zones(placed));
 }
 
 }  // namespace sheepfold::sim

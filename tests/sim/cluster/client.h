@@ -32,6 +32,9 @@ public:
     Result<> write(Blocks blocks, Stamp stamp) { return await(begin_write(blocks, stamp)); }
     Result<Stamp> read(Blocks blocks) { return await(begin_read(blocks)); }
 
+    /// For as long as its gateway runs.
+    gateway::Volume& volume() { return *volume_.lock(); }
+
     template <typename T>
     Result<T> await(const Pending<T>& call, Duration patience = 60s) {
         machine_->host.world().run_until([&] { return call->has_value(); }, patience);

@@ -259,11 +259,11 @@ Result<> Disasters::erase() {
 Result<> Disasters::restart_some() {
     if (auto restored = restore_order(); !restored) return restored;
     std::size_t steady = cluster_.machines.size();
-    std::vector<NodeId> forgetful;
+    std::vector<const Machine*> forgetful;
     for (Machine& machine : cluster_.machines) {
         if (steady <= format_.max_bad() + 1 || !dice_.one_in(3)) continue;
         --steady;
-        if (!machine.config.gateway) forgetful.push_back(*node_on(machine.disk()));
+        if (!machine.config.gateway) forgetful.push_back(&machine);
         machine.crash(dice_.one_in(2) ? Crash::kill : Crash::power_cut);
     }
     const auto loses_data = [&] {
@@ -279,9 +279,11 @@ Result<> Disasters::restart_some() {
             if (&image == &images_.all().front()) ledger_.note(Ledger::Gap{.object = index});
         }
     }
-    for (const NodeId node : forgetful) {
+    for (const Machine* machine : forgetful) {
+        // Once it is a member again. An absent one would be given up for good.
         const auto declare = [&] {
-            return cluster_.admin.declare_lost(cluster_.pick_machine().config.address, to_string(node.value));
+            return cluster_.admin.declare_lost(machine->config.address,
+                                               to_string(node_on(machine->disk())->value));
         };
         if (auto declared = cluster_.poll(declare, kTimeToCalm); !declared) return declared;
     }

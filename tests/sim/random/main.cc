@@ -1,5 +1,5 @@
 #include <getopt.h>
-#include <malloc.h>
+
 #include <unistd.h>
 
 #include <array>
@@ -15,8 +15,6 @@ namespace {
 constexpr int kUsageError = 64;
 /// A run takes a fraction of a second, unless code in it never ends.
 constexpr unsigned kSecondsForARun = 120;
-constexpr int kKeptHeapBytes = 1 << 30;
-constexpr int kLargestHeapAllocation = 32 << 20;
 
 struct Options {
     std::uint64_t seed = 1;
@@ -57,9 +55,6 @@ void advise_and_die(int signal) {
 int simulate(const Options& options) {
     for (const int signal : {SIGABRT, SIGSEGV, SIGALRM}) std::signal(signal, advise_and_die);
     std::setvbuf(stdout, nullptr, _IOLBF, 0);
-    // Each run would otherwise give its memory back, and the next one fault it in again.
-    mallopt(M_TRIM_THRESHOLD, kKeptHeapBytes);
-    mallopt(M_MMAP_THRESHOLD, kLargestHeapAllocation);
     World::Tracer tracer;
     if (options.trace) tracer = [](std::string_view line) { fmt::print("{}\n", line); };
 

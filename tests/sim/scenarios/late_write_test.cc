@@ -5,6 +5,11 @@ namespace {
 
 class LateWrite : public Site {
 protected:
+    static Task<Result<>> take_mark(gateway::Volume& volume, gateway::Volume::Mark& mark) {
+        mark = volume.mark();
+        co_return {};
+    }
+
     /// Until `release`, node 1 is a member without a lease.
     void hold_up_a_view_change() {
         const auto held = hold([](const Frame& f) { return control_in(f).has_resume(); });
@@ -58,6 +63,65 @@ TEST_F(LateWrite, ThatWaitedForALeaseIsDroppedIfAnotherNodeWritesBeforeTheHandOv
     release();
     EXPECT_FALSE(old.await(parked));
     EXPECT_EQ(read(kVdi, kSpot), 3U);
+}
+
+TEST_F(LateWrite, ThatLackedALeaseOnlyBrieflyIsDroppedIfItsHandOverThenHangs) {
+    ASSERT_OK(begin(3));
+    Client old = client(1);
+    Client moved = client(0);
+    ASSERT_NO_FATAL_FAILURE(hold_up_a_view_change());
+    const Pending<> late = old.begin_write(kSpot, 2);
+    pass(10ms);
+    release();
+    hold([](const Frame& f) { return f.header.method == wire::Method::hand_over; });
+    pass(1s);
+    ASSERT_OK(moved.write(kSpot, 3));
+    release();
+    EXPECT_FALSE(old.await(late));
+    EXPECT_EQ(read(kVdi, kSpot), 3U);
+}
+
+TEST_F(LateWrite, ThatLayUnreadIsDroppedOnlyIfAnotherNodeHasWrittenMeanwhile) {
+    ASSERT_OK(begin(3));
+    // Node 0 has the VDI at first, and then node 2.
+    for (const Stamp newer : {3, 4}) {
+        Client old = client(0);
+        gateway::Volume::Mark mark;
+        node(0).host.finish(take_mark(old.volume(), mark));
+        pass(2s);
+        ASSERT_OK(client(2).write(kSpot, newer));
+        old.volume().set_unread_since(mark);
+        EXPECT_FALSE(old.write(kSpot, 2));
+        desk = 2;
+        EXPECT_EQ(read(kVdi, kSpot), newer);
+    }
+    pass(2s);
+    Client alone = client(0);
+    gateway::Volume::Mark mark;
+    node(0).host.finish(take_mark(alone.volume(), mark));
+    pass(2s);
+    alone.volume().set_unread_since(mark);
+    EXPECT_OK(alone.write(kSpot, 5));
+}
+
+TEST_F(LateWrite, IsNotSuspectedOfOneThatMeetsAResizeInAHandOver) {
+    ASSERT_OK(begin(3));
+    Client guest = client(1);
+    ASSERT_EQ(guest.read(kSpot), 0U);
+    const auto held = hold([](const Frame& f) { return f.header.method == wire::Method::prepare; });
+    const Pending<> write = guest.begin_write(kSpot, 2);
+    ASSERT_TRUE(until([&] { return *held > 0; }));
+    Client other = client(2);
+    const Pending<Stamp> elsewhere = other.begin_read(kSpot);
+    pass(100ms);
+    admin::pb::VdiChange resize;
+    resize.set_name(kVdi);
+    resize.set_size(kGiB);
+    ASSERT_OK(order(wire::Method::vdi_resize, resize));
+    release();
+    EXPECT_OK(guest.await(write));
+    EXPECT_OK(other.await(elsewhere));
+    EXPECT_EQ(read(kVdi, kSpot), 2U);
 }
 
 TEST_F(LateWrite, IsNotSuspectedOfAGuestThatWaitsAlone) {

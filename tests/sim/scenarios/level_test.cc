@@ -52,6 +52,34 @@ TEST_F(Levels, KeepOutANodeThatIsTooOld) {
     EXPECT_EQ(epoch(0), before);
 }
 
+TEST_F(Levels, AnUpgradeThatOnlyItsMasterHeardOfStopsNoOlderSheep) {
+    restart_at(2, kLevel2);
+    ASSERT_OK(cluster.await_calm());
+    const auto held = hold([](const Frame& f) { return control_in(f).catalog().has_append(); });
+    cluster.admin.send(cluster.address(0), wire::Method::cluster_upgrade, {});
+    ASSERT_TRUE(until([&] { return *held > 0; }));
+    node(0).crash(Crash::power_cut);
+    ASSERT_TRUE(comes_to_members(1, "12"));
+    release();
+    restart_at(2, kLevel1);
+    ASSERT_TRUE(until([&] { return node(2).started(); }));
+    ASSERT_OK(write_image(1, 2));
+    node(0).start();
+    EXPECT_TRUE(ends_with_image(2));
+    EXPECT_EQ(level(), 1U);
+}
+
+TEST_F(Levels, BelowTwoWarnThatLossesCannotBeMarked) {
+    admin::pb::NodeRef lost;
+    lost.set_uuid(uuid(2));
+    node(2).crash();
+    ASSERT_TRUE(comes_to_members(0, "01"));
+    const auto reply = wire::parse_reply<admin::pb::Warnings>(
+        cluster.admin.call(cluster.address(0), wire::Method::node_lost, lost.SerializeAsString()));
+    ASSERT_OK(reply);
+    EXPECT_EQ(reply->warnings_size(), 1);
+}
+
 /// Node 2 is held out, so it learns the latest record and not the later changes of the catalog.
 class Fork : public Site {
 protected:

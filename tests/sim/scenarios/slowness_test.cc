@@ -216,6 +216,18 @@ TEST_F(Slow, ANodeStaysUntilAnotherHasCaughtUpFromIt) {
     EXPECT_TRUE(reads_image(1, 2));
 }
 
+TEST_F(Slow, ANodeStaysUntilTheHeirsOfALostOneHaveCopiedFromIt) {
+    ASSERT_OK(begin(5, 2));
+    ASSERT_OK(cluster.admin.set(cluster.address(0), kRecoveryEnabled, 0));
+    node(4).crash();
+    ASSERT_TRUE(comes_to_members(0, "0123"));
+    stall_disk(3);
+    write_for(0, 15s);
+    ASSERT_OK(cluster.admin.set(cluster.address(0), kLeaveGrace, 0));
+    pass(3s);
+    EXPECT_EQ(table(0), "01234 0123 0123");
+}
+
 TEST_F(Slow, ANodeThatWasSetAsideReturnsWhenItIsNeeded) {
     ASSERT_OK(begin(3));
     stall_disk(0);
@@ -225,6 +237,13 @@ TEST_F(Slow, ANodeThatWasSetAsideReturnsWhenItIsNeeded) {
     ASSERT_OK(write_image(2, 2));
     EXPECT_EQ(members(2), "02");
     EXPECT_TRUE(reads_image(2, 2));
+}
+
+TEST_F(Slow, ASheepWhoseDiskHangsStillEndsWhenToldTo) {
+    ASSERT_OK(begin(3));
+    node(2).disk().drive.stalled_until = cluster.world.now() + 1h;
+    node(2).terminate();
+    EXPECT_TRUE(cluster.world.run_until([&] { return !node(2).running(); }, 30s));
 }
 
 TEST_F(Slow, NobodyIsSetAsideBesideASheepOfLevelOne) {

@@ -164,6 +164,40 @@ TEST_F(Safety, AWriteAfterAlterCopyHasTheNewCopiesWhileOlderDataStillMoves) {
     EXPECT_EQ(read(kVdi, block(0, 1)), 2U);
 }
 
+TEST_F(Safety, AMoveThatWasCalledOffClearsNothingThatCameAfterIt) {
+    ASSERT_OK(begin(4, 2));
+    desk = 1;
+    ASSERT_OK(fill("v", 1));
+    ASSERT_OK(snapshot("v", "s"));
+    ASSERT_OK(open("v").write(block(0), 8));
+    ASSERT_OK(clone("v@s", "c"));
+    // The master gives the snapshot's layer the three copies that the clone is to have.
+    const auto held =
+        hold([&](const Frame& f) { return f.header.method == Method::write && is(f.from, 0) && !f.reply; });
+    ASSERT_OK(alter_copy("c", 3));
+    ASSERT_TRUE(until([&] { return *held > 0; }));
+    ASSERT_OK(remove("c"));
+    ASSERT_OK(remove("v@s"));
+    // That calls it off, and the owner merges into the same layer.
+    ASSERT_OK(alter_copy("v", 2));
+    pass(500ms);
+    release();
+    ASSERT_OK(cluster.await_calm());
+    EXPECT_EQ(read("v", block(0)), 8U);
+    EXPECT_EQ(read("v", block(0, 1)), 7U);
+}
+
+TEST_F(Safety, CopiesForWhichZonesLackAreNotGoneBackTo) {
+    ASSERT_OK(begin_with(2, 1, 3, 2));
+    hold_work();
+    ASSERT_OK(alter_copy(kVdi, 1));
+    node(1).crash();
+    ASSERT_TRUE(until([&] { return members(0) == "02"; }));
+    const Result<> cancelled = cancel(kVdi);
+    ASSERT_FALSE(cancelled);
+    EXPECT_TRUE(cancelled.error().message.contains("needs 2 zones"));
+}
+
 TEST_F(Safety, MoreCopiesNeverNeedFewerForAWrite) {
     ASSERT_OK(begin_with(4, 0, 3, 3));
     ASSERT_OK(alter_copy(kVdi, 4));

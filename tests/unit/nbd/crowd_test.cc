@@ -81,7 +81,7 @@ TEST_F(NbdCrowd, AGoodbyeBehindUnreadRequestsHasThemAllFinished) {
 TEST_F(NbdCrowd, RequestsThatAreStuckShareOneBudgetAndLeaveRoomForSmallerOnes) {
     stall_from(kGiB);
     const std::vector<Client> stuck = deaf_clients(40);
-    EXPECT_LE(disk.waiting * kMaxRequestBytes, Budget::kBytes);
+    EXPECT_LE(disk.waiting * kMaxRequestBytes, Budget::kBytesForEachUse);
     EXPECT_EQ(connect().call(read, 0, kObjectBytes).error, 0U);
     // It is not their fault.
     for (int second = 0; second < 60; ++second) pass(1s);
@@ -111,10 +111,33 @@ TEST_F(NbdCrowd, SoAreClientsThatNeverSendTheirData) {
         client.post(write, 0, kMaxRequestBytes);
     }
     Client client = connect();
-    client.post(read, 0, kMaxRequestBytes);
+    client.post(write, 0, kMaxRequestBytes, 0, std::string(kMaxRequestBytes, 'w'));
     EXPECT_TRUE(client.heard_nothing());
     EXPECT_TRUE(hears_soon(client));
     EXPECT_TRUE(mute[0].dropped());
+}
+
+TEST_F(NbdCrowd, WritesThatWaitKeepNobodyFromReading) {
+    std::vector<Client> writers;
+    for (std::uint64_t length = kMaxRequestBytes; length >= kMiB; length /= 2) {
+        for (int i = 0; i < 8; ++i) writers.emplace_back(connect()).post(write, 0, length);
+    }
+    Client reader = connect();
+    for (int i = 0; i < 2; ++i) reader.post(read, 0, kMaxRequestBytes);
+    for (int i = 0; i < 2; ++i) EXPECT_EQ(reader.reply().error, 0U);
+}
+
+TEST_F(NbdCrowd, TheVolumeKnowsOfALongPauseUntilAllThatWasSentInItHasBeenRead) {
+    Client client = connect();
+    stall_from(0);
+    overfill(client);
+    pass(1min);
+    resume();
+    pass(1s);
+    EXPECT_TRUE(disk.unread_since);
+    pass(1s);
+    client.post(read, 0, 1);
+    EXPECT_FALSE(disk.unread_since);
 }
 
 TEST_F(NbdCrowd, SmallRequestsAreServedWhenAllOfTheBudgetIsStuck) {
@@ -122,7 +145,7 @@ TEST_F(NbdCrowd, SmallRequestsAreServedWhenAllOfTheBudgetIsStuck) {
     for (std::uint64_t length = kMaxRequestBytes; length >= kBlockBytes; length /= 2) {
         for (int i = 0; i < 8; ++i) connect().post(read, kGiB, length);
     }
-    EXPECT_GE(budget.in_use(), Budget::kBytes);
+    EXPECT_GE(budget.in_use(), Budget::kBytesForEachUse);
     EXPECT_EQ(connect().call(read, 0, Budget::kAllowanceBytes).error, 0U);
 }
 

@@ -114,6 +114,7 @@ struct Disk {
     std::size_t waiting = 0;
     std::size_t open_volumes = 0;
     std::function<void()> revoke;
+    std::optional<gateway::Volume::Mark> unread_since;
 };
 
 class DiskVolume final : public gateway::Volume {
@@ -151,6 +152,9 @@ public:
                                                        std::uint64_t length) override {
         return extents(offset, length);
     }
+
+    [[nodiscard]] Mark mark() const override { return {.time = now()}; }
+    void set_unread_since(std::optional<Mark> mark) override { disk_.unread_since = mark; }
 
     void close() override {
         closed_ = true;
