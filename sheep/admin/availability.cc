@@ -123,7 +123,8 @@ Availability find_availability(const State& state, bool serving) {
     }
     if (max_bad && state.detector.all_trusted().size() <= *max_bad)
         return {&health::kNoQuorum, fmt::format("halted (no quorum: more than {} nodes must run)", *max_bad)};
-    if (situation.needs_crash_recovery() && !absent.empty()) return waiting_for(state, std::move(absent));
+    if ((situation.needs_crash_recovery() || !situation.has_quorum()) && !absent.empty())
+        return waiting_for(state, std::move(absent));
     return in_passing(state);
 }
 

@@ -97,7 +97,9 @@ Task<wire::Reply> cluster_recover(Context& context, const pb::Recover& request) 
     if (membership.log().empty()) co_return fail(Code::unavailable, "the cluster is waiting for format");
     const membership::Situation situation = membership.state().situation();
     pb::Recovery recovery;
-    recovery.set_needed(!membership.has_lease() && situation.needs_crash_recovery());
+    // The quorum can also go between two epochs of a recovery, whose members then still run.
+    recovery.set_needed(!membership.has_lease() &&
+                        (situation.needs_crash_recovery() || !situation.has_quorum()));
     if (!recovery.needed()) co_return wire::to_message(recovery);
 
     recovery.set_forced(!situation.has_quorum());

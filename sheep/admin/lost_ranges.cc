@@ -8,6 +8,7 @@
 namespace sheepfold::admin {
 namespace {
 
+constexpr unsigned kTriesForAPage = 8;
 constexpr Duration kPageTime = 1s;
 constexpr int kRangesInAPage = 4096;
 
@@ -97,12 +98,8 @@ private:
     Instant deadline_ = now() + kPageTime;
 };
 
-}  // namespace
-
-Task<Result<pb::LostRanges>> find_lost_ranges(Context& context, const pb::LostQuery& query, BadBlocks bad) {
-    const auto current = co_await context.current_catalog();
-    if (!current) co_return pass_on(current);
-    const catalog::Catalog& catalog = **current;
+Task<Result<pb::LostRanges>> find_page(Context& context, const catalog::Catalog& catalog,
+                                       const pb::LostQuery& query, BadBlocks bad) {
     if (const auto vdi = catalog.find(query.name()); query.has_name() && !vdi) co_return pass_on(vdi);
     const gateway::RoutePointer route = context.gateway.context().route;
     if (!route) co_return fail(Code::retry, "the epoch has ended");
@@ -134,6 +131,18 @@ Task<Result<pb::LostRanges>> find_lost_ranges(Context& context, const pb::LostQu
         if (auto added = co_await page.add(vdi, chain, request); !added) co_return pass_on(added);
     }
     co_return std::move(page.ranges);
+}
+
+}  // namespace
+
+Task<Result<pb::LostRanges>> find_lost_ranges(Context& context, const pb::LostQuery& query, BadBlocks bad) {
+    for (unsigned tries = 1;; ++tries) {
+        const auto catalog = co_await context.current_catalog();
+        if (!catalog) co_return pass_on(catalog);
+        auto page = co_await find_page(context, **catalog, query, bad);
+        // A merge or a delete may have taken a layer away meanwhile.
+        if (page || page.error().code != Code::retry || tries == kTriesForAPage) co_return page;
+    }
 }
 
 Task<wire::Reply> lost_ranges(Context& context, const pb::LostQuery& request) {

@@ -90,7 +90,7 @@ Image* Images::vdi_of(const Image& snapshot) {
 }
 
 Image& Images::add(std::string name) {
-    return images_.emplace_back(Image{.name = std::move(name)});
+    return images_.emplace_back(Image{.name = std::move(name), .may_be_gone = erasing_});
 }
 
 unsigned Images::draw_copies() {

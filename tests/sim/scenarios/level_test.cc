@@ -122,5 +122,28 @@ TEST_F(Fork, IsNotSuspectedOfANodeWhoseCatalogHasNotGoneOn) {
     EXPECT_TRUE(ends_with_image(1));
 }
 
+using ForcedRecovery = Site;
+
+TEST_F(ForcedRecovery, IsOfferedWhenTheQuorumGoesBetweenTwoEpochsOfARecovery) {
+    ASSERT_OK(begin(3));
+    node(0).crash();
+    ASSERT_TRUE(comes_to_members(1, "12"));
+    const Epoch last = epoch(1);
+    for (const std::size_t number : {1, 2}) node(number).crash();
+    hold([last](const Frame& f) { return control_in(f).has_flush() && control_in(f).epoch() > last.value; });
+    for (const std::size_t number : {0, 1, 2}) {
+        node(number).start();
+        pass(100ms);
+    }
+    ASSERT_TRUE(until([&] { return epoch(0) > last; }));
+    ASSERT_EQ(members(0), "0");
+    node(2).crash();
+    release();
+    pass(5s);
+    EXPECT_EQ(status(0), "waiting for 127.0.0.1:7002");
+    ASSERT_OK(cluster.admin.recover(cluster.address(0), true));
+    EXPECT_TRUE(reads_image(0, 1));
+}
+
 }  // namespace
 }  // namespace sheepfold::sim
