@@ -67,7 +67,10 @@ Task<Result<>> Disk::write(Attachment& attachment, Piece piece, Buffer data) {
         if (auto timely = ownership_->park(holdup, *attachment.unread_since); !timely)
             co_return drop_late_writes(client, timely.error());
     }
+    const Tenure tenure_on_arrival = ownership_->tenure();
     co_await lock.await_turn();
+    if (auto timely = ownership_->park_if_late(holdup, tenure_on_arrival); !timely)
+        co_return drop_late_writes(client, timely.error());
     while (true) {
         const auto admitted = co_await ownership_->admit(client, &holdup);
         if (!admitted) co_return drop_late_writes(client, admitted.error());

@@ -71,6 +71,11 @@ Result<> Ownership::park(Holdup& write, const Volume::Mark& mark) {
     return {};
 }
 
+Result<> Ownership::park_if_late(Holdup& write, Tenure on_arrival) {
+    if (write.parked || now() - write.arrived <= kBriefWait) return {};
+    return park(write, {.time = write.arrived, .tenure = on_arrival});
+}
+
 void Ownership::watch_lease(Holdup& write) {
     if (!write.tenure && !context_.cluster.has_lease()) {
         write.tenure = tenure();
@@ -81,6 +86,9 @@ void Ownership::watch_lease(Holdup& write) {
 
 /// For a parked write. Code::retry if that cannot be told yet.
 Task<Result<>> Ownership::check_not_overtaken(Holdup& write) {
+    // An earlier try may be in the snapshots already, and the rollback has undone it.
+    if (rolled_back_at_ > write.arrived)
+        co_return fail(Code::closed, "the VDI has been rolled back while a write was held up");
     const membership::Cluster& cluster = context_.cluster;
     const catalog::Vdi* vdi = cluster.view().catalog->find(vdi_);
     const bool ours = vdi != nullptr && vdi->owner == catalog::Owner::of(cluster.self());
@@ -178,8 +186,10 @@ Task<Result<>> Ownership::drain_and_change(catalog::Claim claim, catalog::Action
     paused_ = true;
     Result<> outcome = fail(Code::retry, "the VDI has writes that cannot end yet");
     const bool drained = co_await passes_.drained_by(now() + kDrainTime);
+    const bool rolls_back = std::holds_alternative<catalog::Rollback>(action);
     if (drained && holds_claim())
         outcome = co_await context_.cluster.change(std::move(action), Instant::max());
+    if (outcome && rolls_back) rolled_back_at_ = now();
     paused_ = false;
     context_.changed.notify_all();
     co_return outcome;

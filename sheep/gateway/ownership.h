@@ -61,6 +61,8 @@ public:
     void park(Holdup& write, const Access& access);
     /// For a write that has lain unread since `mark`.
     Result<> park(Holdup& write, const Volume::Mark& mark);
+    /// For a write that has waited in line behind others to the same blocks.
+    Result<> park_if_late(Holdup& write, Tenure on_arrival);
     [[nodiscard]] Tenure tenure() const;
     /// Null unless this gateway has the VDI in a serving epoch.
     const AccessPointer& current();
@@ -94,6 +96,7 @@ private:
     bool acquiring_ = false;
     Instant keep_until_ = Instant::min();
     Instant handed_over_at_ = Instant::min();
+    Instant rolled_back_at_ = Instant::min();
     Instant last_write_at_ = context_.last_forgotten_write_at;
 };
 

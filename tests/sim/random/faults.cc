@@ -213,8 +213,9 @@ void Faults::stop_group_messaging() {
 void Faults::stall_disk() {
     Machine& machine = any();
     cluster_.world.trace("the disk of {} stalls", machine.host.name());
-    machine.disk().drive.stalled_until =
-        cluster_.world.now() + dice_.between(10ms, dice_.one_in(4) ? 15s : 2s);
+    // What an earlier stall holds up stays held up.
+    Duration& until = machine.disk().drive.stalled_until;
+    until = std::max(until, cluster_.world.now() + dice_.between(10ms, dice_.one_in(4) ? 15s : 2s));
 }
 
 void Faults::slow_disk() {

@@ -23,8 +23,16 @@ Result<std::vector<admin::pb::Damage>> ask_for_lost_ranges(Cluster& cluster) {
 Result<> check_all_copies(Cluster& cluster) {
     const Address sheep = cluster.pick_machine().config.address;
     for (admin::pb::Check request;;) {
-        const auto step = wire::parse_reply<admin::pb::Checked>(
-            cluster.admin.call(sheep, wire::Method::cluster_check, request.SerializeAsString()));
+        Result<admin::pb::Checked> step;
+        // As in collie, a view change only delays a step. Mending a block can end an epoch.
+        const auto take_step = [&]() -> Result<> {
+            step = wire::parse_reply<admin::pb::Checked>(
+                cluster.admin.call(sheep, wire::Method::cluster_check, request.SerializeAsString()));
+            const bool passing =
+                !step && (step.error().code == Code::retry || step.error().code == Code::unavailable);
+            return passing ? pass_on(step) : Result<>();
+        };
+        (void)cluster.poll(take_step, 5s);
         if (!step) return fail(Code::failed, "a calm cluster cannot be checked: {}", step.error().message);
         if (step->cursors().empty()) return {};
         *request.mutable_cursors() = step->cursors();

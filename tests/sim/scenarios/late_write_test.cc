@@ -35,6 +35,44 @@ TEST_F(LateWrite, ThatWaitedInAReadOnlyClusterIsDroppedOnceAnotherNodeHasTheVdi)
     EXPECT_EQ(read(kVdi, kSpot), 3U);
 }
 
+TEST_F(LateWrite, ThatWaitedInLineIsDroppedAlthoughTheOneBeforeItLands) {
+    ASSERT_OK(begin_with(3, 0, 3, 3));
+    Client old = client(0);
+    node(2).crash();
+    ASSERT_TRUE(comes_to_members(0, "01"));
+    const Pending<> first = old.begin_write(kSpot, 2);
+    const Pending<> behind = old.begin_write(kSpot, 3);
+    pass(1s);
+    const auto held = hold([](const Frame& f) { return f.header.method == wire::Method::write; });
+    node(2).start();
+    ASSERT_TRUE(until([&] { return *held > 0; }));
+    Client moved = client(1);
+    const Pending<> newer = moved.begin_write(kSpot, 4);
+    pass(100ms);
+    release();
+    ASSERT_OK(moved.await(newer));
+    EXPECT_OK(old.await(first));
+    (void)old.await(behind);
+    EXPECT_EQ(read(kVdi, kSpot), 4U);
+}
+
+TEST_F(LateWrite, IsDroppedByARollback) {
+    ASSERT_OK(begin_with(3, 0, 3, 3));
+    ASSERT_OK(snapshot(kVdi, "s"));
+    Client old = client(0);
+    node(2).crash();
+    ASSERT_TRUE(comes_to_members(0, "01"));
+    const Pending<> parked = old.begin_write(kSpot, 2);
+    pass(1s);
+    admin::pb::VdiChange rollback;
+    rollback.set_name(kVdi);
+    rollback.set_tag("s");
+    ASSERT_OK(order(wire::Method::vdi_rollback, rollback));
+    node(2).start();
+    EXPECT_FALSE(old.await(parked));
+    EXPECT_EQ(read(kVdi, kSpot), 0U);
+}
+
 TEST_F(LateWrite, ThatWaitedForALeaseIsDroppedIfTheOwnerHasHadAWriteSince) {
     ASSERT_OK(begin(3));
     Client old = client(1);
