@@ -56,7 +56,7 @@ std::string drawn(const pb::VdiList& list) {
 }
 
 Result<Report> tree(Session& session, const Arguments& arguments) {
-    const auto list = session.ask<pb::VdiList>(wire::Method::vdi_list);
+    const auto list = list_vdis(session);
     if (!list) return pass_on(list);
     if (arguments.has(kJson)) return Report{.json = lineage_json(*list)};
     if (!arguments.has(kRaw)) return Report{.text = drawn(*list)};
@@ -77,7 +77,7 @@ std::string escaped_for_label(std::string_view text) {
 }
 
 Result<Report> graph(Session& session, const Arguments& arguments) {
-    const auto list = session.ask<pb::VdiList>(wire::Method::vdi_list);
+    const auto list = list_vdis(session);
     if (!list) return pass_on(list);
     if (arguments.has(kJson)) return Report{.json = lineage_json(*list)};
     std::map<std::string, std::uint64_t> ids;

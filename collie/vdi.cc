@@ -47,7 +47,7 @@ Result<Report> list(Session& session, const Arguments& arguments) {
     pb::VdiQuery request;
     if (arguments.has(kAnyName)) request.set_name(arguments.text(kAnyName));
     request.set_with_usage(true);
-    const auto found = session.ask<pb::VdiList>(Method::vdi_list, wire::to_message(request));
+    const auto found = list_vdis(session, request);
     if (!found) return pass_on(found);
 
     Table table(arguments.has(kRaw), {{"Name"},
@@ -140,6 +140,19 @@ Result<std::pair<std::string, std::string>> named_snapshot(const Arguments& argu
     if (arguments.has(kTag) == (at != std::string::npos))
         return fail(Code::invalid, "name one snapshot, with -s TAG or as {}@TAG", name.names);
     return std::pair(typed.substr(0, at), arguments.has(kTag) ? arguments.text(kTag) : typed.substr(at + 1));
+}
+
+Result<pb::VdiList> list_vdis(Session& session, pb::VdiQuery query) {
+    query.set_paged(true);
+    pb::VdiList all;
+    do {
+        auto page = session.ask<pb::VdiList>(Method::vdi_list, wire::to_message(query));
+        if (!page) return page;
+        query.set_after(page->next());
+        if (!all.warnings().empty()) page->clear_warnings();
+        all.MergeFrom(*page);
+    } while (!query.after().empty());
+    return all;
 }
 
 Json vdi_json(const pb::VdiInfo& vdi) {

@@ -39,6 +39,8 @@ std::string named_vdi(const Arguments& arguments);
 /// For a command that needs a snapshot, given with -s or as NAME@TAG.
 Result<std::pair<std::string, std::string>> named_snapshot(const Arguments& arguments, const Parameter& name);
 
+/// Page after page.
+Result<admin::pb::VdiList> list_vdis(Session& session, admin::pb::VdiQuery query = {});
 Json vdi_json(const admin::pb::VdiInfo& vdi);
 /// For the requests that answer with a VdiInfo.
 Result<Report> change_vdi(Session& session, wire::Method method, const admin::pb::VdiChange& change);

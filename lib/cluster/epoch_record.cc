@@ -7,7 +7,7 @@ namespace sheepfold {
 std::size_t count_zones(std::span<const Member> nodes) {
     std::set<Zone> zones;
     for (const Member& node : nodes) {
-        if (node.weight > 0) zones.insert(node.zone);
+        if (node.stores()) zones.insert(node.zone);
     }
     return zones.size();
 }

@@ -48,7 +48,8 @@ Placement::Placement(const EpochRecord& record, const Redundancy& redundancy) : 
     for (const auto* nodes : {&record.members, &record.leave}) {
         for (const Member& node : *nodes) {
             if (node.weight > 0)
-                zones[node.zone][node.id] = {.node = &node, .member = nodes == &record.members};
+                zones[node.zone][node.id] = {.node = &node,
+                                             .member = nodes == &record.members && !node.diskless};
         }
     }
     double remaining_weight = 0;

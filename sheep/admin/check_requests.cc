@@ -9,22 +9,25 @@ constexpr int kMaxDamagePerStep = 4096;
 /// Beside those of the nodes.
 constexpr const char* kLostCursor = "lost";
 
-/// Each layer to check, with the VDI or snapshot nearest above it.
-Result<std::map<LayerId, std::string>> layers_to_check(const catalog::Catalog& catalog,
-                                                       const pb::Check& request) {
-    std::map<LayerId, std::string> names;
-    if (request.has_name()) {
-        const auto vdi = catalog.find(request.name());
-        if (!vdi) return pass_on(vdi);
-        for (const catalog::Layer& layer : catalog.chain((*vdi)->layer)) names[layer.id] = request.name();
-        return names;
-    }
-    for (const auto& [id, vdi] : catalog.vdis) names[vdi.layer] = vdi.full_name();
-    for (const auto& [id, vdi] : catalog.vdis) {
-        LayerId at = catalog.layers.at(vdi.layer).parent;
-        while (at && names.try_emplace(at, vdi.full_name()).second) at = catalog.layers.at(at).parent;
-    }
-    return names;
+/// The layers of the VDI that was named. None stands for all.
+Result<std::optional<std::set<LayerId>>> layers_to_check(const catalog::Catalog& catalog,
+                                                         const pb::Check& request) {
+    if (!request.has_name()) return std::nullopt;
+    const auto vdi = catalog.find(request.name());
+    if (!vdi) return pass_on(vdi);
+    std::set<LayerId> layers;
+    for (const catalog::Layer& layer : catalog.chain((*vdi)->layer)) layers.insert(layer.id);
+    return layers;
+}
+
+/// The VDI or snapshot nearest above a layer.
+std::string name_of(const catalog::Catalog& catalog, LayerId layer) {
+    std::string name;
+    catalog.layers.for_each_reader(layer, [&](VdiId reader) {
+        name = catalog.vdis.at(reader).full_name();
+        return false;
+    });
+    return name;
 }
 
 void add_damage(pb::Checked& checked, pb::Damage damage, const ObjectId& object,
@@ -42,8 +45,12 @@ Task<wire::Reply> check_own_copies(Context& context, const pb::Check& request) {
     const auto found = co_await context.replica.term_for(context.membership.log().epoch());
     if (!found) co_return pass_on(found);
     replica::Term& term = **found;
-    const auto names = layers_to_check(term.catalog(), request);
-    if (!names) co_return pass_on(names);
+    const catalog::CatalogPointer catalog = term.cluster.view().catalog;
+    const auto layers = layers_to_check(*catalog, request);
+    if (!layers) co_return pass_on(layers);
+    const auto is_wanted = [&](LayerId layer) {
+        return *layers ? (*layers)->contains(layer) : catalog->layers.contains(layer);
+    };
     pb::Checked checked;
     if (term.store == nullptr) co_return wire::to_message(checked);
 
@@ -55,7 +62,7 @@ Task<wire::Reply> check_own_copies(Context& context, const pb::Check& request) {
          now() < deadline && checked.damage_size() < kMaxDamagePerStep;) {
         auto next = objects.upper_bound(cursor);
         while (next != objects.end() &&
-               (!names->contains(next->first.layer) || !term.map.holds(term.self(), next->first.shard)))
+               (!is_wanted(next->first.layer) || !term.map.holds(term.self(), next->first.shard)))
             ++next;
         if (next == objects.end()) co_return wire::to_message(checked);
         if (!term.open.contains(next->first.shard))
@@ -71,7 +78,7 @@ Task<wire::Reply> check_own_copies(Context& context, const pb::Check& request) {
         checked.set_objects(checked.objects() + 1);
         checked.set_bytes(checked.bytes() + inspection->bytes_read);
         pb::Damage damage;
-        damage.set_name(names->at(cursor.layer));
+        damage.set_name(request.has_name() ? request.name() : name_of(*catalog, cursor.layer));
         damage.set_address(to_string(context.membership.self().address));
         for (const auto& [state, blocks] : {std::pair(pb::Damage::MENDED, &inspection->mended),
                                             std::pair(pb::Damage::MENDABLE, &inspection->mendable),

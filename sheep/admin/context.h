@@ -9,7 +9,8 @@
 
 namespace sheepfold::admin {
 
-using CatalogPointer = std::shared_ptr<const catalog::Catalog>;
+using catalog::CatalogPointer;
+struct LayerUsage;
 
 /// The parts of a node that collie's requests reach.
 struct Context {
@@ -29,6 +30,7 @@ struct Context {
     Random& random;
     std::uint16_t buckets;
     std::shared_ptr<Examination> last_examination;
+    std::shared_ptr<const LayerUsage> last_usage;
 };
 
 }  // namespace sheepfold::admin

@@ -13,7 +13,7 @@ constexpr Duration kExaminationTime = 4s;
 /// Every node is scraped, and would otherwise ask every other each time.
 constexpr Duration kExaminationLifetime = 30s;
 constexpr std::size_t kMaxLostRanges = 1000;
-constexpr int kMaxStuckVdis = 100;
+constexpr std::size_t kMaxStuckVdis = 100;
 
 Task<> ask_for_figures(Context& context, ExaminationPointer examination, Member member, int slot) {
     const Gate::Pass pass(examination->questions);
@@ -94,20 +94,18 @@ void add_losses(const Examination& examination, pb::Health& found) {
 
 /// Once for each node, since one cause usually stops all of its work.
 void add_stuck_work(const catalog::Catalog& catalog, const pb::NodeUsage& node, pb::Health& found) {
-    std::map<LayerId, bool> rests_on_stuck{{LayerId(), false}};
-    for (const pb::Stuck& stuck : node.stuck()) rests_on_stuck[LayerId(stuck.layer())] = true;
     pb::Finding& finding =
         health::add(found, health::kStuck, "data cannot be moved between layers: " + node.stuck(0).reason(),
                     {node.address()});
-    for (const auto& [id, vdi] : catalog.vdis) {
-        std::vector<LayerId> path;
-        LayerId at = vdi.layer;
-        for (; !rests_on_stuck.contains(at); at = catalog.layers.at(at).parent) path.push_back(at);
-        const bool stuck = rests_on_stuck.at(at);
-        for (const LayerId layer : path) rests_on_stuck[layer] = stuck;
-        if (stuck && !vdi.stage) finding.add_vdis()->set_name(vdi.full_name());
-        if (finding.vdis_size() == kMaxStuckVdis) return;
+    std::set<VdiId> readers;
+    for (const pb::Stuck& stuck : node.stuck()) {
+        if (!catalog.layers.contains(LayerId(stuck.layer()))) continue;
+        catalog.layers.for_each_reader(LayerId(stuck.layer()), [&](VdiId reader) {
+            if (readers.size() < kMaxStuckVdis && !catalog.vdis.at(reader).stage) readers.insert(reader);
+            return readers.size() < kMaxStuckVdis;
+        });
     }
+    for (const VdiId reader : readers) finding.add_vdis()->set_name(catalog.vdis.at(reader).full_name());
 }
 
 Task<pb::Health> examine(Context& context, bool may_be_stale) {

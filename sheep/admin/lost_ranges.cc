@@ -98,6 +98,20 @@ private:
     Instant deadline_ = now() + kPageTime;
 };
 
+std::set<VdiId> readers_of(const catalog::Catalog& catalog, const std::set<LayerId>& layers,
+                           const pb::LostQuery& query) {
+    if (query.has_name()) return {catalog.find(query.name()).value()->id};
+    std::set<VdiId> readers;
+    for (const LayerId layer : layers) {
+        if (!catalog.layers.contains(layer) || readers.contains(catalog.layers.at(layer).named)) continue;
+        catalog.layers.for_each_reader(layer, [&readers](VdiId reader) {
+            readers.insert(reader);
+            return true;
+        });
+    }
+    return readers;
+}
+
 Task<Result<pb::LostRanges>> find_page(Context& context, const catalog::Catalog& catalog,
                                        const pb::LostQuery& query, BadBlocks bad) {
     if (const auto vdi = catalog.find(query.name()); query.has_name() && !vdi) co_return pass_on(vdi);
@@ -117,10 +131,9 @@ Task<Result<pb::LostRanges>> find_page(Context& context, const catalog::Catalog&
     std::uint32_t first_index = 0;
     Decoder(query.cursor()).into(first_vdi, first_index);
     LostPage page(route, bad);
-    for (auto entry = catalog.vdis.lower_bound(first_vdi);
-         entry != catalog.vdis.end() && !damaged.empty() && page.ranges.cursor().empty(); ++entry) {
-        const catalog::Vdi& vdi = entry->second;
-        if (vdi.stage || (query.has_name() && vdi.full_name() != query.name())) continue;
+    for (const VdiId id : readers_of(catalog, damaged, query)) {
+        const catalog::Vdi& vdi = catalog.vdis.at(id);
+        if (id < first_vdi || vdi.stage || !page.ranges.cursor().empty()) continue;
         const std::vector<catalog::Layer> chain = catalog.chain(vdi.layer);
         sheepfold::pb::DamageRequest request;
         if (vdi.id == first_vdi) request.set_first_index(first_index);

@@ -62,6 +62,7 @@ Task<wire::Reply> vdi_list(Context& context, const pb::VdiQuery& request);
 Task<wire::Reply> vdi_usage(Context& context, const pb::Nothing& request);
 /// As all members report it, after a checkpoint.
 struct LayerUsage {
+    Instant asked_at = now();
     catalog::BlockCounts blocks;
     std::vector<pb::Stuck> stuck;
     std::vector<std::string> warnings;

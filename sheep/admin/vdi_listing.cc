@@ -4,16 +4,26 @@
 namespace sheepfold::admin {
 namespace {
 
-Result<std::vector<const catalog::Vdi*>> select(const catalog::Catalog& catalog, const pb::VdiQuery& query) {
-    std::vector<const catalog::Vdi*> vdis;
+constexpr std::size_t kPageVdis = 2048;
+/// For the later pages of one listing.
+constexpr Duration kUsageLifetime = 60s;
+
+using Page = std::vector<const catalog::Vdi*>;
+
+/// All that go by one name are on one page.
+Result<Page> select(const catalog::Catalog& catalog, const pb::VdiQuery& query, const std::string& after) {
+    Page vdis;
     if (query.has_name()) {
         vdis = catalog.snapshots_of(query.name());
         const auto vdi = catalog.find(query.name());
         if (!vdi && vdis.empty()) return pass_on(vdi);
         if (vdi) vdis.push_back(*vdi);
     } else {
-        for (const auto& [id, vdi] : catalog.vdis) {
-            if (!vdi.stage) vdis.push_back(&vdi);
+        // No name has a control character, so this comes after its snapshots and before any longer name.
+        for (auto entry = catalog.names.lower_bound(after + '\1'); entry != catalog.names.end(); ++entry) {
+            const catalog::Vdi* vdi = catalog.find(entry->second);
+            if (vdis.size() >= kPageVdis && vdi->name != vdis.back()->name) break;
+            vdis.push_back(vdi);
         }
     }
     std::ranges::sort(vdis, {}, [](const catalog::Vdi* vdi) {
@@ -34,6 +44,35 @@ std::set<LayerId> layers_of(const catalog::Catalog& catalog, const std::vector<c
         for (LayerId at = vdi->layer; at && layers.insert(at).second;) at = catalog.layers.at(at).parent;
     }
     return layers;
+}
+
+void add_page(const Context& context, const catalog::Catalog& catalog, const Page& vdis,
+              const LayerUsage& usage, pb::VdiList& list) {
+    catalog::Standings standings(catalog, usage.blocks);
+    for (const catalog::Vdi* vdi : vdis) {
+        const catalog::Standing standing = standings.of(*vdi);
+        pb::VdiInfo& info = *list.add_vdis() = info_of(context, *vdi);
+        if (standing.parent) info.set_parent(catalog.find(standing.parent)->full_name());
+        info.set_used(standing.own_blocks * kBlockBytes);
+        info.set_shared(standing.shared_blocks * kBlockBytes);
+        info.set_moving(standing.moving);
+    }
+    const std::set<LayerId> layers = usage.stuck.empty() ? std::set<LayerId>() : layers_of(catalog, vdis);
+    for (const pb::Stuck& stuck : usage.stuck) {
+        if (layers.contains(LayerId(stuck.layer())) &&
+            std::ranges::count(list.stuck(), stuck.layer(), &pb::Stuck::layer) == 0)
+            *list.add_stuck() = stuck;
+    }
+}
+
+Task<std::shared_ptr<const LayerUsage>> usage_for(Context& context, const pb::VdiQuery& request) {
+    if (!request.with_usage()) co_return std::make_shared<LayerUsage>();
+    if (request.after().empty() || !context.last_usage ||
+        now() > context.last_usage->asked_at + kUsageLifetime) {
+        LayerUsage usage = co_await gather_layer_usage(context);
+        context.last_usage = std::make_shared<LayerUsage>(std::move(usage));
+    }
+    co_return context.last_usage;
 }
 
 }  // namespace
@@ -83,27 +122,29 @@ Task<wire::Reply> vdi_list(Context& context, const pb::VdiQuery& request) {
     const auto current = co_await context.current_catalog();
     if (!current) co_return pass_on(current);
     const catalog::Catalog& catalog = **current;
-    const auto vdis = select(catalog, request);
-    if (!vdis) co_return pass_on(vdis);
-    LayerUsage usage;
-    if (request.with_usage() && !vdis->empty()) usage = co_await gather_layer_usage(context);
-
+    auto page = select(catalog, request, request.after());
+    if (!page) co_return pass_on(page);
     pb::VdiList list;
-    const auto standings = catalog::find_standings(catalog, usage.blocks);
-    for (const catalog::Vdi* vdi : *vdis) {
-        const catalog::Standing& standing = standings.at(vdi->id);
-        pb::VdiInfo& info = *list.add_vdis() = info_of(context, *vdi);
-        if (standing.parent) info.set_parent(catalog.find(standing.parent)->full_name());
-        info.set_used(standing.own_blocks * kBlockBytes);
-        info.set_shared(standing.shared_blocks * kBlockBytes);
-        info.set_moving(standing.moving);
-        if (request.with_usage() && request.name() == vdi->full_name())
-            info.set_inherits(inherits(catalog, *vdi));
+    list.set_total(catalog.names.size());
+    if (page->empty()) co_return wire::to_message(list);
+    const std::shared_ptr<const LayerUsage> usage = co_await usage_for(context, request);
+    for (const std::string& warning : usage->warnings) list.add_warnings(warning);
+
+    add_page(context, catalog, *page, *usage, list);
+    if (request.has_name()) {
+        const auto asked = catalog.find(request.name());
+        if (asked && request.with_usage()) list.mutable_vdis(0)->set_inherits(inherits(catalog, **asked));
+        co_return wire::to_message(list);
     }
-    for (const std::string& warning : usage.warnings) list.add_warnings(warning);
-    const std::set<LayerId> layers = usage.stuck.empty() ? std::set<LayerId>() : layers_of(catalog, *vdis);
-    for (const pb::Stuck& stuck : usage.stuck) {
-        if (layers.contains(LayerId(stuck.layer()))) *list.add_stuck() = stuck;
+    while (page->size() >= kPageVdis) {
+        if (request.paged()) {
+            list.set_next(page->back()->name);
+            break;
+        }
+        // For a collie of the first version, which wants all at once.
+        co_await breathe();
+        page = select(catalog, request, page->back()->name);
+        add_page(context, catalog, *page, *usage, list);
     }
     co_return wire::to_message(list);
 }

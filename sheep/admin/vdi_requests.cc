@@ -25,7 +25,7 @@ std::string next_tag(const catalog::Catalog& catalog, const std::string& name) {
     std::uint64_t highest = 0;
     for (const catalog::Vdi* snapshot : catalog.snapshots_of(name))
         highest = std::max(highest, parse_number(snapshot->tag, 0, UINT32_MAX).value_or(0));
-    while (catalog.names.contains(fmt::format("{}@{}", name, highest + 1))) ++highest;
+    while (catalog.has_name(fmt::format("{}@{}", name, highest + 1))) ++highest;
     return std::to_string(highest + 1);
 }
 
@@ -133,12 +133,13 @@ Task<wire::Reply> vdi_setattr(Context& context, const pb::Attribute& request) {
 Task<wire::Reply> vdi_getattr(Context& context, const pb::Attribute& request) {
     const auto vdi = co_await find_writable(context, request.name());
     if (!vdi) co_return pass_on(vdi);
-    if (!vdi->attributes || !vdi->attributes->contains(request.key())) {
+    const auto* value = context.membership.view().catalog->attributes.find({vdi->id, request.key()});
+    if (value == nullptr) {
         co_return fail(Code::missing, "{} has no attribute {}", quoted_text(vdi->name),
                        quoted_text(request.key()));
     }
     pb::Attribute attribute = request;
-    attribute.set_value(vdi->attributes->at(request.key()));
+    attribute.set_value(**value);
     co_return wire::to_message(attribute);
 }
 

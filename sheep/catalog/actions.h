@@ -2,7 +2,8 @@
 
 #include "catalog/catalog.h"
 
-/// What each change does to the catalog. One that fails has changed nothing.
+/// What each change does to the catalog. `Catalog::apply` gives them a copy, and settles its layers
+/// afterwards.
 namespace sheepfold::catalog {
 
 // vdi_actions.cc
@@ -18,7 +19,7 @@ Result<> perform(Catalog& catalog, const SetAttribute& change);
 Result<> perform(Catalog& catalog, const Stage& stage);
 Result<> perform(Catalog& catalog, const Publish& publish);
 Result<> perform(Catalog& catalog, const Discard& discard);
-Result<Vdi*> check_claim(Catalog& catalog, const Claim& claim);
+Result<Vdi> check_claim(const Catalog& catalog, const Claim& claim);
 
 // layers.cc
 
@@ -26,12 +27,12 @@ Result<> perform(Catalog& catalog, const BeginSinking& begin);
 Result<> perform(Catalog& catalog, const FinishWork& finish);
 /// A new, empty layer.
 LayerId add_layer(Catalog& catalog, LayerId parent, VdiId family, std::uint8_t copies);
-/// Drops the layers that no VDI reads.
-void prune_layers(Catalog& catalog);
+void set_parent(Catalog& catalog, LayerId layer, LayerId parent);
+void set_work(Catalog& catalog, LayerId layer, Layer::Work work);
 /// Notes that writes or work on a layer end now.
 void touch_layer(Catalog& catalog, LayerId layer);
-/// Freezes the VDI's newest layer under an empty one.
-void push_layer(Catalog& catalog, Vdi& vdi);
+/// Gives the VDI an empty layer on top of `base`, which ends its tenure, and stores it.
+void rebase(Catalog& catalog, Vdi vdi, LayerId base);
 
 // work_actions.cc
 Result<> perform(Catalog& catalog, const Flatten& flatten);
@@ -47,6 +48,7 @@ void prune_gaps(Catalog& catalog);
 // cluster_actions.cc
 Result<> perform(Catalog& catalog, const Set& set);
 Result<> perform(Catalog& catalog, const DeclareLost& declare);
+Result<> perform(Catalog& catalog, const LoseDisk& lose);
 Result<> perform(Catalog& catalog, const Drain& drain);
 Result<> perform(Catalog& catalog, const Erase& erase);
 Result<> perform(Catalog& catalog, const RaiseLevel& raise);

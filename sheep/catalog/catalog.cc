@@ -1,19 +1,34 @@
 #include "catalog/catalog.h"
 
 #include "catalog/actions.h"
-#include "catalog/layers.h"
+#include "catalog/rows.h"
 #include "sheepfold/base/units.h"
 
 namespace sheepfold::catalog {
 namespace {
 
-/// These leave every layer with its name, its readers' number of copies, and at least the children it had.
-template <typename Kind>
-constexpr bool kMakesNoChore =
-    std::is_same_v<Kind, CreateVdi> || std::is_same_v<Kind, SetOwner> || std::is_same_v<Kind, TakeSnapshot> ||
-    std::is_same_v<Kind, Clone> || std::is_same_v<Kind, Resize> || std::is_same_v<Kind, SetAttribute>;
+bool needs_level_2(const Action& action) {
+    return std::holds_alternative<NoteGap>(action) || std::holds_alternative<CancelWork>(action) ||
+           std::holds_alternative<LoseDisk>(action);
+}
+
+/// Takes it out of the indexes. While a catalog is being fetched, another may have taken its place there.
+void unlist(Catalog& catalog, const Vdi& vdi) {
+    const std::string key = Catalog::name_key(vdi.full_name());
+    if (const VdiId* id = catalog.names.find(key); id != nullptr && *id == vdi.id) catalog.names.erase(key);
+    catalog.staged.erase(vdi.stage);
+    catalog.layers.unname(vdi.layer, vdi.id);
+    --catalog.vdis_by_copies.at(vdi.copies);
+}
 
 }  // namespace
+
+std::string Catalog::name_key(std::string full_name) {
+    for (char& letter : full_name) {
+        if (letter == '@' || letter == '\0') letter = letter == '@' ? '\0' : '@';
+    }
+    return full_name;
+}
 
 Result<Catalog> Catalog::format(unsigned copies, unsigned min_copies, Level level) {
     Catalog catalog{.level = level};
@@ -25,13 +40,11 @@ Result<Catalog> Catalog::format(unsigned copies, unsigned min_copies, Level leve
 }
 
 const Vdi* Catalog::find(VdiId id) const {
-    const auto found = vdis.find(id);
-    return found == vdis.end() ? nullptr : &found->second;
+    return vdis.find(id);
 }
 
 Result<const Vdi*> Catalog::find(const std::string& full_name) const {
-    const auto found = names.find(full_name);
-    if (found != names.end()) return find(found->second);
+    if (const VdiId* id = names.find(name_key(full_name))) return find(*id);
     if (full_name.size() > 2 * kMaxNameBytes + 1) {
         return fail(Code::missing, "no VDI has a name over {} bytes", kMaxNameBytes);
     }
@@ -47,7 +60,7 @@ Result<const Vdi*> Catalog::find_writable(const std::string& name) const {
 }
 
 std::vector<const Vdi*> Catalog::snapshots_of(const std::string& name) const {
-    const std::string prefix = name + '@';
+    const std::string prefix = name_key(name + '@');
     std::vector<const Vdi*> snapshots;
     for (auto entry = names.lower_bound(prefix); entry != names.end() && entry->first.starts_with(prefix);
          ++entry) {
@@ -62,11 +75,13 @@ std::vector<Layer> Catalog::chain(LayerId top) const {
     return found;
 }
 
+VdiId Catalog::writer_of(LayerId layer) const {
+    const LayerTree::Node* node = layers.nodes().find(layer);
+    return node == nullptr || !node->named || vdis.at(node->named).is_snapshot() ? VdiId() : node->named;
+}
+
 bool Catalog::is_written_to(LayerId layer) const {
-    for (const auto& [id, vdi] : vdis) {
-        if (vdi.layer == layer) return !vdi.is_snapshot() && layers.at(layer).work == Layer::Work::none;
-    }
-    return false;
+    return writer_of(layer) && layers.at(layer).work == Layer::Work::none;
 }
 
 std::uint32_t Catalog::lost_in_gap(const ObjectId& object, Version version) const {
@@ -81,11 +96,8 @@ std::uint32_t Catalog::lost_in_gap(const ObjectId& object, Version version) cons
 }
 
 std::optional<Epoch> Catalog::first_use_of(std::uint8_t copies) const {
-    // Ids grow with time, so the first is the oldest.
-    for (const auto& [id, layer] : layers) {
-        if (layer.copies == copies) return layer.born;
-    }
-    return std::nullopt;
+    const LayerId oldest = layers.oldest_with(copies);
+    return oldest ? std::optional(layers.at(oldest).born) : std::nullopt;
 }
 
 unsigned Catalog::min_copies_for(unsigned copies) const {
@@ -108,33 +120,52 @@ bool Catalog::has_applied(NodeId origin, RequestNumber number) const {
 }
 
 Result<> Catalog::apply(const Change& change) {
-    if (level < kLevel2 &&
-        (std::holds_alternative<NoteGap>(change.action) || std::holds_alternative<CancelWork>(change.action)))
-        return needs_level(kLevel2);
-    auto done = std::visit([this](const auto& action) { return perform(*this, action); }, change.action);
+    if (level < kLevel2 && needs_level_2(change.action)) return needs_level(kLevel2);
+    Catalog next = *this;
+    auto done = std::visit([&next](const auto& action) { return perform(next, action); }, change.action);
     if (!done) return done;
-    may_have_chores |=
-        std::visit([]<typename Kind>(const Kind&) { return !kMakesNoChore<Kind>; }, change.action);
-    may_have_chores = !find_chores(*this).empty();
-    last_requests[change.origin] = change.number;
-    ++position.sequence;
+    next.layers.settle();
+    prune_gaps(next);
+    next.rows_hash = hash_rows(next, *this);
+    next.last_requests[change.origin] = change.number;
+    ++next.position.sequence;
+    *this = std::move(next);
     return {};
 }
 
-void Catalog::insert(Vdi vdi) {
-    const VdiId id = vdi.id;
-    if (vdi.stage) {
-        staged[vdi.stage] = id;
-    } else {
-        names.put(vdi.full_name(), id);
+void Catalog::put(Vdi vdi) {
+    const Vdi* old = find(vdi.id);
+    // Most changes are of the owner, and leave the indexes alone.
+    if (old != nullptr &&
+        std::tie(old->name, old->tag, old->stage) != std::tie(vdi.name, vdi.tag, vdi.stage)) {
+        unlist(*this, *old);
+    } else if (old != nullptr) {
+        if (old->layer != vdi.layer) layers.unname(old->layer, vdi.id);
+        --vdis_by_copies.at(old->copies);
     }
+    if (vdi.stage) {
+        staged[vdi.stage] = vdi.id;
+    } else if (const std::string key = name_key(vdi.full_name());
+               old == nullptr || !names.contains(key) || names.at(key) != vdi.id) {
+        names.put(key, vdi.id);
+    }
+    layers.name(vdi.layer, vdi.id, vdi.copies);
+    ++vdis_by_copies.at(vdi.copies);
+    const VdiId id = vdi.id;
     vdis.put(id, std::move(vdi));
 }
 
 void Catalog::remove(VdiId id) {
-    staged.erase(vdis.at(id).stage);
-    names.erase(vdis.at(id).full_name());
+    if (const Vdi* vdi = find(id)) unlist(*this, *vdi);
     vdis.erase(id);
+}
+
+void Catalog::put(const AttributeKey& key, AttributeValue value) {
+    if (const AttributeValue* old = attributes.find(key))
+        attribute_bytes -= key.second.size() + (*old)->size();
+    if (!value) return attributes.erase(key);
+    attribute_bytes += key.second.size() + value->size();
+    attributes.put(key, std::move(value));
 }
 
 }  // namespace sheepfold::catalog

@@ -7,44 +7,15 @@
 #include <string>
 #include <vector>
 
+#include <array>
 #include "catalog/change.h"
 #include "catalog/gap.h"
-#include "catalog/shared_map.h"
+#include "catalog/layer_tree.h"
 #include "sheepfold/base/error.h"
 #include "sheepfold/cluster/placement.h"
 #include "sheepfold/cluster/settings.h"
 
 namespace sheepfold::catalog {
-
-/// Holds the blocks that were written while it was a VDI's newest. A read of any other falls through.
-struct Layer {
-    /// Background work that changes where blocks are, and never what a read returns. The numbers are stored.
-    enum class Work : std::uint8_t {
-        none = 0,
-        /// Its blocks move down into its parent, which nothing else reads, and which then takes its place.
-        sinking = 1,
-        /// It takes a copy of all that it inherits, and then loses its parent.
-        filling = 2,
-    };
-
-    LayerId id;
-    LayerId parent;
-    /// Layers of one family with equal copies keep the same part of a disk in the same shard.
-    VdiId family;
-    std::uint8_t copies = 0;
-    Work work = Work::none;
-    /// From level 2 on: the epoch in which it was made, and the last in which a write or some work on it
-    /// ended.
-    Epoch born;
-    Epoch changed;
-
-    [[nodiscard]] ObjectId object(std::uint32_t index, std::uint16_t buckets) const {
-        return {.shard = shard_of(family, index, copies, buckets), .layer = id, .index = index};
-    }
-    bool operator==(const Layer&) const = default;
-};
-
-using Attributes = std::map<std::string, std::string>;
 
 /// A writable disk or, with a tag, a snapshot of one.
 struct Vdi {
@@ -58,8 +29,7 @@ struct Vdi {
     WallTime created;
     Owner owner;
     Tenure tenure;
-    /// Null for none. Shared, since each change copies the catalog.
-    std::shared_ptr<const Attributes> attributes;
+
     /// Of a snapshot.
     Identity identity;
     /// Set while a restore fills it. It has no name until then, and only its owner knows of it.
@@ -74,12 +44,20 @@ struct Vdi {
         const Member* member = record.member(owner.node);
         return member != nullptr && member->start == owner.start ? member : nullptr;
     }
+    bool operator==(const Vdi&) const = default;
+};
+
+/// A disk that the operator has given up.
+struct LostDisk {
+    NodeId node;
+    AbsentDisk disk;
 };
 
 /// The data that peering no longer waits for.
 struct Losses {
     /// The last lost incarnation of each node.
     std::map<NodeId, Incarnation> runs;
+    std::vector<std::shared_ptr<const LostDisk>> disks;
 
     [[nodiscard]] bool covers(const Member& run) const {
         const auto found = runs.find(run.id);
@@ -88,6 +66,9 @@ struct Losses {
     /// Whether the node is lost for good.
     [[nodiscard]] bool contains(NodeId node) const {
         return covers({.id = node, .incarnation = kEveryIncarnation});
+    }
+    [[nodiscard]] bool contains(DiskId disk) const {
+        return std::ranges::any_of(disks, [disk](const auto& lost) { return lost->disk.id == disk; });
     }
     bool operator==(const Losses&) const = default;
 };
@@ -98,8 +79,12 @@ inline std::unexpected<Error> needs_level(Level level) {
                 level.value);
 }
 
-/// The small state that every member holds.
+/// The state that every member holds. A copy takes constant time. VDIs, layers, attributes and gaps are its
+/// *rows*, which are stored and sent one by one; the rest is its *header*.
 struct Catalog {
+    using AttributeKey = std::pair<VdiId, std::string>;
+    using AttributeValue = std::shared_ptr<const std::string>;
+
     Version position;
     Level level = kLevel1;
     /// For VDIs and layers. No id is ever used twice.
@@ -107,13 +92,18 @@ struct Catalog {
     std::uint8_t default_copies = 0;
     /// By number of copies: the classes of shards that exist.
     std::map<std::uint8_t, Redundancy> redundancies;
+    /// The sum of the hashes of all rows.
+    std::uint64_t rows_hash = 0;
+    LayerTree layers;
+    // These change only through `put` and `remove`.
     SharedMap<VdiId, Vdi> vdis;
-    /// By full name.
+    /// By `name_key`.
     SharedMap<std::string, VdiId> names;
     std::map<StageId, VdiId> staged;
-    SharedMap<LayerId, Layer> layers;
-    /// False once it is known that no layer has work due, which spares most changes a look at all of them.
-    bool may_have_chores = true;
+    std::array<std::uint32_t, kMaxCopies + 1> vdis_by_copies{};
+    SharedMap<AttributeKey, AttributeValue> attributes;
+    std::uint64_t attribute_bytes = 0;
+
     std::map<std::string, std::uint64_t, std::less<>> settings;
     Losses lost;
     std::vector<std::shared_ptr<const Gap>> gaps;
@@ -123,6 +113,18 @@ struct Catalog {
     /// The catalog of epoch 1.
     static Result<Catalog> format(unsigned copies, unsigned min_copies, Level level = kHighestLevel);
 
+    [[nodiscard]] Version next_position() const {
+        return {.epoch = position.epoch, .sequence = position.sequence + 1};
+    }
+    /// Sorts by name, and then by tag. It is its own inverse.
+    static std::string name_key(std::string full_name);
+
+    [[nodiscard]] bool has_rows() const {
+        return !layers.empty() || !vdis.empty() || !attributes.empty() || !gaps.empty();
+    }
+    [[nodiscard]] bool has_name(const std::string& full_name) const {
+        return names.contains(name_key(full_name));
+    }
     [[nodiscard]] const Vdi* find(VdiId id) const;
     [[nodiscard]] Result<const Vdi*> find(const std::string& full_name) const;
     [[nodiscard]] Result<const Vdi*> find_writable(const std::string& name) const;
@@ -134,6 +136,8 @@ struct Catalog {
     [[nodiscard]] bool is_deleted(LayerId layer) const {
         return layer.value < next_id && !layers.contains(layer);
     }
+    /// The VDI, not a snapshot, whose newest layer it is. None if the layer is frozen.
+    [[nodiscard]] VdiId writer_of(LayerId layer) const;
     /// Whether guests write to it: it is the newest layer of a VDI, and does not sink.
     [[nodiscard]] bool is_written_to(LayerId layer) const;
     /// How many blocks from the start of an object with that version are lost in a gap.
@@ -147,9 +151,12 @@ struct Catalog {
 
     /// Moves on by one position, or fails with nothing changed.
     Result<> apply(const Change& change);
-    void insert(Vdi vdi);
-    /// Leaves its layers.
+    /// Adds or replaces.
+    void put(Vdi vdi);
+    /// Leaves its attributes.
     void remove(VdiId id);
+    /// Null removes it.
+    void put(const AttributeKey& key, AttributeValue value);
 };
 
 }  // namespace sheepfold::catalog

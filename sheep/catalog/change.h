@@ -189,10 +189,18 @@ struct CancelWork {
     Claim claim;
 };
 
+/// Gives up a disk that the record of `epoch` lists as absent. The change fails with Code::retry in another,
+/// where the disk may be back.
+struct LoseDisk {
+    NodeId node;
+    AbsentDisk disk;
+    Epoch epoch;
+};
+
 /// The order is stored, so new kinds go at the end.
 using Action = std::variant<CreateVdi, DeleteVdi, SetOwner, TakeSnapshot, Rollback, Clone, Resize, Flatten,
                             AlterCopies, SetAttribute, BeginSinking, FinishWork, Set, DeclareLost, Drain,
-                            Erase, Stage, Publish, Discard, RaiseLevel, NoteGap, CancelWork>;
+                            Erase, Stage, Publish, Discard, RaiseLevel, NoteGap, CancelWork, LoseDisk>;
 
 /// A node makes one request at a time, so its last one tells whether any has been applied.
 struct RequestNumber {

@@ -42,6 +42,13 @@ Result<> perform(Catalog& catalog, const DeclareLost& declare) {
     return {};
 }
 
+Result<> perform(Catalog& catalog, const LoseDisk& lose) {
+    if (catalog.lost.contains(lose.disk.id)) return {};
+    if (lose.epoch != catalog.position.epoch) return fail(Code::retry, "the epoch has ended meanwhile");
+    catalog.lost.disks.push_back(std::make_shared<LostDisk>(lose.node, lose.disk));
+    return {};
+}
+
 Result<> perform(Catalog& catalog, const Drain& drain) {
     if (drain.cancel) {
         catalog.drained.erase(drain.node);
@@ -53,14 +60,11 @@ Result<> perform(Catalog& catalog, const Drain& drain) {
 
 Result<> perform(Catalog& catalog, const Erase& erase) {
     if (auto checked = check_copies(erase.copies, erase.min_copies); !checked) return checked;
-    catalog.vdis.clear();
-    catalog.names.clear();
-    catalog.staged.clear();
-    catalog.layers.clear();
-    catalog.gaps.clear();
-    catalog.settings.clear();
-    catalog.drained.clear();
-    catalog.redundancies.clear();
+    catalog = {.position = catalog.position,
+               .level = catalog.level,
+               .next_id = catalog.next_id,
+               .lost = catalog.lost,
+               .last_requests = catalog.last_requests};
     catalog.default_copies = static_cast<std::uint8_t>(erase.copies);
     // A shard's holders must not change within an epoch, so the new class begins with the next.
     add_class(catalog, erase.copies, erase.min_copies, catalog.position.epoch.next());
@@ -73,7 +77,8 @@ Result<> perform(Catalog& catalog, const RaiseLevel& raise) {
     if (raise.epoch != catalog.position.epoch) return fail(Code::retry, "the epoch has ended meanwhile");
     catalog.level = raise.level;
     // Level 1 does not record when a layer last changed.
-    for (const auto before = catalog.layers; const auto& [id, layer] : before) touch_layer(catalog, id);
+    for (const auto before = catalog.layers.nodes(); const auto& [id, layer] : before)
+        touch_layer(catalog, id);
     return {};
 }
 

@@ -2,7 +2,6 @@
 
 #include "proto/convert.h"
 #include "sheepfold/base/limits.h"
-#include "sheepfold/wire/frame.h"
 
 namespace sheepfold::catalog {
 
@@ -10,15 +9,6 @@ using sheepfold::from_proto;
 using sheepfold::to_proto;
 
 namespace {
-
-void put(const Owner& owner, pb::Owner& out) {
-    *out.mutable_node() = to_proto(owner.node);
-    out.set_start(owner.start.value);
-}
-
-Owner owner_from(const pb::Owner& owner) {
-    return {.node = NodeId(from_proto(owner.node())), .start = StartId(owner.start())};
-}
 
 void put(NodeId node, RequestNumber number, pb::RequestId& out) {
     *out.mutable_node() = to_proto(node);
@@ -28,103 +18,6 @@ void put(NodeId node, RequestNumber number, pb::RequestId& out) {
 
 RequestNumber number_from(const pb::RequestId& id) {
     return {.incarnation = Incarnation(id.incarnation()), .serial = id.serial()};
-}
-
-void put(const Vdi& vdi, pb::Vdi& out) {
-    out.set_id(vdi.id.value);
-    out.set_name(vdi.name);
-    out.set_tag(vdi.tag);
-    out.set_size(vdi.size);
-    out.set_copies(vdi.copies);
-    out.set_layer(vdi.layer.value);
-    out.set_created_microseconds(vdi.created.time_since_epoch().count());
-    put(vdi.owner, *out.mutable_owner());
-    out.set_tenure(vdi.tenure.value);
-    out.set_identity(vdi.identity.value);
-    out.set_stage(vdi.stage.value);
-    out.set_former_copies(vdi.former_copies);
-    if (!vdi.attributes) return;
-    for (const auto& [key, value] : *vdi.attributes) {
-        pb::Attribute& attribute = *out.add_attributes();
-        attribute.set_key(key);
-        attribute.set_value(value);
-    }
-}
-
-Vdi vdi_from(const pb::Vdi& vdi) {
-    Attributes attributes;
-    for (const pb::Attribute& attribute : vdi.attributes()) attributes[attribute.key()] = attribute.value();
-    return {.id = VdiId(vdi.id()),
-            .name = vdi.name(),
-            .tag = vdi.tag(),
-            .size = vdi.size(),
-            .copies = static_cast<std::uint8_t>(vdi.copies()),
-            .layer = LayerId(vdi.layer()),
-            .created = WallTime(WallTime::duration(vdi.created_microseconds())),
-            .owner = owner_from(vdi.owner()),
-            .tenure = Tenure(vdi.tenure()),
-            .attributes = attributes.empty() ? nullptr : std::make_shared<Attributes>(std::move(attributes)),
-            .identity = Identity(vdi.identity()),
-            .stage = StageId(vdi.stage()),
-            .former_copies = static_cast<std::uint8_t>(vdi.former_copies())};
-}
-
-void put(const Layer& layer, pb::Layer& out) {
-    out.set_id(layer.id.value);
-    out.set_parent(layer.parent.value);
-    out.set_family(layer.family.value);
-    out.set_copies(layer.copies);
-    out.set_work(static_cast<std::uint32_t>(layer.work));
-    out.set_born(layer.born.value);
-    out.set_changed(layer.changed.value);
-}
-
-void put(const Gap& gap, pb::Gap& out) {
-    out.set_epoch(gap.epoch.value);
-    out.set_copies(gap.copies);
-    out.mutable_buckets()->Add(gap.buckets.begin(), gap.buckets.end());
-    for (const auto& [layer, blocks] : gap.layers) {
-        pb::Gap::Reach& reach = *out.add_layers();
-        reach.set_layer(layer.value);
-        reach.set_blocks(blocks);
-    }
-}
-
-std::shared_ptr<const Gap> gap_from(const pb::Gap& in) {
-    Gap gap{.epoch = Epoch(in.epoch()),
-            .copies = static_cast<std::uint8_t>(in.copies()),
-            .buckets = {in.buckets().begin(), in.buckets().end()}};
-    std::ranges::sort(gap.buckets);
-    for (const pb::Gap::Reach& reach : in.layers())
-        gap.layers[LayerId(reach.layer())] = std::min(reach.blocks(), kMaxVdiBytes / kBlockBytes);
-    return std::make_shared<Gap>(std::move(gap));
-}
-
-/// False if a layer is malformed, or some chain never ends.
-bool load_layers(const pb::Catalog& in, Catalog& catalog) {
-    for (const pb::Layer& entry : in.layers()) {
-        const Layer layer{.id = LayerId(entry.id()),
-                          .parent = LayerId(entry.parent()),
-                          .family = VdiId(entry.family()),
-                          .copies = static_cast<std::uint8_t>(entry.copies()),
-                          .work = static_cast<Layer::Work>(entry.work()),
-                          .born = Epoch(entry.born()),
-                          .changed = Epoch(entry.changed())};
-        if (!layer.id || !catalog.redundancies.contains(layer.copies) || layer.work > Layer::Work::filling ||
-            (layer.work != Layer::Work::none && !layer.parent)) {
-            return false;
-        }
-        catalog.layers.put(layer.id, layer);
-    }
-    std::set<LayerId> grounded{LayerId()};
-    for (const auto& [id, layer] : catalog.layers) {
-        std::set<LayerId> path;
-        for (LayerId at = id; !grounded.contains(at); at = catalog.layers.at(at).parent) {
-            if (!catalog.layers.contains(at) || !path.insert(at).second) return false;
-        }
-        grounded.merge(path);
-    }
-    return true;
 }
 
 /// Fields of one name travel alike in every kind of action.
@@ -137,7 +30,7 @@ void put_action(const Fields& in, pb::Change& out) {
     if constexpr (requires { in.copies; }) out.set_copies(in.copies);
     if constexpr (requires { in.min_copies; }) out.set_min_copies(in.min_copies);
     if constexpr (requires { in.time; }) out.set_microseconds(in.time.time_since_epoch().count());
-    if constexpr (requires { in.owner; }) put(in.owner, *out.mutable_owner());
+    if constexpr (requires { in.owner; }) *out.mutable_owner() = catalog::to_proto(in.owner);
     if constexpr (requires { in.layer; }) out.set_layer(in.layer.value);
     if constexpr (requires { in.node; }) *out.mutable_node() = to_proto(in.node);
     if constexpr (requires { in.key; }) out.set_key(in.key);
@@ -149,6 +42,7 @@ void put_action(const Fields& in, pb::Change& out) {
     if constexpr (requires { in.stage; }) out.set_stage(in.stage.value);
     if constexpr (requires { in.incremental; }) out.set_incremental(in.incremental);
     if constexpr (requires { in.unwritten; }) *out.mutable_unwritten() = catalog::to_proto(in.unwritten);
+    if constexpr (requires { in.disk; }) *out.mutable_disk() = to_proto(in.disk);
     if constexpr (requires { in.level; }) out.set_level(in.level.value);
     if constexpr (requires { in.epoch; }) out.set_epoch(in.epoch.value);
     if constexpr (std::is_same_v<Fields, NoteGap>) {
@@ -173,7 +67,7 @@ Action action_from(const pb::Change& in) {
     if constexpr (requires { out.copies; }) out.copies = in.copies();
     if constexpr (requires { out.min_copies; }) out.min_copies = in.min_copies();
     if constexpr (requires { out.time; }) out.time = WallTime(WallTime::duration(in.microseconds()));
-    if constexpr (requires { out.owner; }) out.owner = owner_from(in.owner());
+    if constexpr (requires { out.owner; }) out.owner = catalog::from_proto(in.owner());
     if constexpr (requires { out.layer; }) out.layer = LayerId(in.layer());
     if constexpr (requires { out.node; }) out.node = NodeId(from_proto(in.node()));
     if constexpr (requires { out.key; }) out.key = in.key();
@@ -185,6 +79,7 @@ Action action_from(const pb::Change& in) {
     if constexpr (requires { out.stage; }) out.stage = StageId(in.stage());
     if constexpr (requires { out.incremental; }) out.incremental = in.incremental();
     if constexpr (requires { out.unwritten; }) out.unwritten = catalog::from_proto(in.unwritten());
+    if constexpr (requires { out.disk; }) out.disk = from_proto(in.disk());
     if constexpr (requires { out.level; }) out.level = Level(in.level());
     if constexpr (requires { out.epoch; }) out.epoch = Epoch(in.epoch());
     if constexpr (std::is_same_v<Fields, NoteGap>) {
@@ -211,7 +106,7 @@ static_assert(kReaders.size() == pb::Change::Kind_ARRAYSIZE);
 
 }  // namespace
 
-std::string encode(const Catalog& catalog) {
+pb::Catalog header_of(const Catalog& catalog) {
     pb::Catalog out;
     out.set_format_version(catalog.level.value);
     *out.mutable_position() = to_proto(catalog.position);
@@ -223,9 +118,6 @@ std::string encode(const Catalog& catalog) {
         entry.set_min_copies(redundancy.min_copies);
         entry.set_since(redundancy.since.value);
     }
-    for (const auto& [id, vdi] : catalog.vdis) put(vdi, *out.add_vdis());
-    for (const auto& [id, layer] : catalog.layers) put(layer, *out.add_layers());
-    for (const auto& gap : catalog.gaps) put(*gap, *out.add_gaps());
     for (const NodeId node : catalog.drained) *out.add_drained() = to_proto(node);
     for (const auto& [key, value] : catalog.settings) {
         pb::Setting& entry = *out.add_settings();
@@ -238,24 +130,38 @@ std::string encode(const Catalog& catalog) {
         loss.set_up_to(up_to.value);
     }
     for (const auto& [node, number] : catalog.last_requests) put(node, number, *out.add_last_requests());
+    for (const auto& lost : catalog.lost.disks) {
+        pb::LostDisk& entry = *out.add_lost_disks();
+        *entry.mutable_node() = to_proto(lost->node);
+        *entry.mutable_disk() = to_proto(lost->disk);
+    }
+    return out;
+}
+
+std::string encode_header(const Catalog& catalog) {
+    pb::Catalog out = header_of(catalog);
+    out.set_rows_hash(catalog.rows_hash);
     return out.SerializeAsString();
 }
 
-Result<Catalog> decode_catalog(const std::string& bytes) {
-    const auto in = wire::parse<pb::Catalog>(bytes);
-    if (!in) return pass_on(in);
-    const Level level(in->format_version());
+Result<> take_header(const pb::Catalog& in, Catalog& catalog) {
+    const Level level(in.format_version());
     if (!level || level > kHighestLevel) {
         return fail(Code::failed,
                     "the catalog has format version {}; this sheep reads only versions up to {}", level.value,
                     kHighestLevel.value);
     }
     const auto malformed = [] { return fail(Code::corrupt, "the catalog is malformed"); };
-    Catalog catalog{.position = from_proto(in->position()),
-                    .level = level,
-                    .next_id = in->next_id(),
-                    .default_copies = static_cast<std::uint8_t>(in->default_copies())};
-    for (const pb::Redundancy& entry : in->redundancies()) {
+    catalog.position = from_proto(in.position());
+    catalog.level = level;
+    catalog.next_id = in.next_id();
+    catalog.default_copies = static_cast<std::uint8_t>(in.default_copies());
+    catalog.redundancies.clear();
+    catalog.settings.clear();
+    catalog.lost = {};
+    catalog.drained.clear();
+    catalog.last_requests.clear();
+    for (const pb::Redundancy& entry : in.redundancies()) {
         if (entry.copies() > kMaxCopies || entry.min_copies() < 1 || entry.min_copies() > entry.copies()) {
             return malformed();
         }
@@ -264,26 +170,29 @@ Result<Catalog> decode_catalog(const std::string& bytes) {
                                         .min_copies = static_cast<std::uint8_t>(entry.min_copies()),
                                         .since = Epoch(entry.since())};
     }
-    if (!catalog.redundancies.contains(catalog.default_copies) || !load_layers(*in, catalog))
-        return malformed();
-    for (const pb::Vdi& entry : in->vdis()) {
-        Vdi vdi = vdi_from(entry);
-        if (!catalog.redundancies.contains(vdi.copies) || vdi.size > kMaxVdiBytes ||
-            (vdi.former_copies != 0 && !catalog.redundancies.contains(vdi.former_copies)) ||
-            catalog.vdis.contains(vdi.id) || !catalog.layers.contains(vdi.layer)) {
-            return malformed();
-        }
-        catalog.insert(std::move(vdi));
-    }
-    for (const pb::Gap& gap : in->gaps()) catalog.gaps.push_back(gap_from(gap));
-    for (const pb::Setting& entry : in->settings()) catalog.settings[entry.key()] = entry.value();
-    for (const pb::Loss& loss : in->lost())
+    if (!catalog.redundancies.contains(catalog.default_copies)) return malformed();
+    for (const pb::LostDisk& lost : in.lost_disks())
+        catalog.lost.disks.push_back(
+            std::make_shared<LostDisk>(NodeId(from_proto(lost.node())), from_proto(lost.disk())));
+    for (const pb::Setting& entry : in.settings()) catalog.settings[entry.key()] = entry.value();
+    for (const pb::Loss& loss : in.lost())
         catalog.lost.runs[NodeId(from_proto(loss.node()))] = Incarnation(loss.up_to());
-    for (const pb::Uuid& node : in->drained()) catalog.drained.emplace(from_proto(node));
-    for (const pb::RequestId& id : in->last_requests()) {
+    for (const pb::Uuid& node : in.drained()) catalog.drained.emplace(from_proto(node));
+    for (const pb::RequestId& id : in.last_requests()) {
         catalog.last_requests[NodeId(from_proto(id.node()))] = number_from(id);
     }
-    return catalog;
+    return {};
+}
+
+pb::Owner to_proto(const Owner& owner) {
+    pb::Owner out;
+    *out.mutable_node() = to_proto(owner.node);
+    out.set_start(owner.start.value);
+    return out;
+}
+
+Owner from_proto(const pb::Owner& owner) {
+    return {.node = NodeId(from_proto(owner.node())), .start = StartId(owner.start())};
 }
 
 pb::Claim to_proto(const Claim& claim) {
@@ -312,6 +221,13 @@ Result<Change> from_proto(const pb::Change& change) {
     return Change{.origin = NodeId(from_proto(change.id().node())),
                   .number = number_from(change.id()),
                   .action = kReaders.at(change.kind())(change)};
+}
+
+Result<Catalog> after_change(Catalog catalog, const pb::Change& change) {
+    const auto decoded = from_proto(change);
+    if (!decoded) return pass_on(decoded);
+    if (auto applied = catalog.apply(*decoded); !applied) return pass_on(applied);
+    return catalog;
 }
 
 }  // namespace sheepfold::catalog

@@ -1,7 +1,6 @@
 #include "catalog/gap.h"
 
 #include "catalog/actions.h"
-#include "catalog/layer_tree.h"
 
 namespace sheepfold::catalog {
 namespace {
@@ -33,10 +32,11 @@ Result<> perform(Catalog& catalog, const NoteGap& note) {
     if (note.epoch != catalog.position.epoch) return fail(Code::retry, "the epoch has ended meanwhile");
     Gap gap{.epoch = note.epoch, .copies = static_cast<std::uint8_t>(note.copies), .buckets = note.buckets};
     std::ranges::sort(gap.buckets);
-    Tree tree(catalog);
+
     for (const auto& [id, size] : layer_sizes(catalog)) {
         const Layer& layer = catalog.layers.at(id);
-        const bool could_change = layer.changed >= note.first || tree.writer_of(id) || tree.is_busy(layer);
+        const bool could_change =
+            layer.changed >= note.first || catalog.writer_of(id) || catalog.layers.is_busy(layer);
         if (layer.copies == gap.copies && layer.born <= note.last && could_change)
             gap.layers[id] = divide_up(size, kBlockBytes);
     }

@@ -1,68 +1,110 @@
 #pragma once
 
 #include <cstdint>
-#include <unordered_map>
+#include <functional>
+#include <vector>
 
-#include "catalog/catalog.h"
+#include "base/shared_map.h"
+#include "sheepfold/cluster/placement.h"
 
 namespace sheepfold::catalog {
 
-/// What follows for each layer from those above it.
-class Tree {
+/// Holds the blocks that were written while it was a VDI's newest. A read of any other falls through.
+struct Layer {
+    /// Background work that changes where blocks are, and never what a read returns. The numbers are stored.
+    enum class Work : std::uint8_t {
+        none = 0,
+        /// Its blocks move down into its parent, which nothing else reads, and which then takes its place.
+        sinking = 1,
+        /// It takes a copy of all that it inherits, and then loses its parent.
+        filling = 2,
+    };
+
+    LayerId id;
+    LayerId parent;
+    /// Layers of one family with equal copies keep the same part of a disk in the same shard.
+    VdiId family;
+    std::uint8_t copies = 0;
+    Work work = Work::none;
+    /// From level 2 on: the epoch in which it was made, and the last in which a write or some work on it
+    /// ended.
+    Epoch born;
+    Epoch changed;
+
+    [[nodiscard]] ObjectId object(std::uint32_t index, std::uint16_t buckets) const {
+        return {.shard = shard_of(family, index, copies, buckets), .layer = id, .index = index};
+    }
+    bool operator==(const Layer&) const = default;
+};
+
+/// All layers, indexed so that a change costs what it touches. What follows from the layers above each one is
+/// right again after `settle`; until then the tree may even lack parts, as it does while it is loaded.
+class LayerTree {
 public:
     enum class Descent : std::uint8_t { none, into_parent, into_new_layer };
 
-    struct Node {
-        const Vdi* named = nullptr;
-        std::size_t children = 0;
+    struct Node : Layer {
+        /// The VDI or snapshot whose newest layer it is, and its number of copies.
+        VdiId named;
+        std::uint8_t named_copies = 0;
         /// The most that any VDI which reads the layer asks for.
         std::uint8_t wanted_copies = 0;
-        /// Blocks are sinking into it.
-        bool receives = false;
     };
+    using Nodes = SharedMap<LayerId, Node>;
 
-    explicit Tree(const Catalog& catalog) : catalog_(catalog), nodes_(catalog.layers.size()) {
-        for (const auto& [id, layer] : catalog.layers) {
-            if (!layer.parent) continue;
-            ++nodes_[layer.parent].children;
-            nodes_[layer.parent].receives |= layer.work == Layer::Work::sinking;
-        }
-        for (const auto& [id, vdi] : catalog.vdis) {
-            nodes_[vdi.layer].named = &vdi;
-            for (LayerId at = vdi.layer; at && nodes_[at].wanted_copies < vdi.copies;
-                 at = catalog.layers.at(at).parent) {
-                nodes_[at].wanted_copies = vdi.copies;
-            }
-        }
-    }
+    [[nodiscard]] const Nodes& nodes() const { return nodes_; }
+    [[nodiscard]] bool contains(LayerId id) const { return nodes_.contains(id); }
+    [[nodiscard]] const Node& at(LayerId id) const { return nodes_.at(id); }
+    [[nodiscard]] std::size_t size() const { return nodes_.size(); }
+    [[nodiscard]] bool empty() const { return nodes_.empty(); }
+    [[nodiscard]] std::vector<LayerId> children_of(LayerId id, std::size_t limit = SIZE_MAX) const;
+    /// Shows `visit` the VDIs and snapshots that read a layer, each before those that rest on it, until it
+    /// returns false. Leaves out those that read it through the child `except`.
+    void for_each_reader(LayerId id, const std::function<bool(VdiId)>& visit, LayerId except = {}) const;
+    /// None if no layer has that many copies.
+    [[nodiscard]] LayerId oldest_with(std::uint8_t copies) const;
 
-    const Node& operator[](LayerId id) { return nodes_[id]; }
+    /// It has work under way, or blocks are sinking into it.
+    [[nodiscard]] bool is_busy(const Layer& layer) const;
+    [[nodiscard]] Descent descent_of(const Node& layer) const;
+    /// Those that have work under way, or are due to sink.
+    [[nodiscard]] const SharedSet<LayerId>& with_work() const { return with_work_; }
 
-    VdiId writer_of(LayerId id) {
-        const Vdi* vdi = nodes_[id].named;
-        return vdi == nullptr || vdi->is_snapshot() ? VdiId() : vdi->id;
-    }
-
-    bool is_busy(const Layer& layer) { return layer.work != Layer::Work::none || nodes_[layer.id].receives; }
-
-    Descent descent_of(const Layer& layer) {
-        if (is_busy(layer)) return Descent::none;
-        const std::uint8_t wanted = nodes_[layer.id].wanted_copies;
-        if (layer.parent && nodes_[layer.parent].named == nullptr && nodes_[layer.parent].children == 1) {
-            // A parent that is busy, or has the wrong number of copies, has its turn first.
-            const Layer& parent = catalog_.layers.at(layer.parent);
-            return !is_busy(parent) && parent.copies == wanted ? Descent::into_parent : Descent::none;
-        }
-        return layer.copies == wanted ? Descent::none : Descent::into_new_layer;
-    }
+    void put(const Layer& layer);
+    void erase(LayerId id);
+    void name(LayerId id, VdiId vdi, std::uint8_t copies);
+    /// Unless another VDI has taken the layer since.
+    void unname(LayerId id, VdiId vdi);
+    /// Whether every chain that has changed since the last `settle` ends, in a layer without a parent.
+    [[nodiscard]] bool is_sound();
+    /// Also drops the layers that nothing reads any more.
+    void settle();
 
 private:
-    struct Hash {
-        std::size_t operator()(LayerId id) const noexcept { return id.value; }
+    /// The children of one parent are together, and the one that wants the most copies comes first.
+    struct Edge {
+        LayerId parent;
+        std::uint8_t fewer_copies = 0;
+        LayerId child;
+
+        static Edge to(const Node& child);
+        auto operator<=>(const Edge&) const = default;
     };
 
-    const Catalog& catalog_;
-    std::unordered_map<LayerId, Node, Hash> nodes_;
+    /// None unless it has exactly one.
+    [[nodiscard]] LayerId only_child_of(LayerId id) const;
+    void link(const Node& child);
+    void unlink(const Node& child);
+    void pass_wishes_down(LayerId id);
+    void review(LayerId id);
+    void tidy_changed();
+
+    Nodes nodes_;
+    SharedSet<Edge> edges_;
+    SharedSet<std::pair<std::uint8_t, LayerId>> by_copies_;
+    SharedSet<LayerId> with_work_;
+    /// Since the last `settle`, with their neighbours.
+    std::vector<LayerId> changed_;
 };
 
 }  // namespace sheepfold::catalog

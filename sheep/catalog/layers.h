@@ -37,6 +37,18 @@ struct Standing {
     bool moving = false;
 };
 
-std::map<VdiId, Standing> find_standings(const Catalog& catalog, const BlockCounts& blocks);
+/// Remembers what it has worked out for each layer, since most VDIs share some with others.
+class Standings {
+public:
+    Standings(const Catalog& catalog, const BlockCounts& blocks) : catalog_(catalog), blocks_(blocks) {}
+
+    Standing of(const Vdi& vdi);
+
+private:
+    const Catalog& catalog_;
+    const BlockCounts& blocks_;
+    /// As for a VDI whose newest layer it is.
+    std::map<LayerId, Standing> known_{{LayerId(), {}}};
+};
 
 }  // namespace sheepfold::catalog

@@ -1,11 +1,17 @@
 core_sources += files(
+  'archive.cc',
   'catalog.cc',
+  'catch_up.cc',
   'cluster_actions.cc',
   'codec.cc',
   'gap.cc',
+  'layer_tree.cc',
   'layers.cc',
   'replicator.cc',
+  'row_codec.cc',
+  'rows.cc',
   'vdi_actions.cc',
   'vetting.cc',
+  'whole.cc',
   'work_actions.cc',
 )

@@ -5,28 +5,9 @@
 #include "catalog/codec.h"
 #include "catalog/vetting.h"
 #include "proto/convert.h"
-#include "sheepfold/base/codec.h"
-#include "sheepfold/wire/frame.h"
 
 namespace sheepfold::catalog {
 namespace {
-
-/// Changes are stored in a ring of rows. Slot 0 takes the whole catalog instead, which frees the others.
-constexpr std::uint64_t kSlots = 1024;
-
-std::string key_of(std::uint64_t sequence) {
-    return encode_fields(std::uint8_t{Replicator::kKeyPrefix}, static_cast<std::uint16_t>(sequence % kSlots));
-}
-
-Version after(Version position) {
-    return {.epoch = position.epoch, .sequence = position.sequence + 1};
-}
-
-Result<> apply(Catalog& catalog, const pb::Change& encoded) {
-    const auto change = from_proto(encoded);
-    if (!change) return pass_on(change);
-    return catalog.apply(*change);
-}
 
 pb::CatalogMessage commit_message(const Catalog& committed) {
     pb::CatalogMessage message;
@@ -36,30 +17,56 @@ pb::CatalogMessage commit_message(const Catalog& committed) {
 
 }  // namespace
 
-Result<Catalog> Replicator::load(const std::vector<Row>& rows) {
-    if (rows.empty()) return Catalog();
-    auto catalog = decode_catalog(rows.front().value);
-    if (!catalog) return catalog;
-    // The slots that do not follow on are left over from before the whole catalog was last written.
-    for (const Row& row : std::span(rows).subspan(1)) {
-        const auto entry = wire::parse<pb::OrderedChange>(row.value);
-        if (!entry) return pass_on(entry);
-        if (sheepfold::from_proto(entry->position()) != after(catalog->position)) continue;
-        if (auto applied = apply(*catalog, entry->change()); !applied) return pass_on(applied);
-    }
-    return catalog;
-}
-
-Replicator::Replicator(const Member& self, Catalog stored)
+Replicator::Replicator(const Member& self, Archive::Contents stored)
     : self_(self.id),
       last_number_{.incarnation = self.incarnation},
-      held_(std::make_shared<Catalog>(std::move(stored))),
-      committed_(held_) {}
+      held_(std::move(stored.held)),
+      committed_(std::move(stored.committed)),
+      tail_(std::move(stored.tail)),
+      archive_(std::move(stored.archive)) {}
 
-void Replicator::install(Catalog catalog) {
+void Replicator::persist(Batch batch) {
+    std::ranges::move(batch, std::back_inserter(effects_.persist));
+}
+
+void Replicator::install(Catalog catalog, Level level) {
     flush();
-    effects_.persist.push_back({key_of(0), encode(catalog)});
+    abandon_download();
+    if (!archive_.is_whole()) recent_.note(*committed_, catalog);
     committed_ = held_ = std::make_shared<Catalog>(std::move(catalog));
+    persist(archive_.replace(committed_, level));
+}
+
+pb::CatalogStep Replicator::step() const {
+    pb::CatalogStep step;
+    step.set_sequence(held_->position.sequence);
+    if (held_ != committed_) *step.mutable_last_change() = tail_;
+    return step;
+}
+
+CatalogPointer Replicator::reach(const pb::CatalogStep& step) const {
+    for (const CatalogPointer& known : {committed_, held_}) {
+        if (known->position.sequence == step.sequence()) return known;
+    }
+    if (!step.has_last_change() || held_->position.sequence + 1 != step.sequence()) return nullptr;
+    auto next = after_change(*held_, step.last_change());
+    return next ? std::make_shared<Catalog>(std::move(*next)) : nullptr;
+}
+
+void Replicator::take_piece(const pb::CatalogPart& piece) {
+    if (const auto first = download_.take_piece(piece)) persist(archive_.add_to_spare_bank(piece, *first));
+}
+
+void Replicator::take_last_part(const pb::CatalogPart& part,
+                                const std::function<bool(const Catalog&)>& fits) {
+    const bool ends_snapshot = download_.has_snapshot();
+    auto catalog = download_.finish(part, *committed_);
+    if (!catalog || !fits(*catalog)) return;
+    if (!ends_snapshot) return install(std::move(*catalog), kLevel2);
+    flush();
+    recent_.forget();
+    committed_ = held_ = std::make_shared<Catalog>(std::move(*catalog));
+    persist(archive_.switch_banks(committed_, part));
 }
 
 void Replicator::resume(const EpochRecord& record) {
@@ -151,20 +158,19 @@ void Replicator::order_next() {
 }
 
 void Replicator::on_append(const pb::OrderedChange& append) {
-    if (sheepfold::from_proto(append.position()) == after(held_->position)) {
+    if (sheepfold::from_proto(append.position()) == held_->next_position()) {
         // The master orders a change only after it has committed the one before.
         commit();
-        Catalog next = *held_;
-        if (!apply(next, append.change())) return;
-        hold(std::move(next), append);
+        auto next = after_change(*held_, append.change());
+        if (!next) return;
+        hold(std::move(*next), append);
     }
     send_holds();
 }
 
 void Replicator::hold(Catalog catalog, const pb::OrderedChange& change) {
-    const std::uint64_t sequence = catalog.position.sequence;
-    effects_.persist.push_back(
-        {key_of(sequence), sequence % kSlots == 0 ? encode(catalog) : change.SerializeAsString()});
+    persist(archive_.hold(committed_, catalog, change));
+    tail_ = change.change();
     held_ = std::make_shared<Catalog>(std::move(catalog));
 }
 
@@ -197,6 +203,7 @@ void Replicator::on_rejection(const pb::CatalogMessage::Rejection& rejection) {
 }
 
 void Replicator::commit() {
+    if (!archive_.is_whole()) recent_.note(*committed_, *held_);
     committed_ = held_;
     if (request_ && committed_->has_applied(self_, request_->number)) {
         request_.reset();

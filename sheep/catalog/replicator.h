@@ -7,7 +7,8 @@
 #include <vector>
 
 #include "catalog.pb.h"
-#include "catalog/catalog.h"
+#include "catalog/archive.h"
+#include "catalog/catch_up.h"
 #include "sheepfold/io/key_value.h"
 
 namespace sheepfold::catalog {
@@ -24,14 +25,10 @@ public:
         std::optional<Result<>> outcome;
     };
 
-    /// Its rows in the table of the epoch log begin with this.
-    static constexpr char kKeyPrefix = 'c';
-    static Result<Catalog> load(const std::vector<Row>& rows);
+    Replicator(const Member& self, Archive::Contents stored);
 
-    Replicator(const Member& self, Catalog stored);
-
-    /// Takes the catalog that comes with a new record, which drops any uncommitted tail.
-    void install(Catalog catalog);
+    /// Takes the catalog that comes with a record of that level, which drops any uncommitted tail.
+    void install(Catalog catalog, Level level);
     void resume(const EpochRecord& record);
     void flush();
 
@@ -41,6 +38,25 @@ public:
     void withdraw() { request_.reset(); }
     void receive(NodeId from, const pb::CatalogMessage& message);
     void resend();
+
+    /// How another node gets to `held` from what any member of the epoch holds.
+    [[nodiscard]] pb::CatalogStep step() const;
+    /// Null if this node is too far behind.
+    [[nodiscard]] CatalogPointer reach(const pb::CatalogStep& step) const;
+
+    /// Catching up, from level 2 on; see catch_up.h.
+    [[nodiscard]] pb::CatalogWish wish() const { return download_.wish(*committed_); }
+    [[nodiscard]] pb::CatalogPart answer(const pb::CatalogWish& wish) const {
+        return recent_.answer(*committed_, wish);
+    }
+    [[nodiscard]] bool awaits(const pb::CatalogPart& part) const {
+        return download_.awaits(part, *committed_);
+    }
+    [[nodiscard]] bool is_fetching_snapshot() const { return download_.has_snapshot(); }
+    void take_piece(const pb::CatalogPart& piece);
+    /// Installs what the last part leads to, if `fits` agrees.
+    void take_last_part(const pb::CatalogPart& part, const std::function<bool(const Catalog&)>& fits);
+    void abandon_download() { download_ = {}; }
 
     /// May end with a change that nobody is to act on yet.
     [[nodiscard]] const Catalog& held() const { return *held_; }
@@ -63,12 +79,18 @@ private:
     void hold(Catalog catalog, const pb::OrderedChange& change);
     void send_holds();
     void commit();
+    void persist(Batch batch);
 
     NodeId self_;
     RequestNumber last_number_;
     std::optional<Change> request_;
     std::shared_ptr<const Catalog> held_;
     std::shared_ptr<const Catalog> committed_;
+    /// What makes `held_` of `committed_`, while they differ.
+    pb::Change tail_;
+    Archive archive_;
+    RecentChanges recent_;
+    Download download_;
     /// Empty unless an epoch serves.
     std::vector<NodeId> members_;
     std::vector<Member> runs_;

@@ -38,9 +38,14 @@ Result<> check_size(std::uint64_t size) {
 }
 
 Result<> check_vacant(const Catalog& catalog, const std::string& full_name) {
-    if (catalog.names.contains(full_name)) {
+    if (catalog.has_name(full_name)) {
         return fail(Code::exists, "a {} named {} already exists",
                     full_name.contains('@') ? "snapshot" : "VDI", quoted_text(full_name));
+    }
+    if (catalog.level < kLevel2 && catalog.vdis.size() >= kMaxVdisAtLevel1) {
+        return fail(Code::full,
+                    "a cluster holds at most {} VDIs and snapshots until 'collie cluster upgrade'",
+                    kMaxVdisAtLevel1);
     }
     if (catalog.vdis.size() < kMaxVdis) return {};
     return fail(Code::full, "a cluster holds at most {} VDIs and snapshots", kMaxVdis);
@@ -56,40 +61,26 @@ Result<> check_restorable(const Catalog& catalog, const std::string& name, const
                           bool incremental) {
     if (auto named = check_name("a VDI's name", name); !named) return named;
     if (auto named = check_name("a tag", tag); !named) return named;
-    if (auto vacant = check_vacant(catalog, name); !vacant && !(incremental && catalog.names.contains(name)))
+    if (auto vacant = check_vacant(catalog, name); !vacant && !(incremental && catalog.has_name(name)))
         return vacant;
     return check_vacant(catalog, name + '@' + tag);
-}
-
-Result<Vdi*> edit_writable(Catalog& catalog, const std::string& name) {
-    const auto found = catalog.find_writable(name);
-    if (!found) return pass_on(found);
-    return &catalog.vdis.edit((*found)->id);
 }
 
 /// It starts a family, so that the clones of one image do not all burden the same nodes.
 void add_vdi(Catalog& catalog, Vdi vdi, LayerId parent) {
     vdi.id = VdiId(catalog.next_id);
     vdi.layer = add_layer(catalog, parent, vdi.id, vdi.copies);
-    catalog.insert(std::move(vdi));
-}
-
-std::uint64_t bytes_of(const std::shared_ptr<const Attributes>& attributes) {
-    std::uint64_t bytes = 0;
-    if (!attributes) return bytes;
-    for (const auto& [key, value] : *attributes) bytes += key.size() + value.size();
-    return bytes;
+    catalog.put(std::move(vdi));
 }
 
 }  // namespace
 
-Result<Vdi*> check_claim(Catalog& catalog, const Claim& claim) {
-    const auto found = catalog.vdis.find(claim.vdi);
-    if (found == catalog.vdis.end() || found->second.is_snapshot())
-        return fail(Code::missing, "the VDI has been deleted");
-    if (found->second.tenure != claim.tenure) return fail(Code::retry, "the VDI has changed hands meanwhile");
+Result<Vdi> check_claim(const Catalog& catalog, const Claim& claim) {
+    const Vdi* vdi = catalog.find(claim.vdi);
+    if (vdi == nullptr || vdi->is_snapshot()) return fail(Code::missing, "the VDI has been deleted");
+    if (vdi->tenure != claim.tenure) return fail(Code::retry, "the VDI has changed hands meanwhile");
     if (claim.epoch != catalog.position.epoch) return fail(Code::retry, "the epoch has ended meanwhile");
-    return &catalog.vdis.edit(claim.vdi);
+    return *vdi;
 }
 
 Result<> perform(Catalog& catalog, const CreateVdi& create) {
@@ -112,51 +103,51 @@ Result<> perform(Catalog& catalog, const CreateVdi& create) {
 Result<> perform(Catalog& catalog, const DeleteVdi& remove) {
     const auto vdi = catalog.find(remove.name);
     if (!vdi) return pass_on(vdi);
-    catalog.remove((*vdi)->id);
-    prune_layers(catalog);
+    const VdiId id = (*vdi)->id;
+    catalog.remove(id);
+    const auto attributes = catalog.attributes;
+    for (auto entry = attributes.lower_bound({id, ""}); entry != attributes.end() && entry->first.first == id;
+         ++entry)
+        catalog.put(entry->first, nullptr);
     return {};
 }
 
 Result<> perform(Catalog& catalog, const SetOwner& change) {
-    const auto vdi = check_claim(catalog, change.claim);
+    auto vdi = check_claim(catalog, change.claim);
     if (!vdi) return pass_on(vdi);
-    (*vdi)->owner = change.owner;
-    (*vdi)->tenure = change.claim.tenure.next();
+    vdi->owner = change.owner;
+    vdi->tenure = change.claim.tenure.next();
+    catalog.put(std::move(*vdi));
     return {};
 }
 
 Result<> perform(Catalog& catalog, const TakeSnapshot& snapshot) {
     const auto found = check_claim(catalog, snapshot.claim);
     if (!found) return pass_on(found);
-    Vdi& vdi = **found;
+    const Vdi& vdi = *found;
     if (auto named = check_name("a tag", snapshot.tag); !named) return named;
     if (auto vacant = check_vacant(catalog, vdi.name + '@' + snapshot.tag); !vacant) return vacant;
     if (auto shallow = check_depth(catalog, vdi.layer); !shallow) return shallow;
 
-    catalog.insert({.id = VdiId(catalog.next_id),
-                    .name = vdi.name,
-                    .tag = snapshot.tag,
-                    .size = vdi.size,
-                    .copies = vdi.copies,
-                    .layer = vdi.layer,
-                    .created = snapshot.time,
-                    .identity = snapshot.identity});
-    push_layer(catalog, vdi);
+    catalog.put({.id = VdiId(catalog.next_id),
+                 .name = vdi.name,
+                 .tag = snapshot.tag,
+                 .size = vdi.size,
+                 .copies = vdi.copies,
+                 .layer = vdi.layer,
+                 .created = snapshot.time,
+                 .identity = snapshot.identity});
+    rebase(catalog, vdi, vdi.layer);
     return {};
 }
 
 Result<> perform(Catalog& catalog, const Rollback& rollback) {
-    const auto found = check_claim(catalog, rollback.claim);
-    if (!found) return pass_on(found);
-    Vdi& vdi = **found;
-    const auto snapshot = catalog.find(vdi.name + '@' + rollback.tag);
+    auto vdi = check_claim(catalog, rollback.claim);
+    if (!vdi) return pass_on(vdi);
+    const auto snapshot = catalog.find(vdi->name + '@' + rollback.tag);
     if (!snapshot) return pass_on(snapshot);
-
-    const LayerId base = (*snapshot)->layer;
-    vdi.size = (*snapshot)->size;
-    vdi.layer = add_layer(catalog, base, catalog.layers.at(base).family, vdi.copies);
-    vdi.tenure = vdi.tenure.next();
-    prune_layers(catalog);
+    vdi->size = (*snapshot)->size;
+    rebase(catalog, std::move(*vdi), (*snapshot)->layer);
     return {};
 }
 
@@ -174,44 +165,34 @@ Result<> perform(Catalog& catalog, const Clone& clone) {
 }
 
 Result<> perform(Catalog& catalog, const Resize& resize) {
-    const auto vdi = edit_writable(catalog, resize.name);
+    const auto vdi = catalog.find_writable(resize.name);
     if (!vdi) return pass_on(vdi);
     if (auto sized = check_size(resize.size); !sized) return sized;
     if (resize.size < (*vdi)->size) {
         return fail(Code::failed, "{} has {} bytes and cannot shrink, which would cut off data",
                     quoted_text(resize.name), (*vdi)->size);
     }
-    (*vdi)->size = resize.size;
+    Vdi resized = **vdi;
+    resized.size = resize.size;
+    catalog.put(std::move(resized));
     return {};
 }
 
 Result<> perform(Catalog& catalog, const SetAttribute& change) {
-    const auto found = edit_writable(catalog, change.name);
-    if (!found) return pass_on(found);
-    Vdi& vdi = **found;
+    const auto vdi = catalog.find_writable(change.name);
+    if (!vdi) return pass_on(vdi);
     if (auto named = check_text("an attribute's key", change.key); !named) return named;
-    auto attributes =
-        vdi.attributes ? std::make_shared<Attributes>(*vdi.attributes) : std::make_shared<Attributes>();
-    const bool existed = attributes->erase(change.key) > 0;
+    const Catalog::AttributeKey key{(*vdi)->id, change.key};
+    const bool existed = catalog.attributes.contains(key);
     if (change.value ? existed && change.exclusive : !existed) {
-        return fail(existed ? Code::exists : Code::missing, "{} {} attribute {}", quoted_text(vdi.name),
+        return fail(existed ? Code::exists : Code::missing, "{} {} attribute {}", quoted_text(change.name),
                     existed ? "already has the" : "has no", quoted_text(change.key));
     }
-    if (change.value) {
-        if (change.value->size() > kMaxAttributeBytes) {
-            return fail(Code::invalid, "an attribute's value has at most {}",
-                        format_size(kMaxAttributeBytes));
-        }
-        attributes->emplace(change.key, *change.value);
-        std::uint64_t total = bytes_of(attributes);
-        for (const auto& [id, other] : catalog.vdis) total += id == vdi.id ? 0 : bytes_of(other.attributes);
-        if (total > kMaxAllAttributesBytes) {
-            return fail(Code::full, "a cluster holds at most {} of attributes",
-                        format_size(kMaxAllAttributesBytes));
-        }
-    }
-    vdi.attributes = std::move(attributes);
-    return {};
+    if (change.value && change.value->size() > kMaxAttributeBytes)
+        return fail(Code::invalid, "an attribute's value has at most {}", format_size(kMaxAttributeBytes));
+    catalog.put(key, change.value ? std::make_shared<std::string>(*change.value) : nullptr);
+    if (catalog.attribute_bytes <= kMaxAllAttributesBytes) return {};
+    return fail(Code::full, "a cluster holds at most {} of attributes", format_size(kMaxAllAttributesBytes));
 }
 
 Result<> perform(Catalog& catalog, const Stage& stage) {
@@ -244,21 +225,21 @@ Result<> perform(Catalog& catalog, const Stage& stage) {
             .owner = stage.owner,
             .stage = stage.stage};
     vdi.layer = add_layer(catalog, base.id, base.family, vdi.copies);
-    catalog.insert(std::move(vdi));
+    catalog.put(std::move(vdi));
     return {};
 }
 
 Result<> perform(Catalog& catalog, const Publish& publish) {
     const auto found = check_claim(catalog, publish.claim);
     if (!found) return pass_on(found);
-    const Vdi staged = **found;
+    const Vdi& staged = *found;
     if (!staged.stage) return fail(Code::invalid, "the VDI is not being restored");
     if (auto free = check_restorable(catalog, publish.name, publish.tag, publish.incremental); !free)
         return free;
 
     const Layer layer = catalog.layers.at(staged.layer);
     touch_layer(catalog, layer.id);
-    catalog.remove(staged.id);
+
     const Vdi restored{.id = staged.id,
                        .name = publish.name,
                        .tag = publish.tag,
@@ -267,22 +248,18 @@ Result<> perform(Catalog& catalog, const Publish& publish) {
                        .layer = layer.id,
                        .created = publish.time,
                        .identity = publish.identity};
-    catalog.insert(restored);
-    if (!catalog.names.contains(publish.name)) {
-        catalog.insert({.id = VdiId(catalog.next_id),
-                        .name = publish.name,
-                        .size = staged.size,
-                        .copies = staged.copies,
-                        .layer = add_layer(catalog, layer.id, layer.family, staged.copies),
-                        .created = publish.time});
-    } else if (const auto unwritten = check_claim(catalog, publish.unwritten)) {
-        Vdi& vdi = **unwritten;
-        const Layer& top = catalog.layers.at(vdi.layer);
-        if (top.parent != layer.parent || vdi.size > staged.size) return {};
-        vdi.size = staged.size;
-        vdi.layer = add_layer(catalog, layer.id, layer.family, vdi.copies);
-        vdi.tenure = vdi.tenure.next();
-        prune_layers(catalog);
+    catalog.put(restored);
+    if (!catalog.has_name(publish.name)) {
+        catalog.put({.id = VdiId(catalog.next_id),
+                     .name = publish.name,
+                     .size = staged.size,
+                     .copies = staged.copies,
+                     .layer = add_layer(catalog, layer.id, layer.family, staged.copies),
+                     .created = publish.time});
+    } else if (auto vdi = check_claim(catalog, publish.unwritten)) {
+        if (catalog.layers.at(vdi->layer).parent != layer.parent || vdi->size > staged.size) return {};
+        vdi->size = staged.size;
+        rebase(catalog, std::move(*vdi), layer.id);
     }
     return {};
 }
@@ -290,8 +267,7 @@ Result<> perform(Catalog& catalog, const Publish& publish) {
 Result<> perform(Catalog& catalog, const Discard& discard) {
     const auto found = catalog.staged.find(discard.stage);
     if (found == catalog.staged.end()) return fail(Code::missing, "the restore has ended");
-    catalog.remove(found->second);
-    prune_layers(catalog);
+    catalog.remove(VdiId(found->second));
     return {};
 }
 

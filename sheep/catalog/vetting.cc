@@ -17,8 +17,9 @@ Result<> vet_drain(const Catalog& catalog, std::span<const Member> members, Node
     if (node == nullptr)
         return fail(Code::failed, "the node is not a member; if it will not return, use 'collie node lost'");
     std::size_t copies = 1;
-    for (const auto& [layer_id, layer] : catalog.layers) copies = std::max<std::size_t>(copies, layer.copies);
-    for (const auto& [vdi_id, vdi] : catalog.vdis) copies = std::max<std::size_t>(copies, vdi.copies);
+    for (const auto& [count, redundancy] : catalog.redundancies) {
+        if (catalog.layers.oldest_with(count) || catalog.vdis_by_copies.at(count) > 0) copies = count;
+    }
     const std::size_t zones = zones_without(catalog, members, id);
     if (zones >= copies || (zones > 0 && zones == zones_without(catalog, members, NodeId()))) return {};
     return fail(Code::failed,

@@ -3,7 +3,7 @@
 #include <set>
 
 #include "catalog/actions.h"
-#include "catalog/layer_tree.h"
+
 #include "sheepfold/base/units.h"
 
 namespace sheepfold::catalog {
@@ -20,47 +20,70 @@ std::set<LayerId> layers_read_by(const Catalog& catalog, const Vdi& vdi) {
     return layers;
 }
 
-void set_copies(Catalog& catalog, Vdi& vdi, std::uint8_t copies) {
+void set_copies(Catalog& catalog, Vdi vdi, std::uint8_t copies) {
+    std::vector<Vdi> snapshots;
+    for (const Vdi* snapshot : catalog.snapshots_of(vdi.name)) snapshots.push_back(*snapshot);
+    for (Vdi& snapshot : snapshots) {
+        snapshot.copies = copies;
+        catalog.put(std::move(snapshot));
+    }
     vdi.copies = copies;
-    for (const Vdi* snapshot : catalog.snapshots_of(vdi.name))
-        catalog.vdis.edit(snapshot->id).copies = copies;
+    catalog.put(vdi);
     if (catalog.level < kLevel2) return;
 
     // The newest layer is the last to be converted, and new writes must not wait for that.
     if (catalog.layers.at(vdi.layer).copies != copies ||
         catalog.layers.at(vdi.layer).work != Layer::Work::none)
-        push_layer(catalog, vdi);
+        rebase(catalog, vdi, vdi.layer);
     // Blocks stop sinking into a layer that has the wrong copies now. It is converted first.
-    Tree tree(catalog);
+    catalog.layers.settle();
     for (const LayerId id : layers_read_by(catalog, vdi)) {
-        const Layer layer = catalog.layers.at(id);
+        const LayerTree::Node layer = catalog.layers.at(id);
         if (layer.work != Layer::Work::sinking ||
-            catalog.layers.at(layer.parent).copies == tree[id].wanted_copies)
+            catalog.layers.at(layer.parent).copies == layer.wanted_copies)
             continue;
-        catalog.layers.edit(id).work = Layer::Work::none;
+        set_work(catalog, id, Layer::Work::none);
         touch_layer(catalog, id);
         touch_layer(catalog, layer.parent);
     }
 }
 
+/// Null if no VDI or snapshot has it as its newest.
+const Vdi* named_by(const Catalog& catalog, LayerId layer) {
+    return catalog.find(catalog.layers.at(layer).named);
+}
+
 /// The layer that is being filled for this VDI, and not for a snapshot of another that it rests on.
 LayerId find_filling(const Catalog& catalog, const Vdi& vdi) {
-    Tree tree(catalog);
     for (const Layer& layer : catalog.chain(vdi.layer)) {
-        if (const Vdi* named = tree[layer.id].named; named != nullptr && named->name != vdi.name) break;
+        if (const Vdi* named = named_by(catalog, layer.id); named != nullptr && named->name != vdi.name)
+            break;
         if (layer.work == Layer::Work::filling) return layer.id;
     }
     return {};
+}
+
+/// How many layers from the top of a chain are read by nothing with another name.
+std::size_t count_private(const Catalog& catalog, std::span<const Layer> chain, const std::string& name) {
+    bool foreign = false;
+    const auto is_own = [&](VdiId reader) {
+        foreign = catalog.vdis.at(reader).name != name;
+        return !foreign;
+    };
+    for (std::size_t i = 0; i < chain.size(); ++i) {
+        catalog.layers.for_each_reader(chain[i].id, is_own, i == 0 ? LayerId() : chain[i - 1].id);
+        if (foreign) return i;
+    }
+    return chain.size();
 }
 
 }  // namespace
 
 bool is_changing_copies(const Catalog& catalog, const Vdi& vdi) {
     if (vdi.former_copies == 0 || vdi.former_copies == vdi.copies) return false;
-    Tree tree(catalog);
     return std::ranges::any_of(layers_read_by(catalog, vdi), [&](LayerId id) {
-        return catalog.layers.at(id).copies == vdi.former_copies &&
-               tree[id].wanted_copies != vdi.former_copies;
+        const LayerTree::Node& layer = catalog.layers.at(id);
+        return layer.copies == vdi.former_copies && layer.wanted_copies != vdi.former_copies;
     });
 }
 
@@ -69,27 +92,22 @@ Result<> perform(Catalog& catalog, const Flatten& flatten) {
     const auto found = catalog.find(flatten.name);
     if (!found) return pass_on(found);
     const Vdi& vdi = **found;
-    std::set<LayerId> foreign;
-    for (const auto& [id, other] : catalog.vdis) {
-        if (other.name == vdi.name) continue;
-        for (LayerId at = other.layer; at && foreign.insert(at).second;) at = catalog.layers.at(at).parent;
-    }
-    Tree tree(catalog);
     const std::vector<Layer> chain = catalog.chain(vdi.layer);
     // Clones of this VDI read its own snapshots too, which does not make those foreign.
     auto lowest = chain.begin();
     for (auto layer = chain.begin(); layer != chain.end(); ++layer) {
-        const Vdi* named = tree[layer->id].named;
+        const Vdi* named = named_by(catalog, layer->id);
         if (named != nullptr && named->name != vdi.name) break;
         if (named != nullptr) lowest = layer;
     }
-    while (lowest->parent && (lowest->work == Layer::Work::sinking || !foreign.contains(lowest->parent)))
-        ++lowest;
+    const auto first_foreign = chain.begin() + count_private(catalog, chain, vdi.name);
+    while (lowest->parent && (lowest->work == Layer::Work::sinking || lowest + 1 < first_foreign)) ++lowest;
     if (!lowest->parent || lowest->work == Layer::Work::filling) return {};
 
-    const LayerId added = add_layer(catalog, lowest->parent, lowest->family, tree[lowest->id].wanted_copies);
-    catalog.layers.edit(added).work = Layer::Work::filling;
-    catalog.layers.edit(lowest->id).parent = added;
+    const LayerId added =
+        add_layer(catalog, lowest->parent, lowest->family, catalog.layers.at(lowest->id).wanted_copies);
+    set_work(catalog, added, Layer::Work::filling);
+    set_parent(catalog, lowest->id, added);
     return {};
 }
 
@@ -102,16 +120,16 @@ Result<> perform(Catalog& catalog, const AlterCopies& alter) {
         if (const auto claimed = check_claim(catalog, alter.claim); !claimed) return pass_on(claimed);
     }
     add_redundancy(catalog, alter.copies);
-    Vdi& vdi = catalog.vdis.edit(catalog.names.at(alter.name));
+    Vdi vdi = **found;
     if (catalog.level >= kLevel2 && !is_changing_copies(catalog, vdi)) vdi.former_copies = vdi.copies;
-    set_copies(catalog, vdi, static_cast<std::uint8_t>(alter.copies));
+    set_copies(catalog, std::move(vdi), static_cast<std::uint8_t>(alter.copies));
     return {};
 }
 
 Result<> perform(Catalog& catalog, const CancelWork& cancel) {
-    const auto found = check_claim(catalog, cancel.claim);
+    auto found = check_claim(catalog, cancel.claim);
     if (!found) return pass_on(found);
-    Vdi& vdi = **found;
+    Vdi& vdi = *found;
     const LayerId filling = find_filling(catalog, vdi);
     const bool converting = is_changing_copies(catalog, vdi);
     if (!filling && !converting)
@@ -120,12 +138,12 @@ Result<> perform(Catalog& catalog, const CancelWork& cancel) {
 
     if (filling) {
         const LayerId below = catalog.layers.at(filling).parent;
-        for (const auto before = catalog.layers; const auto& [id, layer] : before) {
-            if (layer.parent == filling) catalog.layers.edit(id).parent = below;
-        }
-        prune_layers(catalog);
+        for (const LayerId child : catalog.layers.children_of(filling)) set_parent(catalog, child, below);
     }
-    if (converting) set_copies(catalog, vdi, std::exchange(vdi.former_copies, 0));
+    if (converting) {
+        const std::uint8_t copies = std::exchange(vdi.former_copies, 0);
+        set_copies(catalog, std::move(vdi), copies);
+    }
     return {};
 }
 

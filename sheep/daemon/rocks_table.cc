@@ -167,8 +167,14 @@ private:
         rocksdb::WriteBatch changes;
         for (const RowChange& change : batch) {
             if (!write_status_.ok()) break;
-            write_status_ =
-                change.value ? changes.Put(change.key, *change.value) : changes.Delete(change.key);
+            if (change.whole_prefix) {
+                std::string end = change.key;
+                ++end.back();
+                write_status_ = changes.DeleteRange(change.key, end);
+            } else {
+                write_status_ =
+                    change.value ? changes.Put(change.key, *change.value) : changes.Delete(change.key);
+            }
         }
         if (before_write_) before_write_(changes.GetDataSize());
         if (write_status_.ok()) write_status_ = count_.write(*database_, changes);

@@ -10,6 +10,8 @@
 namespace sheepfold::gateway {
 namespace {
 
+constexpr std::size_t kNamesAtOnce = 4096;
+
 Task<> watch_for_stalls(RoutePointer route) {
     co_await route->peers.watch_for_stalls();
 }
@@ -97,7 +99,10 @@ Task<Result<std::vector<std::string>>> Gateway::names() {
     const auto catalog = co_await current_catalog();
     if (!catalog) co_return pass_on(catalog);
     std::vector<std::string> names;
-    for (const auto& [name, id] : (*catalog)->names) names.push_back(name);
+    for (const auto& [key, id] : (*catalog)->names) {
+        names.push_back(catalog::Catalog::name_key(key));
+        if (names.size() % kNamesAtOnce == 0) co_await breathe();
+    }
     co_return names;
 }
 

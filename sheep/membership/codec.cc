@@ -1,6 +1,5 @@
 #include "membership/codec.h"
 
-#include "catalog/codec.h"
 #include "proto/convert.h"
 #include "sheepfold/base/codec.h"
 #include "sheepfold/base/hash.h"
@@ -21,6 +20,8 @@ void put(const Member& member, pb::Member& out) {
     out.set_zone(member.zone.value);
     out.set_weight(member.weight);
     for (const ShardId shard : member.excused) out.add_excused(shard.packed());
+    for (const AbsentDisk& disk : member.absent_disks) *out.add_absent_disks() = to_proto(disk);
+    out.set_diskless(member.diskless);
 }
 
 Member member_from(const pb::Member& in) {
@@ -34,6 +35,8 @@ Member member_from(const pb::Member& in) {
                std::as_writable_bytes(std::span(member.address.ip)));
     for (const std::uint32_t shard : in.excused()) member.excused.push_back(ShardId::unpack(shard));
     std::ranges::sort(member.excused);
+    for (const pb::AbsentDisk& disk : in.absent_disks()) member.absent_disks.push_back(from_proto(disk));
+    member.diskless = in.diskless();
     return member;
 }
 
@@ -93,16 +96,6 @@ Result<RecordPointer> decode_record(std::string bytes) {
     return record;
 }
 
-pb::History make_proposal(EpochRecord record, catalog::Catalog catalog) {
-    catalog.position = {.epoch = record.number};
-    record.level = catalog.level;
-    pb::History proposal;
-    proposal.set_catalog(catalog::encode(catalog));
-    record.catalog_hash = hash_bytes(proposal.catalog());
-    proposal.add_records(seal(record)->bytes);
-    return proposal;
-}
-
 pb::Report encode_report(const Report& report) {
     pb::Report out;
     put(report.member, *out.mutable_member());
@@ -120,6 +113,7 @@ pb::Report encode_report(const Report& report) {
     out.set_rebuilding(report.rebuilding);
     out.set_stranded(report.stranded);
     out.set_rebalancing(report.rebalancing);
+    out.set_fetching_catalog(report.fetching_catalog);
     out.set_fullness(static_cast<std::uint32_t>(report.fullness.degree));
     out.set_file_system_is_short(report.fullness.by_file_system);
     out.set_catching_up(report.catching_up);
@@ -152,6 +146,7 @@ Report decode_report(const pb::Report& report) {
     for (const std::uint64_t start : report.unreachable()) out.unreachable.emplace(start);
     out.rebuilding = report.rebuilding();
     out.rebalancing = report.rebalancing();
+    out.fetching_catalog = report.fetching_catalog();
     using Degree = health::Fullness::Degree;
     out.fullness = {
         .degree = static_cast<Degree>(std::min(report.fullness(), static_cast<std::uint32_t>(Degree::full))),

@@ -1,6 +1,6 @@
 #include "membership/formatting.h"
 
-#include "membership/codec.h"
+#include "membership/proposal.h"
 #include "proto/convert.h"
 #include "sheepfold/base/limits.h"
 
@@ -76,9 +76,10 @@ Result<pb::History> Formatting::first_record() const {
     Level level = kHighestLevel;
     for (const Report* report : state_.detector.all_trusted())
         level = std::min(level, report->software.level);
-    auto catalog = catalog::Catalog::format(order_->copies, order_->min_copies, level);
+    if (level < kLevel2) record.charter.buckets = std::min(record.charter.buckets, kBucketsAtLevel1);
+    const auto catalog = catalog::Catalog::format(order_->copies, order_->min_copies, level);
     if (!catalog) return pass_on(catalog);
-    return make_proposal(std::move(record), std::move(*catalog));
+    return make_proposal(std::move(record), *catalog, false, std::nullopt);
 }
 
 void Formatting::on_request(NodeId from, ClusterId cluster) {

@@ -64,8 +64,11 @@ void Membership::publish_report() {
     const pb::Report report = encode_report(self);
     for (Envelope& envelope : state_.effects.send_now) {
         pb::Control& control = envelope.message;
-        if (control.has_beat()) *control.mutable_beat()->mutable_report() = report;
-        if (control.has_echo()) *control.mutable_echo()->mutable_report() = report;
+        if (!control.has_beat() && !control.has_echo()) continue;
+        pb::Control::Beat& beat = control.has_beat() ? *control.mutable_beat() : *control.mutable_echo();
+        *beat.mutable_report() = report;
+        if (!state_.log.empty() && state_.log.latest().level >= kLevel2)
+            beat.set_catalog_sequence(state_.catalog.committed()->position.sequence);
     }
 }
 
@@ -100,7 +103,10 @@ void Membership::on_beat(const pb::Control& control) {
             send_beat(sender);
         }
     }
-    if (report.is_ahead_of(state_.self)) fetch(report.member.id);
+    // A node that is out follows the catalog, so that it is ready to join. A member is never behind.
+    const bool has_more_changes = report.epoch_hash == state_.self.epoch_hash &&
+                                  beat.catalog_sequence() > state_.catalog.held().position.sequence;
+    if (report.is_ahead_of(state_.self) || has_more_changes) fetch(report.member.id);
 }
 
 void Membership::on_refusal(const pb::Control::Refusal& refusal) {

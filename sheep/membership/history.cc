@@ -1,9 +1,10 @@
 // The part of Membership that learns decided records and passes them on.
-#include "catalog/codec.h"
+#include "catalog/whole.h"
 #include "membership/absentees.h"
 #include "membership/admission.h"
 #include "membership/codec.h"
 #include "membership/membership.h"
+#include "membership/proposal.h"
 #include "membership/timing.h"
 #include "sheepfold/base/limits.h"
 
@@ -17,26 +18,42 @@ constexpr std::size_t kPartBytes = 2 * kMiB;
 void Membership::fetch(NodeId from) {
     if (state_.now < next_fetch_) return;
     next_fetch_ = state_.now + kResendInterval;
+    // Another node may not know what has changed since the first piece.
+    if (state_.catalog.is_fetching_snapshot() && state_.detector.trusted(snapshot_source_) != nullptr)
+        from = snapshot_source_;
     pb::Control request = state_.message();
     request.set_fetch(state_.log.epoch().value + fetched_.size());
+    *request.mutable_wish() = state_.catalog.wish();
     state_.send(from, request);
 }
 
-void Membership::on_fetch(NodeId from, Epoch after) {
-    if (after >= state_.log.epoch()) return;
+void Membership::on_fetch(NodeId from, Epoch after, const pb::CatalogWish& wish) {
+    const EpochLog& log = state_.log;
+    if (log.empty() || after > log.epoch()) return;
     pb::Control answer = state_.message();
     pb::History& history = *answer.mutable_history();
-    for (std::size_t bytes = 0; after < state_.log.epoch() && bytes < kPartBytes; after = after.next()) {
-        history.add_records(state_.log.at(after.next())->bytes);
+    for (std::size_t bytes = 0; after < log.epoch() && bytes < kPartBytes; after = after.next()) {
+        history.add_records(log.at(after.next())->bytes);
         bytes += history.records().rbegin()->size();
     }
-    if (after == state_.log.epoch()) history.set_catalog(catalog::encode(state_.catalog.held()));
+    if (after == log.epoch() && log.latest().level >= kLevel2) {
+        *history.mutable_part() = state_.catalog.answer(wish);
+    } else if (after == log.epoch()) {
+        history.set_catalog(catalog::encode_whole(state_.catalog.held()));
+    }
     state_.send(from, answer);
 }
 
-void Membership::on_history(NodeId from, const pb::History& history) {
-    install(history);
-    if (!history.catalog().empty()) return;
+void Membership::on_history(NodeId from, const pb::Control& control) {
+    const pb::History& history = control.history();
+    if (history.has_part() && !state_.catalog.awaits(history.part())) return;
+    install(history, control.epoch_hash());
+    if (!history.catalog().empty() || !history.part().header().empty()) return;
+    if (history.has_part()) {
+        snapshot_source_ = from;
+        state_.catalog.take_piece(history.part());
+        collect_catalog();
+    }
     next_fetch_ = Instant::min();
     fetch(from);
 }
@@ -44,6 +61,8 @@ void Membership::on_history(NodeId from, const pb::History& history) {
 void Membership::on_view(NodeId from, const pb::Control& control) {
     install(control.view());
     if (Epoch(control.epoch()) > state_.log.epoch()) {
+        // The members wait for this node now.
+        if (!state_.catalog.is_fetching_snapshot()) next_fetch_ = Instant::min();
         fetch(from);
     } else if (control.epoch_hash() == state_.log.hash()) {
         acknowledge_view();
@@ -61,9 +80,9 @@ void Membership::note_membership() {
     if (is_short_of_copies(state_.log, state_.catalog.held())) self.rebalancing = false;
 }
 
-void Membership::install(const pb::History& history) {
+void Membership::install(const pb::History& history, std::uint64_t sender_hash) {
     const Epoch before = state_.log.epoch();
-    if (const auto appended = append(history); !appended) {
+    if (const auto appended = append(history, sender_hash); !appended) {
         fetched_.clear();
         // Neither a fork nor a format that this sheep cannot read is mended by asking again.
         if (appended.error().code == Code::failed) stop(appended.error().message);
@@ -79,6 +98,7 @@ void Membership::install(const pb::History& history) {
     if (member) note_membership();
     state_.self.flushed = !member || !latest.serving || state_.self.intent == Intent::leave;
 
+    state_.step_to_latest = history.has_step() ? std::optional(history.step()) : std::nullopt;
     view_change_ = ViewChange(state_);
     consensus_.reset();
     stored_ballot_ = {};
@@ -105,35 +125,58 @@ bool Membership::is_abandoned_by(const EpochRecord& next) const {
 }
 
 /// Records take effect only together with a catalog of the last one.
-Result<> Membership::append(const pb::History& history) {
+Result<> Membership::append(const pb::History& history, std::uint64_t sender_hash) {
     for (const std::string& bytes : history.records()) {
         auto record = decode_record(bytes);
         if (!record) return pass_on(record);
+        if (state_.log.empty()) state_.in_memory = (*record)->charter.in_memory();
         if ((*record)->number.value == state_.log.epoch().value + fetched_.size() + 1) {
             fetched_.push_back(std::move(*record));
         }
     }
-    if (history.catalog().empty() || fetched_.empty()) return {};
-    auto catalog = catalog::decode_catalog(history.catalog());
-    if (!catalog) return pass_on(catalog);
-    if (catalog->position.epoch != fetched_.back()->number) return {};
-    if (auto follows = state_.log.check_successors(fetched_); !follows) return follows;
+    collect_catalog();
+    Result<bool> admitted = false;
+    std::optional<catalog::Catalog> catalog;
+    if (!history.part().header().empty()) {
+        // The records may have come from another peer, with a later or even another history.
+        while (!fetched_.empty() && fetched_.back()->hash != sender_hash) fetched_.pop_back();
+        if (fetched_.empty() && state_.log.hash() != sender_hash) return {};
+        state_.catalog.take_last_part(history.part(), [&](const catalog::Catalog& offered) {
+            admitted = admit(offered);
+            return admitted.value_or(false);
+        });
+    } else if (!history.catalog().empty() && !fetched_.empty()) {
+        auto decoded = catalog::decode_whole(history.catalog());
+        if (!decoded) return pass_on(decoded);
+        catalog = std::move(*decoded);
+    } else if (history.has_step() && !fetched_.empty() && !state_.log.empty()) {
+        catalog = catalog_for(*fetched_.back(), state_.log.latest(), state_.catalog, history.step());
+    }
+    if (catalog) admitted = admit(*catalog);
+    if (!admitted) return pass_on(admitted);
+    if (catalog && *admitted) state_.catalog.install(std::move(*catalog), state_.log.latest().level);
+    collect_catalog();
+    return {};
+}
+
+Result<bool> Membership::admit(const catalog::Catalog& catalog) {
+    if (catalog.position.epoch == state_.log.epoch())
+        return catalog.position > state_.catalog.held().position;
+    if (fetched_.empty() || catalog.position.epoch != fetched_.back()->number) return false;
+    if (auto follows = state_.log.check_successors(fetched_); !follows) return pass_on(follows);
 
     const std::vector<RecordPointer> records = std::exchange(fetched_, {});
     if (is_abandoned_by(*records.front())) return fail(Code::failed, "{}", forked_store_reason());
-    if (departure_.is_released_by(*records.back())) return {};
+    if (departure_.is_released_by(*records.back())) return false;
     // Drops that a node learns of long afterwards say little about who is unstable now.
     if (records.size() == 1 && !state_.log.empty()) {
-        state_.attendance.note_record(state_.log.latest(), *records.back(), *catalog, state_.now);
+        state_.attendance.note_record(state_.log.latest(), *records.back(), catalog, state_.now);
     }
-    collect_catalog();
     for (const RecordPointer& record : records) {
-        if (auto appended = state_.log.append(record); !appended) return appended;
+        if (auto appended = state_.log.append(record); !appended) return pass_on(appended);
         state_.persist(record_row(*record));
     }
-    state_.catalog.install(std::move(*catalog));
-    collect_catalog();
-    return {};
+    return true;
 }
 
 }  // namespace sheepfold::membership

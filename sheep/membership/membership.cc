@@ -1,6 +1,7 @@
 #include "membership/membership.h"
 
-#include "catalog/codec.h"
+#include "catalog/whole.h"
+#include "membership/proposal.h"
 #include "membership/timing.h"
 #include "proto/convert.h"
 #include "sheepfold/wire/frame.h"
@@ -78,8 +79,8 @@ void Membership::receive(const pb::Control& control) {
     if (sender == nullptr || sender->member.start != StartId(control.from_start())) return;
     stirred_ = true;
     switch (control.kind_case()) {
-        case pb::Control::kFetch: return on_fetch(from, Epoch(control.fetch()));
-        case pb::Control::kHistory: return on_history(from, control.history());
+        case pb::Control::kFetch: return on_fetch(from, Epoch(control.fetch()), control.wish());
+        case pb::Control::kHistory: return on_history(from, control);
         case pb::Control::kView: return on_view(from, control);
         case pb::Control::kShutDown: return departure_.shut_down(starts_in(control.shut_down()));
         case pb::Control::kFormat:
@@ -126,7 +127,11 @@ void Membership::on_flush(NodeId from, const pb::Control::Flush& flush) {
     pb::Control answer = state_.message();
     pb::Control::Flushed& flushed = *answer.mutable_flushed();
     if (state_.catalog.held().position > from_proto(flush.catalog_position())) {
-        flushed.set_newer_catalog(catalog::encode(state_.catalog.held()));
+        if (state_.log.latest().level < kLevel2) {
+            flushed.set_newer_catalog(catalog::encode_whole(state_.catalog.held()));
+        } else {
+            *flushed.mutable_step() = state_.catalog.step();
+        }
     }
     state_.send(from, answer);
 }
@@ -134,6 +139,8 @@ void Membership::on_flush(NodeId from, const pb::Control::Flush& flush) {
 void Membership::on_vote(NodeId from, const pb::Vote& vote) {
     if (!state_.log.electorate().may_vote(state_.self.member)) return;
     state_.flush();
+    const bool offers_value = !vote.value().empty() && vote.kind() != pb::Vote::DECIDE;
+    if (offers_value && !can_vouch_for(vote.value(), state_.log, state_.catalog)) return;
     if (vote.kind() == pb::Vote::PROPOSE) proposer_ = from;
     if (!consensus_) consensus_.emplace(state_.id(), state_.log.electorate(), stored_ballot_, outlook());
     consensus_->receive(from, vote);
@@ -210,6 +217,7 @@ void Membership::step() {
 
 Effects Membership::take_effects() {
     while (std::exchange(stirred_, false) && !stopped_) step();
+    state_.self.fetching_catalog = state_.catalog.is_fetching_snapshot();
     publish_report();
     if (state_.effects.stop) stopped_ = true;
     return std::exchange(state_.effects, {});

@@ -78,13 +78,17 @@ private:
 
     // history.cc
     void fetch(NodeId from);
-    void on_fetch(NodeId from, Epoch after);
-    void on_history(NodeId from, const pb::History& history);
+    void on_fetch(NodeId from, Epoch after, const pb::CatalogWish& wish);
+    void on_history(NodeId from, const pb::Control& control);
     void on_view(NodeId from, const pb::Control& control);
     /// This run is a member of the record that it has just learned.
     void note_membership();
-    void install(const pb::History& history);
-    Result<> append(const pb::History& history);
+    /// `sender_hash` is that of the record which a fetched catalog belongs to.
+    void install(const pb::History& history, std::uint64_t sender_hash = 0);
+    Result<> append(const pb::History& history, std::uint64_t sender_hash);
+    /// Whether a catalog may be installed: it is of the last record fetched, which then takes effect, or with
+    /// none, further on in the latest epoch.
+    Result<bool> admit(const catalog::Catalog& catalog);
     [[nodiscard]] bool is_abandoned_by(const EpochRecord& next) const;
 
     State state_;
@@ -109,7 +113,9 @@ private:
     std::optional<Instant> twin_since_;
 
     Instant next_fetch_ = Instant::min();
-    /// The first parts of a long history.
+    /// Who is sending a snapshot of the catalog.
+    NodeId snapshot_source_;
+    /// Records that wait for their catalog.
     std::vector<RecordPointer> fetched_;
     /// The last message of each peer that is at a later record, until this node has caught up.
     std::map<NodeId, pb::Control> early_;

@@ -15,6 +15,7 @@ core_sources += files(
   'link_prober.cc',
   'membership.cc',
   'mesh.cc',
+  'proposal.cc',
   'service.cc',
   'situation.cc',
   'slowness.cc',

@@ -79,6 +79,8 @@ struct Report {
     bool catching_up = true;
     /// Whatever it has to fetch has all of its copies elsewhere.
     bool rebalancing = false;
+    /// It is too far behind to join without keeping everybody waiting.
+    bool fetching_catalog = false;
     health::Fullness fullness;
     Stalls stalls;
     /// Unless none, it asks to be set aside.

@@ -103,6 +103,10 @@ bool Situation::is_welcome(const Member& joiner, const std::vector<Member>& memb
     const bool must_prove = (log.latest().serving || self.resumed_epoch) && !needs_crash_recovery() &&
                             log.latest().member(joiner.id) == nullptr;
     if (must_prove && !proven.contains(joiner.start)) return false;
+    // Nobody stops serving for a node that has yet to fetch the catalog.
+    const Report& report = *detector.last_report(joiner.id);
+    const bool is_behind = report.fetching_catalog || (log.latest().serving && report.epoch < log.epoch());
+    if (must_prove && is_behind && log.latest().level >= kLevel2) return false;
     return !is_held_out(joiner.id) ||
            (is_needed(joiner.id, members) && attendance.has_paused(joiner.id, now));
 }

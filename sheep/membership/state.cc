@@ -1,6 +1,6 @@
 #include "membership/state.h"
 
-#include "catalog/codec.h"
+#include "catalog/whole.h"
 #include "membership/timing.h"
 #include "proto/convert.h"
 
@@ -46,7 +46,8 @@ bool State::knows_of_later_record() const {
 pb::History State::latest_history() const {
     pb::History history;
     history.add_records(log.latest().bytes);
-    history.set_catalog(catalog::encode(catalog.held()));
+    if (log.latest().level < kLevel2) history.set_catalog(catalog::encode_whole(catalog.held()));
+    if (step_to_latest) *history.mutable_step() = *step_to_latest;
     return history;
 }
 
@@ -102,7 +103,7 @@ void State::send(NodeId to, const pb::Control& control) {
 }
 
 void State::persist(RowChange row) {
-    if (!log.latest().charter.in_memory()) effects.persist.push_back(std::move(row));
+    if (!in_memory) effects.persist.push_back(std::move(row));
 }
 
 }  // namespace sheepfold::membership

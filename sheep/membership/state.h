@@ -49,7 +49,7 @@ struct State {
     /// RESUME has come, and FLUSH has not.
     [[nodiscard]] bool serves() const { return !self.flushed && self.resumed_epoch == self.epoch; }
     [[nodiscard]] bool knows_of_later_record() const;
-    /// The latest record with the catalog as it stands.
+    /// The latest record, with what this node can say of its catalog without being asked.
     [[nodiscard]] pb::History latest_history() const;
 
     /// Stops serving the latest epoch, for good.
@@ -64,12 +64,15 @@ struct State {
     void persist(RowChange row);
 
     Report self;
+    bool in_memory = false;
     EpochLog log;
     Detector detector;
     Attendance attendance;
     catalog::Replicator catalog;
     Instant now;
     WallTime wall_time;
+    /// How this node came to the latest record's catalog, unless it fetched it or got it whole.
+    std::optional<pb::CatalogStep> step_to_latest;
     /// When this node learned the latest record. Every lease of an earlier epoch began before.
     Instant installed_at;
     /// Whether this node had a quorum at the last tick, and since when that has been so.

@@ -1,6 +1,5 @@
 #include "membership/storage.h"
 
-#include "catalog/replicator.h"
 #include "membership/codec.h"
 #include "proto/convert.h"
 #include "sheepfold/base/codec.h"
@@ -56,12 +55,9 @@ Task<Result<Stored>> load(KeyValue& table) {
         if (!read) co_return pass_on(read);
     }
 
-    const auto rows =
-        co_await table.scan(std::string(1, catalog::Replicator::kKeyPrefix), std::string(), SIZE_MAX);
-    if (!rows) co_return pass_on(rows);
-    auto catalog = catalog::Replicator::load(*rows);
+    auto catalog = co_await catalog::Archive::load(table);
     if (!catalog) co_return pass_on(catalog);
-    if (catalog->position.epoch != stored.log.epoch()) {
+    if (catalog->held->position.epoch != stored.log.epoch()) {
         co_return fail(Code::corrupt, "the stored catalog does not belong to the latest epoch record");
     }
     stored.catalog = std::move(*catalog);

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "catalog/catalog.h"
+#include "catalog/archive.h"
 #include "membership/consensus.h"
 #include "membership/epoch_log.h"
 #include "sheepfold/io/key_value.h"
@@ -17,7 +17,7 @@ struct Stored {
     EpochLog log;
     /// About the record after the latest.
     Consensus::Ballot ballot;
-    catalog::Catalog catalog;
+    catalog::Archive::Contents catalog;
 };
 
 Task<Result<Stored>> load(KeyValue& table);

@@ -1,7 +1,7 @@
 #include "membership/view_change.h"
 
-#include "catalog/codec.h"
-#include "membership/codec.h"
+#include "catalog/whole.h"
+#include "membership/proposal.h"
 #include "membership/timing.h"
 #include "proto/convert.h"
 
@@ -10,9 +10,6 @@ namespace {
 
 /// An order that could not be carried out by then must not strike later.
 constexpr Duration kHurryTime = 10s;
-/// The absent nodes may have given out ids that this side has never heard of.
-constexpr std::uint64_t kIdsSkippedByForce = 1'000'000'000;
-
 }  // namespace
 
 std::optional<pb::History> ViewChange::advance() {
@@ -62,7 +59,7 @@ bool ViewChange::may_begin(const Situation& situation, const Plan& plan) {
 bool ViewChange::has_flushed(NodeId node) const {
     const Report* report = state_->detector.trusted(node);
     const auto answer = flushed_.find(node);
-    return report != nullptr && answer != flushed_.end() && answer->second == report->member.start;
+    return report != nullptr && answer != flushed_.end() && answer->second.start == report->member.start;
 }
 
 std::optional<pb::History> ViewChange::collect_flushes(const Situation& situation, const Plan& plan) {
@@ -88,24 +85,27 @@ std::optional<pb::History> ViewChange::collect_flushes(const Situation& situatio
     const bool quorum = state_->log.electorate().is_quorum(answered, situation.restarted_voters());
     if (!quorum && (!forced() || situation.has_quorum())) return std::nullopt;
 
-    EpochRecord record = situation.next_record(plan, state_->wall_time);
-    const catalog::Catalog& held = state_->catalog.held();
-    catalog::Catalog catalog =
-        newer_catalog_ && newer_catalog_->position > held.position ? *newer_catalog_ : held;
-    if (!quorum) {
-        ++record.generation;
-        record.changes_kept = catalog.position.sequence;
-        catalog.next_id += kIdsSkippedByForce;
-    }
-    pb::History value = make_proposal(std::move(record), std::move(catalog));
-    if (!quorum) return value;
+    std::optional<pb::History> value = make_value(situation.next_record(plan, state_->wall_time), !quorum);
+    if (!quorum || !value) return value;
 
-    proposal_ = value.SerializeAsString();
+    proposal_ = value->SerializeAsString();
     phase_ = Phase::proposing;
     force_ = false;
     asked_.clear();
     propose();
     return std::nullopt;
+}
+
+std::optional<pb::History> ViewChange::make_value(EpochRecord record, bool by_force) const {
+    Flushed newest{.step = state_->catalog.step()};
+    for (const auto& [node, answer] : flushed_) {
+        if (has_flushed(node) && answer.step.sequence() > newest.step.sequence()) newest = answer;
+    }
+    const catalog::CatalogPointer last = newest.whole ? newest.whole : state_->catalog.reach(newest.step);
+    if (!last) return std::nullopt;
+    const bool whole = state_->log.latest().level < kLevel2;
+    return make_proposal(std::move(record), *last, by_force,
+                         whole ? std::nullopt : std::optional(newest.step));
 }
 
 void ViewChange::propose() {
@@ -118,14 +118,14 @@ void ViewChange::propose() {
 }
 
 void ViewChange::on_flushed(NodeId from, StartId start, const pb::Control::Flushed& answer) {
+    Flushed flushed{.start = start, .step = answer.step()};
     if (!answer.newer_catalog().empty()) {
-        auto catalog = catalog::decode_catalog(answer.newer_catalog());
+        auto catalog = catalog::decode_whole(answer.newer_catalog());
         if (!catalog || catalog->position.epoch != state_->log.epoch()) return;
-        if (!newer_catalog_ || catalog->position > newer_catalog_->position) {
-            newer_catalog_ = std::make_shared<catalog::Catalog>(std::move(*catalog));
-        }
+        flushed.step.set_sequence(catalog->position.sequence);
+        flushed.whole = std::make_shared<catalog::Catalog>(std::move(*catalog));
     }
-    flushed_[from] = start;
+    flushed_[from] = std::move(flushed);
 }
 
 void ViewChange::collect_acks(const Situation& situation) {

@@ -25,11 +25,20 @@ public:
 
 private:
     enum class Phase : std::uint8_t { idle, flushing, proposing };
+    /// One run's answer, with its catalog if that was ahead of this node's.
+    struct Flushed {
+        StartId start;
+        pb::CatalogStep step;
+        /// At level 1.
+        catalog::CatalogPointer whole;
+    };
 
     [[nodiscard]] bool forced() const { return force_ && state_->now < hurry_until_; }
     [[nodiscard]] bool may_begin(const Situation& situation, const Plan& plan);
     [[nodiscard]] bool has_flushed(NodeId node) const;
     std::optional<pb::History> collect_flushes(const Situation& situation, const Plan& plan);
+    /// None while this node has yet to fetch the newest catalog.
+    [[nodiscard]] std::optional<pb::History> make_value(EpochRecord record, bool by_force) const;
     void propose();
     void collect_acks(const Situation& situation);
     [[nodiscard]] pb::Control resume_message() const;
@@ -42,8 +51,7 @@ private:
 
     /// Those who have had this step's message since the last resend.
     NodeSet asked_;
-    std::map<NodeId, StartId> flushed_;
-    std::shared_ptr<const catalog::Catalog> newer_catalog_;
+    std::map<NodeId, Flushed> flushed_;
     std::string proposal_;
 
     NodeSet shown_view_;

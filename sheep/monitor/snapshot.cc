@@ -41,7 +41,10 @@ Task<Inventory> take_inventory(net::Handler& admin, const Snapshot& snapshot) {
     // Each request would wait for it to serve, just when the page is needed at once.
     if (snapshot.cluster.status() != pb::ClusterInfo::RUNNING) co_return inventory;
     inventory.usage = co_await ask<pb::Usage>(admin, Method::node_usage);
-    inventory.vdis = co_await ask<pb::VdiList>(admin, Method::vdi_list);
+    pb::VdiQuery first_page;
+    first_page.set_paged(true);
+    const wire::Message request = wire::to_message(first_page);
+    inventory.vdis = co_await ask<pb::VdiList>(admin, Method::vdi_list, &request);
     co_return inventory;
 }
 

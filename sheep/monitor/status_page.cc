@@ -202,8 +202,8 @@ std::string vdis(const Inventory& inventory) {
     }
     html += "</table>";
     if (list.vdis_size() <= kMaxVdisShown) return html;
-    return html + note(fmt::format("{} more are not shown; see 'collie vdi list'.",
-                                   list.vdis_size() - kMaxVdisShown));
+    return html +
+           note(fmt::format("{} more are not shown; see 'collie vdi list'.", list.total() - kMaxVdisShown));
 }
 
 /// The status, unless that hides something worse.

@@ -51,7 +51,7 @@ struct NodeConfig {
     /// How many connections of collie it takes at once.
     std::size_t collie_seats = 1024;
     /// Hash buckets of a cluster that is formatted through this node.
-    std::uint16_t buckets = 4096;
+    std::uint16_t buckets = kBuckets;
     /// The highest that it runs.
     Level level = kHighestLevel;
     std::string version;

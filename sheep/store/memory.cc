@@ -66,13 +66,7 @@ Task<Result<std::vector<Row>>> MemoryTable::scan(std::string prefix, std::string
 }
 
 Task<Result<>> MemoryTable::write(Batch batch) {
-    for (RowChange& change : batch) {
-        if (change.value) {
-            rows_[change.key] = std::move(*change.value);
-        } else {
-            rows_.erase(change.key);
-        }
-    }
+    apply_to(rows_, std::move(batch));
     co_return {};
 }
 

@@ -1,7 +1,9 @@
 // Any bytes go to each parser of what sheep send, or as requests to a simulated sheep that serves.
 #include <array>
 
+#include "catalog/catch_up.h"
 #include "catalog/codec.h"
+#include "catalog/whole.h"
 #include "fuzzer.h"
 #include "membership/codec.h"
 #include "replica/data_messages.h"
@@ -25,8 +27,12 @@ void parse_control_message(const std::string& bytes) {
     (void)membership::decode_record(bytes);
     if (const auto report = wire::parse<pb::Report>(bytes)) (void)membership::decode_report(*report);
     if (const auto change = wire::parse<pb::Change>(bytes)) (void)catalog::from_proto(*change);
-    if (const auto decoded = catalog::decode_catalog(bytes))
-        INVARIANT(catalog::decode_catalog(encode(*decoded)));
+    if (const auto decoded = catalog::decode_whole(bytes))
+        INVARIANT(catalog::decode_whole(encode_whole(*decoded)));
+    if (const auto part = wire::parse<pb::CatalogPart>(bytes)) {
+        catalog::Download download;
+        (void)download.finish(*part, catalog::Catalog());
+    }
 }
 
 /// The sheep may refuse them, and they may change its data, but it must go on.

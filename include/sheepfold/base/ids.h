@@ -32,6 +32,8 @@ std::string to_string(const Uuid& uuid);
 using ClusterId = Strong<struct ClusterTag, Uuid>;
 /// A node is its store: the id survives restarts and changes of address.
 using NodeId = Strong<struct NodeTag, Uuid>;
+/// Written on the disk, so it is known under any path. None for the store in a node's own directory.
+using DiskId = Strong<struct DiskTag, Uuid>;
 /// Counts the starts of one store.
 using Incarnation = Strong<struct IncarnationTag, std::uint64_t>;
 /// Drawn at random by each process, which tells apart two copies of one store.

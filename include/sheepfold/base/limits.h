@@ -17,14 +17,20 @@ inline constexpr std::uint64_t kObjectBytes = kBlockBytes * kBlocksPerObject;
 
 inline constexpr std::uint64_t kMaxVdiBytes = 4 * kPiB;
 /// Snapshots count too.
-inline constexpr std::size_t kMaxVdis = 100'000;
+inline constexpr std::size_t kMaxVdis = 1'000'000;
+inline constexpr std::size_t kMaxVdisAtLevel1 = 100'000;
 /// Beneath one VDI.
 inline constexpr std::size_t kMaxSnapshots = 4096;
 inline constexpr std::uint64_t kMaxAttributeBytes = 64 * kKiB;
 inline constexpr std::uint64_t kMaxAllAttributesBytes = 16 * kMiB;
 inline constexpr std::size_t kMaxNameBytes = 255;
 inline constexpr unsigned kMaxCopies = 31;
+/// Of a new cluster. With fewer, chance would give some of 20 hosts over 10% more than their share.
+inline constexpr std::uint16_t kBuckets = 16384;
+inline constexpr std::uint16_t kBucketsAtLevel1 = 4096;
 inline constexpr unsigned kMaxNodes = 128;
+/// Of one node.
+inline constexpr unsigned kMaxDisks = 32;
 /// The most that one read or write of a client may carry.
 inline constexpr std::uint64_t kMaxRequestBytes = 32 * kMiB;
 

@@ -13,6 +13,20 @@
 
 namespace sheepfold {
 
+/// A disk that its node does without: it is missing, has failed, or is set aside.
+struct AbsentDisk {
+    DiskId id;
+    /// It has served no later epoch.
+    Epoch until;
+    /// Ascending: all of which it may have a copy.
+    std::vector<ShardId> shards;
+
+    [[nodiscard]] bool may_have(ShardId shard, Epoch of) const {
+        return of <= until && std::ranges::binary_search(shards, shard);
+    }
+    bool operator==(const AbsentDisk&) const = default;
+};
+
 /// One run of one node.
 struct Member {
     NodeId id;
@@ -20,11 +34,16 @@ struct Member {
     StartId start;
     Address address;
     Zone zone;
-    /// The store's capacity in bytes; 0 for a gateway.
+    /// What its disks may take, in bytes; 0 for a gateway.
     std::uint64_t weight = 0;
     /// Ascending: shards that it has no room to catch up in, and leaves to their other holders.
     std::vector<ShardId> excused;
 
+    std::vector<AbsentDisk> absent_disks;
+    /// All of its disks are absent. It keeps its place in placement, and holds nothing.
+    bool diskless = false;
+
+    [[nodiscard]] bool stores() const { return weight > 0 && !diskless; }
     bool operator==(const Member&) const = default;
 };
 

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include <map>
 #include "sheepfold/async/task.h"
 #include "sheepfold/base/error.h"
 
@@ -18,9 +19,26 @@ struct RowChange {
     std::string key;
     /// None deletes the row.
     std::optional<std::string> value;
+    /// Deletes all rows whose keys begin with `key`, whose last byte must be below 0xff.
+    bool whole_prefix = false;
+
+    static RowChange drop_all(std::string prefix) { return {.key = std::move(prefix), .whole_prefix = true}; }
 };
 
 using Batch = std::vector<RowChange>;
+
+/// For tables that are kept in memory.
+inline void apply_to(std::map<std::string, std::string>& rows, Batch batch) {
+    for (RowChange& change : batch) {
+        if (change.whole_prefix) {
+            std::erase_if(rows, [&change](const auto& row) { return row.first.starts_with(change.key); });
+        } else if (change.value) {
+            rows[change.key] = std::move(*change.value);
+        } else {
+            rows.erase(change.key);
+        }
+    }
+}
 
 /// The seam for an ordered, durable table.
 class KeyValue {

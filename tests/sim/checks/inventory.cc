@@ -38,8 +38,9 @@ Task<Result<Inventory>> examine(Disk& disk, std::uint64_t capacity, std::optiona
     auto stored = co_await membership::load(disk.epochs);
     if (!stored) co_return pass_on(stored);
     if (stored->log.empty()) co_return fail(Code::missing, "a member has no epoch log");
-    Inventory inventory{
-        .node = stored->node, .latest = stored->log.at(stored->log.epoch()), .catalog = stored->catalog};
+    Inventory inventory{.node = stored->node,
+                        .latest = stored->log.at(stored->log.epoch()),
+                        .catalog = *stored->catalog.held};
     if (disk.index.rows().empty()) co_return inventory;
 
     store.emplace(disk.index, disk.journal, disk.data,

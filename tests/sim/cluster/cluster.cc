@@ -7,7 +7,7 @@
 namespace sheepfold::sim {
 namespace {
 
-constexpr std::uint16_t kBuckets = 8;
+constexpr std::uint16_t kFewBuckets = 8;
 
 }  // namespace
 
@@ -20,7 +20,7 @@ Machine& Cluster::add_machine() {
     const NodeConfig config{.address = Address::loopback(static_cast<std::uint16_t>(kDefaultPort + number)),
                             .zone = Zone(number),
                             .capacity = kMinStoreBytes,
-                            .buckets = kBuckets};
+                            .buckets = kFewBuckets};
     return machines.emplace_back(world, fabric, groups, fmt::format("n{}", number), config);
 }
 

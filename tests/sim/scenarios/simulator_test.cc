@@ -83,7 +83,7 @@ TEST(Checks, FindCopiesThatDifferAndSpaceThatLeaks) {
     EXPECT_FALSE(
         check_copies(spoiled([](Inventory& i) { ++i.copies.begin()->second.blocks[0].checksum; }), 0));
     EXPECT_FALSE(check_space(spoiled([](Inventory& i) { i.used_bytes += kBlockBytes; })));
-    EXPECT_FALSE(check_space(spoiled([](Inventory& i) { i.catalog.layers.clear(); })));
+    EXPECT_FALSE(check_space(spoiled([](Inventory& i) { i.catalog.layers = {}; })));
     EXPECT_FALSE(audit_empty(story.cluster));
     story.node(1).disk().data.flip_bit(0, 0);
     EXPECT_FALSE(audit(story.cluster));
@@ -103,15 +103,18 @@ TEST(Checks, KnowWhatOnlyDestroyedStoresHad) {
         all.push_back(take_inventory(machine.disk(), machine.config.capacity).value());
     const auto records = records_on(story.node(0).disk());
     const Redundancy redundancy = all[0].catalog.redundancies.at(2);
-    const Exposure one_gone({all.data(), 2}, records, {all[2].node});
-    const Exposure two_gone({all.data(), 1}, records, {all[1].node, all[2].node});
     std::set<bool> outcomes;
-    for (const auto& [object, copy] : all[2].copies) {
-        const bool survives = all[0].copies.contains(object);
-        outcomes.insert(survives);
-        EXPECT_FALSE(one_gone.lost_since(object, redundancy));
-        EXPECT_EQ(two_gone.lost_since(object, redundancy).has_value(), !survives);
-        EXPECT_EQ(two_gone.is_mendable(object, 0, copy.blocks[0].checksum, redundancy), survives);
+    for (std::size_t turn = 0; turn < all.size(); ++turn) {
+        std::ranges::rotate(all, all.begin() + 1);
+        const Exposure one_gone({all.data(), 2}, records, {all[2].node});
+        const Exposure two_gone({all.data(), 1}, records, {all[1].node, all[2].node});
+        for (const auto& [object, copy] : all[2].copies) {
+            const bool survives = all[0].copies.contains(object);
+            outcomes.insert(survives);
+            EXPECT_FALSE(one_gone.lost_since(object, redundancy));
+            EXPECT_EQ(two_gone.lost_since(object, redundancy).has_value(), !survives);
+            EXPECT_EQ(two_gone.is_mendable(object, 0, copy.blocks[0].checksum, redundancy), survives);
+        }
     }
     EXPECT_EQ(outcomes.size(), 2U);
 }

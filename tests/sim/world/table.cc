@@ -34,13 +34,7 @@ Task<Result<>> SimTable::write(Batch batch) {
     if (!health_) co_return health_;
     const Result<> outcome = health_ = drive_.try_sync();
     if (!outcome && drive_.world.dice().one_in(2)) batch.clear();
-    for (RowChange& change : batch) {
-        if (change.value) {
-            rows_[change.key] = std::move(*change.value);
-        } else {
-            rows_.erase(change.key);
-        }
-    }
+    apply_to(rows_, std::move(batch));
     co_await Waiter(nullptr, end);
     co_return outcome;
 }

@@ -1,0 +1,198 @@
+#include "catalog/layer_tree.h"
+
+#include <ranges>
+#include <set>
+
+namespace sheepfold::catalog {
+
+LayerTree::Edge LayerTree::Edge::to(const Node& child) {
+    return {.parent = child.parent,
+            .fewer_copies = static_cast<std::uint8_t>(UINT8_MAX - child.wanted_copies),
+            .child = child.id};
+}
+
+std::vector<LayerId> LayerTree::children_of(LayerId id, std::size_t limit) const {
+    std::vector<LayerId> children;
+    for (auto edge = edges_.lower_bound({.parent = id});
+         edge != edges_.end() && edge->first.parent == id && children.size() < limit; ++edge) {
+        children.push_back(edge->first.child);
+    }
+    return children;
+}
+
+LayerId LayerTree::only_child_of(LayerId id) const {
+    auto edge = edges_.lower_bound({.parent = id});
+    if (edge == edges_.end() || edge->first.parent != id) return {};
+    const LayerId child = edge->first.child;
+    return ++edge != edges_.end() && edge->first.parent == id ? LayerId() : child;
+}
+
+void LayerTree::for_each_reader(LayerId id, const std::function<bool(VdiId)>& visit, LayerId except) const {
+    // Each layer on the way up, with the edge to its next child.
+    std::vector<std::pair<LayerId, SharedSet<Edge>::Iterator>> path;
+    const auto enter = [&](LayerId layer) {
+        path.emplace_back(layer, edges_.lower_bound({.parent = layer}));
+        const VdiId named = at(layer).named;
+        return !named || visit(named);
+    };
+    for (bool wanted = enter(id); wanted && !path.empty();) {
+        auto& [layer, edge] = path.back();
+        if (edge == edges_.end() || edge->first.parent != layer) {
+            path.pop_back();
+            continue;
+        }
+        const LayerId child = edge->first.child;
+        ++edge;
+        if (child != except) wanted = enter(child);
+    }
+}
+
+LayerId LayerTree::oldest_with(std::uint8_t copies) const {
+    // Ids grow with time.
+    const auto first = by_copies_.lower_bound({copies, LayerId()});
+    return first != by_copies_.end() && first->first.first == copies ? first->first.second : LayerId();
+}
+
+bool LayerTree::is_busy(const Layer& layer) const {
+    if (layer.work != Layer::Work::none) return true;
+    // Only an only child sinks, and its parent has no name under which it could get another.
+    const LayerId child = only_child_of(layer.id);
+    return child && at(child).work == Layer::Work::sinking;
+}
+
+LayerTree::Descent LayerTree::descent_of(const Node& layer) const {
+    if (layer.parent && !at(layer.parent).named && only_child_of(layer.parent)) {
+        // A parent that is busy, or has the wrong number of copies, has its turn first.
+        const Layer& parent = at(layer.parent);
+        const bool may_sink = !is_busy(layer) && !is_busy(parent) && parent.copies == layer.wanted_copies;
+        return may_sink ? Descent::into_parent : Descent::none;
+    }
+    return layer.copies == layer.wanted_copies || is_busy(layer) ? Descent::none : Descent::into_new_layer;
+}
+
+void LayerTree::link(const Node& child) {
+    if (!child.parent) return;
+    // A former only child may no longer sink.
+    if (const LayerId sibling = with_work_.empty() ? LayerId() : only_child_of(child.parent))
+        changed_.push_back(sibling);
+    edges_.put(Edge::to(child));
+    changed_.push_back(child.parent);
+}
+
+void LayerTree::unlink(const Node& child) {
+    if (!child.parent) return;
+    edges_.erase(Edge::to(child));
+    changed_.push_back(child.parent);
+}
+
+void LayerTree::put(const Layer& layer) {
+    // Most layers have the copies that are wanted of them.
+    Node node{{}, VdiId(), 0, layer.copies};
+    if (const Node* old = nodes_.find(layer.id)) {
+        node = *old;
+        unlink(node);
+        if (node.copies != layer.copies) by_copies_.erase({node.copies, node.id});
+    }
+    if (node.copies != layer.copies) by_copies_.put({layer.copies, layer.id});
+    static_cast<Layer&>(node) = layer;
+    link(node);
+    nodes_.put(layer.id, node);
+    changed_.push_back(layer.id);
+}
+
+void LayerTree::erase(LayerId id) {
+    const Node* node = nodes_.find(id);
+    if (node == nullptr) return;
+    unlink(*node);
+    by_copies_.erase({node->copies, id});
+    with_work_.erase(id);
+    nodes_.erase(id);
+    changed_.push_back(id);
+}
+
+void LayerTree::name(LayerId id, VdiId vdi, std::uint8_t copies) {
+    const Node* old = nodes_.find(id);
+    if (old == nullptr || (old->named == vdi && old->named_copies == copies)) return;
+    Node& node = nodes_.edit(id);
+    node.named = vdi;
+    node.named_copies = copies;
+    changed_.push_back(id);
+}
+
+void LayerTree::unname(LayerId id, VdiId vdi) {
+    if (const Node* node = nodes_.find(id); node != nullptr && node->named == vdi) name(id, VdiId(), 0);
+}
+
+void LayerTree::tidy_changed() {
+    std::ranges::sort(changed_);
+    changed_.erase(std::ranges::unique(changed_).begin(), changed_.end());
+}
+
+bool LayerTree::is_sound() {
+    tidy_changed();
+    const auto has_parents = [this](LayerId id) { return contains(id) || children_of(id, 1).empty(); };
+    if (!std::ranges::all_of(changed_, has_parents)) return false;
+
+    const bool all_changed =
+        std::cmp_equal(std::ranges::count_if(changed_, [this](LayerId id) { return contains(id); }), size());
+    std::set<LayerId> grounded{LayerId()};
+    for (const LayerId id : changed_) {
+        const Node* node = nodes_.find(id);
+        if (node == nullptr) continue;
+        if (node->work == Layer::Work::sinking && !only_child_of(node->parent)) return false;
+        // Every circle has a layer whose parent is no older, so if all are looked at, the others need no
+        // walk.
+        if (node->parent < id && all_changed) continue;
+        std::set<LayerId> path;
+        for (LayerId next = id; !grounded.contains(next); next = at(next).parent) {
+            if (!path.insert(next).second) return false;
+        }
+        grounded.merge(path);
+    }
+    return true;
+}
+
+void LayerTree::pass_wishes_down(LayerId id) {
+    for (const Node* node = nodes_.find(id); node != nullptr; node = nodes_.find(node->parent)) {
+        std::uint8_t wanted = node->named_copies;
+        if (const auto edge = edges_.lower_bound({.parent = node->id});
+            edge != edges_.end() && edge->first.parent == node->id)
+            wanted = std::max(wanted, static_cast<std::uint8_t>(UINT8_MAX - edge->first.fewer_copies));
+        if (wanted == node->wanted_copies) return;
+        Node& changed = nodes_.edit(node->id);
+        unlink(changed);
+        changed.wanted_copies = wanted;
+        link(changed);
+        node = &changed;
+    }
+}
+
+void LayerTree::review(LayerId id) {
+    const Node* node = nodes_.find(id);
+    if (node == nullptr) return;
+    if (node->work == Layer::Work::none && descent_of(*node) == Descent::none) {
+        with_work_.erase(id);
+    } else if (!with_work_.contains(id)) {
+        with_work_.put(id);
+    }
+}
+
+void LayerTree::settle() {
+    tidy_changed();
+    // Children are mostly younger, so in this order few layers change twice.
+    for (const std::vector<LayerId> first = changed_; const LayerId id : std::views::reverse(first))
+        pass_wishes_down(id);
+    for (const std::vector<LayerId> all = changed_; const LayerId id : all) {
+        if (const Node* node = nodes_.find(id); node != nullptr && node->wanted_copies == 0) erase(id);
+    }
+    tidy_changed();
+    for (const LayerId id : std::exchange(changed_, {})) {
+        review(id);
+        const LayerId child = only_child_of(id);
+        if (child &&
+            (with_work_.contains(child) || !at(id).named || at(child).copies != at(child).wanted_copies))
+            review(child);
+    }
+}
+
+}  // namespace sheepfold::catalog
