@@ -12,7 +12,12 @@ bool Membership::is_mute() const {
 }
 
 bool Membership::is_introduced() const {
-    return !twin_since_ && state_.detector.has_met_everyone();
+    // Whether this store has a place after a forced recovery shows only in the records.
+    const auto has_forced = [this](const Report* peer) {
+        return !state_.log.empty() && peer->generation > state_.self.generation;
+    };
+    return !twin_since_ && state_.detector.has_met_everyone() &&
+           std::ranges::none_of(state_.detector.all_trusted(), has_forced);
 }
 
 void Membership::watch_for_twin() {

@@ -118,7 +118,10 @@ def test_lost_ranges_are_named_and_shown_as_text(empty, tmp_path):
 
 def test_a_member_that_is_stopped_does_not_hold_up_the_answer(cluster):
     cluster.nodes[2].send_signal(signal.SIGSTOP)
-    named = {address for finding in findings(cluster.nodes[0]).values() for address in finding["nodes"]}
+    found = findings(cluster.nodes[0])
+    # The others may be peering just then.
+    found.pop("rebalancing", None)
+    named = {address for finding in found.values() for address in finding["nodes"]}
     assert named == {cluster.nodes[2].address}
 
 
