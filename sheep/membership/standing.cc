@@ -15,7 +15,9 @@ void Standing::review() {
     Report& self = state_.self;
     const bool was_slow = self.slowness != Slowness::none;
     if (was_slow) last_slow_ = state_.now;
-    if (state_.now < settled_until_ || !state_.detector.has_heard_of_stalls()) return;
+    // One that could not be spared and is well again has nothing to sit out.
+    const bool stays = was_slow && state_.serves() && !state_.spared.contains(state_.id());
+    if ((state_.now < settled_until_ && !stays) || !state_.detector.has_heard_of_stalls()) return;
     self.slowness = find_slowness(self, state_.detector.all_trusted(), was_slow ? kStillSlow : kSlow);
     if (was_slow || self.slowness == Slowness::none) return;
 

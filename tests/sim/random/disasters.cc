@@ -1,4 +1,5 @@
 #include "sim/random/disasters.h"
+#include "sheepfold/health/findings.h"
 
 namespace sheepfold::sim {
 namespace {
@@ -197,7 +198,19 @@ Result<> Disasters::await_order() {
         machine.crash();
         repairs_.restart(machine);
     }
-    return cluster_.await_calm(kTimeToCalm);
+    // Stalls count for a while after they have ended, so a node may yet be set aside.
+    const auto is_settled = [this]() -> Result<> {
+        if (auto calm = cluster_.await_calm(0s); !calm) return calm;
+        for (const Machine& machine : cluster_.machines) {
+            const auto info =
+                machine.running() ? cluster_.admin.info(machine.config.address) : admin::pb::ClusterInfo();
+            if (!info) return pass_on(info);
+            if (const auto* slow = health::find(info->health(), health::kSlow))
+                return fail(Code::retry, "{}", slow->message());
+        }
+        return {};
+    };
+    return cluster_.poll(is_settled, kTimeToCalm);
 }
 
 Result<> Disasters::restore_order() {
