@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "json.h"
+#include "output/json.h"
 #include "sheepfold/base/error.h"
 
 namespace sheepfold::collie {

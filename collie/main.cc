@@ -1,7 +1,7 @@
 #include <sysexits.h>
 
 #include "command_line.h"
-#include "console.h"
+#include "output/console.h"
 #include "session.h"
 #include "sheepfold/base/codec.h"
 

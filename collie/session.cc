@@ -2,7 +2,7 @@
 
 #include <thread>
 
-#include "console.h"
+#include "output/console.h"
 #include "sheepfold/base/units.h"
 
 namespace sheepfold::collie {

@@ -3,10 +3,10 @@
 #include <cstdio>
 #include <cstdlib>
 
-#include "daemon/daemon.h"
-#include "daemon/process.h"
+#include "host/daemon.h"
+#include "host/process.h"
 
-namespace sheepfold::daemon {
+namespace sheepfold::host {
 namespace {
 
 /// Returns only if the process could not be set up. Each step must precede the first thread.
@@ -28,10 +28,10 @@ Error launch(Options options) {
 }
 
 }  // namespace
-}  // namespace sheepfold::daemon
+}  // namespace sheepfold::host
 
 int main(int argc, char** argv) {
-    using namespace sheepfold::daemon;
+    using namespace sheepfold::host;
     auto invocation = parse_command_line({argv + 1, argv + argc});
     if (!invocation) {
         complain(invocation.error().message + "\nTry 'sheep --help'.");

@@ -6,19 +6,20 @@ core_sources = files('base/log.cc')
 host_sources = []
 host_dependencies = []
 
-subdir('admin')
-subdir('catalog')
-subdir('daemon')
-subdir('gateway')
-subdir('group')
-subdir('membership')
+subdir('api')
+subdir('control/catalog')
+subdir('control/group')
+subdir('control/membership')
+subdir('frontend/nbd')
+subdir('host')
 subdir('monitor')
-subdir('nbd')
 subdir('net')
 subdir('node')
 subdir('proto')
-subdir('replica')
-subdir('store')
+subdir('protocol')
+subdir('storage/replica')
+subdir('storage/store')
+subdir('volume')
 
 core_dependencies = [common, admin_messages, findings, peer_messages]
 core = declare_dependency(

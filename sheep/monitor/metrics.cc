@@ -99,19 +99,19 @@ void add_store(Exposition& out, const pb::NodeUsage& self) {
                 self.recovery_bytes_received());
 }
 
-void add_histogram(Exposition& out, std::string_view kind, const nbd::Tally& tally) {
+void add_histogram(Exposition& out, std::string_view kind, const frontend::Tally& tally) {
     std::uint64_t count = 0;
     for (std::size_t i = 0; i < tally.buckets.size(); ++i) {
         count += tally.buckets.at(i);
         const std::string bound =
-            i < nbd::Tally::kBounds ? fmt::format("{}", seconds(nbd::Tally::bound(i))) : "+Inf";
+            i < frontend::Tally::kBounds ? fmt::format("{}", seconds(frontend::Tally::bound(i))) : "+Inf";
         out.sample(fmt::format(R"(_bucket{{op="{}",le="{}"}})", kind, bound), count);
     }
     out.sample(fmt::format(R"(_sum{{op="{}"}})", kind), seconds(tally.total_time));
     out.sample(fmt::format(R"(_count{{op="{}"}})", kind), count);
 }
 
-void add_clients(Exposition& out, const nbd::Traffic& traffic) {
+void add_clients(Exposition& out, const frontend::Traffic& traffic) {
     const std::array kinds{std::pair{"read", &traffic.reads}, std::pair{"write", &traffic.writes},
                            std::pair{"zero", &traffic.zeroings}};
     out.family("nbd_request_duration_seconds", "histogram", "Time from a whole NBD request to its reply.");
@@ -123,7 +123,7 @@ void add_clients(Exposition& out, const nbd::Traffic& traffic) {
 
 }  // namespace
 
-std::string render_metrics(const Snapshot& snapshot, const nbd::Traffic& traffic,
+std::string render_metrics(const Snapshot& snapshot, const frontend::Traffic& traffic,
                            std::size_t nbd_connections) {
     Exposition out;
     out.family("build_info", "gauge", "The version of this sheep.");

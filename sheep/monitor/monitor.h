@@ -1,7 +1,7 @@
 #pragma once
 
+#include "frontend/nbd/server.h"
 #include "monitor/http_server.h"
-#include "nbd/server.h"
 #include "net/handler.h"
 
 namespace sheepfold::monitor {

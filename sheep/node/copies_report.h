@@ -1,7 +1,7 @@
 #pragma once
 
-#include "membership/service.h"
-#include "replica/replica.h"
+#include "control/membership/service.h"
+#include "storage/replica/replica.h"
 
 namespace sheepfold {
 

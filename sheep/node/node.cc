@@ -1,12 +1,12 @@
 #include "node/node.h"
 
 #include "base/log.h"
-#include "gateway/housekeeper.h"
-#include "membership/timing.h"
+#include "control/membership/timing.h"
 #include "net/server.h"
 #include "node/copies_report.h"
 #include "node/router.h"
 #include "node/stores.h"
+#include "volume/housekeeper.h"
 
 namespace sheepfold {
 namespace {
@@ -40,13 +40,13 @@ public:
     void start(Listener& listener) {
         spawn(server_.serve(listener));
         spawn(context_.watch_links());
-        spawn(gateway::keep_house(gateway_));
+        spawn(volume::keep_house(gateway_));
         spawn(report_on_copies(membership_, replica_));
         spawn(drain_for_shutdown());
     }
 
     membership::Service& membership() { return membership_; }
-    gateway::Gateway& gateway() { return gateway_; }
+    volume::Gateway& gateway() { return gateway_; }
 
     Task<wire::Reply> handle(wire::Method method, wire::Message request) override {
         return own_router_->handle(method, std::move(request));
@@ -64,8 +64,8 @@ private:
     net::Peers admin_peers_;
     membership::Service membership_;
     replica::Replica replica_;
-    gateway::Gateway gateway_;
-    admin::Context context_;
+    volume::Gateway gateway_;
+    api::Context context_;
     std::unique_ptr<net::Handler> own_router_;
     net::Server server_;
 };
@@ -101,7 +101,7 @@ public:
         co_return co_await parts_->membership().start();
     }
 
-    gateway::Volumes& volumes() override { return parts_->gateway(); }
+    volume::Volumes& volumes() override { return parts_->gateway(); }
     net::Handler& admin() override { return *parts_; }
     net::Budget& budget() override { return budget_; }
     void leave() override { parts_->membership().act(&membership::Membership::leave); }

@@ -4,15 +4,15 @@
 #include <memory>
 #include <string>
 
-#include "gateway/volume.h"
-#include "group/group.h"
+#include "control/group/group.h"
 #include "sheepfold/base/limits.h"
 #include "sheepfold/cluster/level.h"
 #include "sheepfold/io/file.h"
 #include "sheepfold/io/key_value.h"
 #include "sheepfold/io/network.h"
 #include "sheepfold/io/random.h"
-#include "store/geometry.h"
+#include "storage/store/geometry.h"
+#include "volume/volume.h"
 
 namespace sheepfold {
 
@@ -68,7 +68,7 @@ public:
     /// Opens the store and meets the nodes present. Fails if either refuses this node.
     virtual Task<Result<>> start() = 0;
     /// Valid after a successful start.
-    virtual gateway::Volumes& volumes() = 0;
+    virtual volume::Volumes& volumes() = 0;
     /// Answers what collie could ask. Valid after a successful start.
     virtual net::Handler& admin() = 0;
     /// The memory that its clients share, whichever way they come in.

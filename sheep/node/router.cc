@@ -1,6 +1,6 @@
 #include "node/router.h"
 
-#include "admin/session.h"
+#include "api/session.h"
 
 namespace sheepfold {
 namespace {
@@ -10,7 +10,7 @@ using wire::Service;
 
 class Router final : public net::Handler {
 public:
-    explicit Router(admin::Context& parts) : parts_(parts), admin_(admin::make_session(parts)) {}
+    explicit Router(api::Context& parts) : parts_(parts), admin_(api::make_session(parts)) {}
 
     Task<wire::Reply> handle(Method method, wire::Message request) override {
         if (method == Method::control) return control(std::move(request));
@@ -37,13 +37,13 @@ private:
         co_return echo;
     }
 
-    admin::Context& parts_;
+    api::Context& parts_;
     std::unique_ptr<net::Handler> admin_;
 };
 
 }  // namespace
 
-std::unique_ptr<net::Handler> make_router(admin::Context& parts) {
+std::unique_ptr<net::Handler> make_router(api::Context& parts) {
     return std::make_unique<Router>(parts);
 }
 

@@ -2,11 +2,11 @@
 
 #include <memory>
 
-#include "admin/context.h"
+#include "api/context.h"
 
 namespace sheepfold {
 
 /// Hands each request of one connection to the part of the node that serves it.
-std::unique_ptr<net::Handler> make_router(admin::Context& parts);
+std::unique_ptr<net::Handler> make_router(api::Context& parts);
 
 }  // namespace sheepfold

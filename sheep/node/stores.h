@@ -2,13 +2,13 @@
 
 #include <optional>
 
-#include "membership/disk_prober.h"
+#include "control/membership/disk_prober.h"
 #include "node/disk_watch.h"
 #include "node/node.h"
 #include "sheepfold/base/invariant.h"
 #include "sheepfold/cluster/epoch_record.h"
-#include "store/memory.h"
-#include "store/store.h"
+#include "storage/store/memory.h"
+#include "storage/store/store.h"
 
 namespace sheepfold {
 

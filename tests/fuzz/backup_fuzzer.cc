@@ -1,8 +1,8 @@
 // `vdi restore` reads any bytes, or any records with the right checksums.
-#include "backup_stream.h"
-#include "console.h"
 #include "fuzzer.h"
+#include "output/console.h"
 #include "sheepfold/base/hash.h"
+#include "transfer/backup_stream.h"
 
 namespace sheepfold::collie {
 namespace {

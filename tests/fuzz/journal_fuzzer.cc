@@ -2,7 +2,7 @@
 #include "fuzzer.h"
 #include "sim/world/disk.h"
 #include "sim/world/host.h"
-#include "store/store.h"
+#include "storage/store/store.h"
 
 namespace sheepfold::fuzz {
 namespace {
@@ -57,7 +57,7 @@ Task<Result<>> replay(sim::Disk& disk, std::optional<store::Store>& store) {
         store::Store::Options{.owner = NodeId({1, 1}), .capacity_bytes = 16 * kMiB, .secret = kSecret});
     if (auto opened = co_await store->open(); !opened) co_return opened;
     for (const auto& [object, state] : store->table().objects()) {
-        const store::BlockRange range{.first = 0, .count = store::kBlocksPerPage};
+        const BlockRange range{.first = 0, .count = store::kBlocksPerPage};
         if (auto read = co_await store->read(object, range); !read) co_return pass_on(read);
     }
     co_return co_await store->checkpoint();

@@ -1,5 +1,5 @@
 fuzzers = {
-  'backup': [files('../../collie/backup_stream.cc'), [admin_messages, common]],
+  'backup': [files('../../collie/transfer/backup_stream.cc'), [admin_messages, common]],
   'journal': [[], simulator],
   'nbd': [[], core],
   'peer': [[], simulator],

@@ -1,6 +1,6 @@
 // A client sends anything, from the start or after some of a proper handshake, and then hangs up.
+#include "frontend/nbd/server.h"
 #include "fuzzer.h"
-#include "nbd/server.h"
 #include "unit/nbd/fakes.h"
 
 namespace sheepfold::fuzz {

@@ -1,12 +1,12 @@
 // Any bytes go to each parser of what sheep send, or as requests to a simulated sheep that serves.
 #include <array>
 
-#include "catalog/catch_up.h"
-#include "catalog/codec.h"
-#include "catalog/whole.h"
+#include "control/catalog/catch_up.h"
+#include "control/catalog/codec.h"
+#include "control/catalog/whole.h"
+#include "control/membership/codec.h"
 #include "fuzzer.h"
-#include "membership/codec.h"
-#include "replica/data_messages.h"
+#include "protocol/data_messages.h"
 #include "sim/cluster/client.h"
 #include "sim/cluster/cluster.h"
 
@@ -16,11 +16,11 @@ namespace {
 void parse_data_message(const wire::Message& message, std::uint32_t blocks) {
     (void)wire::decode_hello(message.head);
     (void)wire::decode_header(message.head);
-    (void)replica::decode_prepare(message);
-    (void)replica::decode_receipt(message);
-    (void)replica::decode_findings(message, blocks + 1, !message.data.empty());
-    if (const auto order = replica::decode_write(message)) INVARIANT(replica::decode_write(encode(*order)));
-    if (const auto query = replica::decode_query(message)) INVARIANT(replica::decode_query(encode(*query)));
+    (void)protocol::decode_prepare(message);
+    (void)protocol::decode_receipt(message);
+    (void)protocol::decode_findings(message, blocks + 1, !message.data.empty());
+    if (const auto order = protocol::decode_write(message)) INVARIANT(protocol::decode_write(encode(*order)));
+    if (const auto query = protocol::decode_query(message)) INVARIANT(protocol::decode_query(encode(*query)));
 }
 
 void parse_control_message(const std::string& bytes) {

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "catalog/actions.h"
-#include "catalog/rows.h"
+#include "control/catalog/actions.h"
+#include "control/catalog/rows.h"
 
 namespace sheepfold::sim {
 

@@ -2,7 +2,8 @@
 
 #include "sheepfold/base/limits.h"
 
-#include "catalog/whole.h"
+#include "catalog.pb.h"
+#include "control/catalog/whole.h"
 
 #include "sim/big_catalog.h"
 

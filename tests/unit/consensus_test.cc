@@ -1,4 +1,4 @@
-#include "membership/consensus.h"
+#include "control/membership/consensus.h"
 
 #include <gtest/gtest.h>
 

@@ -2,9 +2,9 @@
 
 #include <gtest/gtest.h>
 
-#include "catalog/layers.h"
-#include "catalog/rows.h"
-#include "catalog/whole.h"
+#include "control/catalog/layers.h"
+#include "control/catalog/rows.h"
+#include "control/catalog/whole.h"
 #include "sim/world/dice.h"
 
 namespace sheepfold::catalog {

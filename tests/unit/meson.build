@@ -1,6 +1,6 @@
 unit_sources = files('units_test.cc')
 
-subdir('daemon')
+subdir('host')
 subdir('group')
 subdir('nbd')
 

@@ -5,7 +5,7 @@
 #include <set>
 
 #include "sheepfold/cluster/placement.h"
-#include "store/allocator.h"
+#include "storage/store/allocator.h"
 
 namespace sheepfold {
 namespace {

@@ -1,8 +1,8 @@
 #include <gtest/gtest.h>
 
-#include "catalog/codec.h"
-#include "catalog/replicator.h"
-#include "catalog/whole.h"
+#include "control/catalog/codec.h"
+#include "control/catalog/replicator.h"
+#include "control/catalog/whole.h"
 #include "sim/big_catalog.h"
 #include "sim/world/host.h"
 #include "sim/world/table.h"

@@ -9,7 +9,7 @@ enum class Method : std::uint16_t {
     // Between the membership of two sheep (membership.proto).
     control = 0x0100,
 
-    // From a gateway to a holder, with fixed fields (replica/data_messages.h).
+    // From a gateway to a holder, with fixed fields (protocol/data_messages.h).
     prepare = 0x0200,
     write = 0x0201,
     read = 0x0202,

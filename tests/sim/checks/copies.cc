@@ -87,8 +87,7 @@ Result<> check_space(std::span<const Inventory> members) {
                 return fail(Code::corrupt, "{} keeps {} without being a holder", label_of(member),
                             label_of(object));
             }
-            bytes += kBlockBytes *
-                     std::ranges::count(copy.blocks, store::BlockState::data, &store::BlockInfo::state);
+            bytes += kBlockBytes * std::ranges::count(copy.blocks, BlockState::data, &BlockInfo::state);
         }
         if (bytes != member.used_bytes) {
             return fail(Code::corrupt, "{} uses {} bytes for {} bytes of data", label_of(member),

@@ -1,8 +1,8 @@
 #include "sim/checks/inventory.h"
 
-#include "membership/storage.h"
+#include "control/membership/storage.h"
 #include "sim/world/host.h"
-#include "store/store.h"
+#include "storage/store/store.h"
 
 namespace sheepfold::sim {
 namespace {
@@ -15,11 +15,11 @@ Stamp stamp_despite_rot(Bytes bytes) {
 }
 
 Task<Result<>> examine(store::Store& store, SimFile& data, ObjectId object, Inventory::Copy& copy) {
-    auto blocks = co_await store.describe(object, store::kWholeObject);
+    auto blocks = co_await store.describe(object, kWholeObject);
     if (!blocks) co_return pass_on(blocks);
     copy.blocks = std::move(*blocks);
     for (std::uint32_t block = 0; block < kBlocksPerObject; ++block) {
-        if (copy.blocks[block].state != store::BlockState::data) continue;
+        if (copy.blocks[block].state != BlockState::data) continue;
         (void)data.take_last_read();
         const auto read = co_await store.read(object, {.first = block, .count = 1});
         if (!read) co_return pass_on(read);
@@ -27,7 +27,7 @@ Task<Result<>> examine(store::Store& store, SimFile& data, ObjectId object, Inve
         Inventory::Spot& spot = copy.spots[block];
         spot.in_data_file = data.take_last_read();
         spot.stamps = {stamp_despite_rot(bytes), stamp_despite_rot(bytes.subspan(kBlockBytes / 2))};
-        spot.damaged = store::block_checksum(object, block, bytes) != copy.blocks[block].checksum;
+        spot.damaged = block_checksum(object, block, bytes) != copy.blocks[block].checksum;
         copy.damaged += spot.damaged ? 1 : 0;
     }
     co_return {};

@@ -5,11 +5,11 @@
 #include <optional>
 #include <vector>
 
-#include "catalog/catalog.h"
-#include "membership/epoch_log.h"
+#include "control/catalog/catalog.h"
+#include "control/membership/epoch_log.h"
+#include "protocol/blocks.h"
 #include "sim/stamp.h"
 #include "sim/world/disk.h"
-#include "store/blocks.h"
 
 namespace sheepfold::sim {
 
@@ -24,8 +24,8 @@ struct Inventory {
         bool damaged = false;
     };
     struct Copy {
-        store::ObjectState state;
-        std::vector<store::BlockInfo> blocks;
+        ObjectState state;
+        std::vector<BlockInfo> blocks;
         /// Blocks whose bytes do not match their checksum.
         std::size_t damaged = 0;
         std::map<std::uint32_t, Spot> spots;

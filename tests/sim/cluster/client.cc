@@ -3,9 +3,9 @@
 namespace sheepfold::sim {
 namespace {
 
-using VolumePointer = std::shared_ptr<gateway::Volume>;
+using VolumePointer = std::shared_ptr<volume::Volume>;
 
-Task<Result<std::weak_ptr<gateway::Volume>>> open_volume(Machine& machine, std::string vdi) {
+Task<Result<std::weak_ptr<volume::Volume>>> open_volume(Machine& machine, std::string vdi) {
     while (true) {
         auto opened = co_await machine.volumes().open(vdi);
         if (!opened && opened.error().code == Code::unavailable) continue;

@@ -33,7 +33,7 @@ public:
     Result<Stamp> read(Blocks blocks) { return await(begin_read(blocks)); }
 
     /// For as long as its gateway runs.
-    gateway::Volume& volume() { return *volume_.lock(); }
+    volume::Volume& volume() { return *volume_.lock(); }
 
     template <typename T>
     Result<T> await(const Pending<T>& call, Duration patience = 60s) {
@@ -42,11 +42,11 @@ public:
     }
 
 private:
-    Client(Machine& machine, std::weak_ptr<gateway::Volume> volume)
+    Client(Machine& machine, std::weak_ptr<volume::Volume> volume)
         : machine_(&machine), volume_(std::move(volume)) {}
 
     Machine* machine_;
-    std::weak_ptr<gateway::Volume> volume_;
+    std::weak_ptr<volume::Volume> volume_;
 };
 
 }  // namespace sheepfold::sim

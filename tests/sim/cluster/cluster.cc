@@ -1,7 +1,7 @@
 #include "sim/cluster/cluster.h"
 #include "proto/convert.h"
 
-#include "membership/codec.h"
+#include "control/membership/codec.h"
 #include "sim/cluster/narrator.h"
 
 namespace sheepfold::sim {

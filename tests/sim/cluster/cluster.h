@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "membership/epoch_log.h"
+#include "control/membership/epoch_log.h"
 #include "sim/cluster/machine.h"
 #include "sim/cluster/operator.h"
 

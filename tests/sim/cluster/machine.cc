@@ -84,7 +84,7 @@ bool Machine::started() const {
     return running() && process_->started;
 }
 
-gateway::Volumes& Machine::volumes() const {
+volume::Volumes& Machine::volumes() const {
     INVARIANT(started());
     return process_->node->volumes();
 }

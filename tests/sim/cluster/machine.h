@@ -29,7 +29,7 @@ public:
     [[nodiscard]] bool started() const;
     /// How the last sheep ended, if it did so by itself.
     [[nodiscard]] const std::optional<Result<>>& exit() const { return exit_; }
-    [[nodiscard]] gateway::Volumes& volumes() const;
+    [[nodiscard]] volume::Volumes& volumes() const;
     [[nodiscard]] net::Handler& admin() const;
     [[nodiscard]] Disk& disk() const { return *disk_; }
     /// Keeps something until the process ends. It goes after the tasks and before the node.

@@ -86,7 +86,7 @@ Task<Result<>> FinalReading::visit(Machine& machine, const Image& image, Aim aim
     const auto opened = co_await machine.volumes().open(image.name);
     if (!opened && opened.error().code == Code::missing && !image.must_exist()) co_return {};
     if (!opened) co_return pass_on(opened);
-    gateway::Volume& volume = **opened;
+    volume::Volume& volume = **opened;
     if (deleted) co_return fail(Code::failed, "it is back after its deletion");
     if (!image.may_shrink && volume.size() < image.least_bytes)
         co_return fail(Code::failed, "its resize is undone");
@@ -109,7 +109,7 @@ Call& FinalReading::begin(const Image& image, std::uint64_t first_piece, std::ui
 }
 
 /// Where a window gives EIO, block by block.
-Task<Result<>> FinalReading::read(gateway::Volume& volume, const Image& image) {
+Task<Result<>> FinalReading::read(volume::Volume& volume, const Image& image) {
     std::set<std::uint64_t>& unreadable = unreadable_[image.name];
     unreadable.clear();
     for (std::uint64_t window = 0; window < kWindows; ++window) {
@@ -125,7 +125,7 @@ Task<Result<>> FinalReading::read(gateway::Volume& volume, const Image& image) {
 }
 
 /// Some lost blocks, so that the next reading shows that their neighbours do not come back with other bytes.
-Task<Result<>> FinalReading::overwrite(gateway::Volume& volume, const Image& vdi) {
+Task<Result<>> FinalReading::overwrite(volume::Volume& volume, const Image& vdi) {
     for (const std::uint64_t block : unreadable_[vdi.name]) {
         if (!cluster_.world.dice().one_in(3)) continue;
         if (auto done = co_await perform_call(volume, ledger_, begin(vdi, block * 2, 2, true)); !done)

@@ -10,7 +10,7 @@ constexpr const char* kFiller = "filler";
 
 /// Whether the writes that wait there are held up by something else than a hand-over, after which they may
 /// rightly land late. A read-only status speaks for all VDIs only if they have the same copies.
-Task<bool> parks_writes(Machine& machine, gateway::Volume& volume, bool same_copies) {
+Task<bool> parks_writes(Machine& machine, volume::Volume& volume, bool same_copies) {
     auto question = machine.admin().handle(wire::Method::cluster_info, {});
     const wire::Reply reply = co_await question;
     const auto info = wire::parse_reply<admin::pb::ClusterInfo>(reply);
@@ -26,7 +26,7 @@ Task<bool> parks_writes(Machine& machine, gateway::Volume& volume, bool same_cop
 
 }  // namespace
 
-Task<Result<>> perform_call(gateway::Volume& volume, Ledger& ledger, Call& call) {
+Task<Result<>> perform_call(volume::Volume& volume, Ledger& ledger, Call& call) {
     const std::uint64_t offset = call.first_piece * kPieceBytes;
     const std::uint64_t length = call.pieces * kPieceBytes;
     Result<> outcome;
@@ -129,7 +129,7 @@ Task<> Workload::run_session(Machine& machine, const Image& vdi, int rounds, std
         ledger_.end_snapshot(vdi.name);
         rounds = std::min(rounds, 3);
     }
-    gateway::Volume& volume = **opened;
+    volume::Volume& volume = **opened;
     volume.on_revoked([&session] { session.give_up(Access::Outcome::orphaned); });
 
     for (; rounds > 0 && !session.over && !stopping_; --rounds) {
@@ -153,7 +153,7 @@ Task<> Workload::run_session(Machine& machine, const Image& vdi, int rounds, std
 }
 
 /// For as long as the client's patience lasts.
-Task<> Workload::await_round(Machine& machine, Session& session, gateway::Volume& volume, Gate& under_way) {
+Task<> Workload::await_round(Machine& machine, Session& session, volume::Volume& volume, Gate& under_way) {
     if (dice_.one_in(8)) {
         const Duration patience = dice_.between(0s, dice_.one_in(2) ? 1ms : 2000ms);
         if (co_await under_way.drained_by(now() + patience)) co_return;
@@ -183,7 +183,7 @@ void Workload::move_on(const Machine& from, Session& session) {
     });
 }
 
-Task<> Workload::perform(gateway::Volume& volume, const Image& vdi, Call& call, Gate& under_way) {
+Task<> Workload::perform(volume::Volume& volume, const Image& vdi, Call& call, Gate& under_way) {
     const Gate::Pass pass(under_way);
     if (const auto outcome = co_await perform_call(volume, ledger_, call); !outcome)
         judge(outcome.error(), vdi);

@@ -8,7 +8,7 @@
 namespace sheepfold::sim {
 
 /// Makes the call, and notes how it ends. Returns the error, unless that is EIO, which the model judges.
-Task<Result<>> perform_call(gateway::Volume& volume, Ledger& ledger, Call& call);
+Task<Result<>> perform_call(volume::Volume& volume, Ledger& ledger, Call& call);
 
 /// Clients that read, write and trim a few places, move between gateways and hang up, and an operator who
 /// changes the images under them. It must outlive the cluster's tasks.
@@ -33,11 +33,11 @@ private:
     void change_images();
     void seat_clients();
     Task<> run_session(Machine& machine, const Image& vdi, int rounds, std::vector<Call> repeated);
-    Task<> await_round(Machine& machine, Session& session, gateway::Volume& volume, Gate& under_way);
+    Task<> await_round(Machine& machine, Session& session, volume::Volume& volume, Gate& under_way);
     void move_on(const Machine& from, Session& session);
     Task<> run_ballast(Machine& machine, std::string vdi, std::uint64_t end);
     Call draw_call(const Image& vdi);
-    Task<> perform(gateway::Volume& volume, const Image& vdi, Call& call, Gate& under_way);
+    Task<> perform(volume::Volume& volume, const Image& vdi, Call& call, Gate& under_way);
     void judge(const Error& error, const Image& vdi);
 
     Cluster& cluster_;

@@ -5,7 +5,7 @@ namespace {
 
 class LateWrite : public Site {
 protected:
-    static Task<Result<>> take_mark(gateway::Volume& volume, gateway::Volume::Mark& mark) {
+    static Task<Result<>> take_mark(volume::Volume& volume, volume::Volume::Mark& mark) {
         mark = volume.mark();
         co_return {};
     }
@@ -124,7 +124,7 @@ TEST_F(LateWrite, ThatLayUnreadIsDroppedOnlyIfAnotherNodeHasWrittenMeanwhile) {
     // Node 0 has the VDI at first, and then node 2.
     for (const Stamp newer : {3, 4}) {
         Client old = client(0);
-        gateway::Volume::Mark mark;
+        volume::Volume::Mark mark;
         node(0).host.finish(take_mark(old.volume(), mark));
         pass(2s);
         ASSERT_OK(client(2).write(kSpot, newer));
@@ -135,7 +135,7 @@ TEST_F(LateWrite, ThatLayUnreadIsDroppedOnlyIfAnotherNodeHasWrittenMeanwhile) {
     }
     pass(2s);
     Client alone = client(0);
-    gateway::Volume::Mark mark;
+    volume::Volume::Mark mark;
     node(0).host.finish(take_mark(alone.volume(), mark));
     pass(2s);
     alone.volume().set_unread_since(mark);

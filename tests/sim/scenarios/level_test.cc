@@ -1,4 +1,4 @@
-#include "membership/storage.h"
+#include "control/membership/storage.h"
 #include "sim/scenarios/site.h"
 
 namespace sheepfold::sim {

@@ -5,7 +5,7 @@
 #include <set>
 #include <vector>
 
-#include "group/group.h"
+#include "control/group/group.h"
 #include "sim/world/network.h"
 
 namespace sheepfold::sim {

@@ -1,4 +1,4 @@
-#include "group/announcement.h"
+#include "control/group/announcement.h"
 
 #include <gtest/gtest.h>
 

@@ -2,7 +2,7 @@
 
 #include <filesystem>
 
-#include "group/drivers.h"
+#include "control/group/drivers.h"
 
 namespace sheepfold::group {
 namespace {

@@ -9,7 +9,7 @@
 #include <cstdio>
 
 #include "base/log.h"
-#include "group/drivers.h"
+#include "control/group/drivers.h"
 #include "sheepfold/base/invariant.h"
 #include "sheepfold/base/units.h"
 

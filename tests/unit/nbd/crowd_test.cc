@@ -1,5 +1,5 @@
 #include "fixture.h"
-#include "nbd/bounds.h"
+#include "frontend/nbd/bounds.h"
 
 namespace sheepfold::nbd::fake {
 namespace {

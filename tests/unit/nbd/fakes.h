@@ -7,11 +7,11 @@
 #include <string>
 #include <vector>
 
-#include "gateway/volume.h"
 #include "sheepfold/async/sync.h"
 #include "sheepfold/base/codec.h"
 #include "sheepfold/base/limits.h"
 #include "sheepfold/io/network.h"
+#include "volume/volume.h"
 
 /// What surrounds the NBD server in its tests: time, sockets and volumes, all moved by hand.
 namespace sheepfold::nbd::fake {
@@ -101,7 +101,7 @@ private:
 struct Disk {
     std::uint64_t size = 8 * kGiB;
     bool read_only = false;
-    std::vector<gateway::Extent> extents;
+    std::vector<volume::Extent> extents;
     /// What every call ends with.
     std::optional<Error> failure;
     /// Calls at this offset and beyond wait, as they do while a cluster does not serve.
@@ -114,10 +114,10 @@ struct Disk {
     std::size_t waiting = 0;
     std::size_t open_volumes = 0;
     std::function<void()> revoke;
-    std::optional<gateway::Volume::Mark> unread_since;
+    std::optional<volume::Volume::Mark> unread_since;
 };
 
-class DiskVolume final : public gateway::Volume {
+class DiskVolume final : public volume::Volume {
 public:
     explicit DiskVolume(Disk& disk) : disk_(disk) { ++disk_.open_volumes; }
     ~DiskVolume() override {
@@ -143,13 +143,13 @@ public:
         return call("zero", offset, length);
     }
 
-    Task<Result<std::vector<gateway::Extent>>> extents(std::uint64_t offset, std::uint64_t length) override {
+    Task<Result<std::vector<volume::Extent>>> extents(std::uint64_t offset, std::uint64_t length) override {
         if (auto done = co_await call("extents", offset, length); !done) co_return pass_on(done);
         co_return disk_.extents;
     }
 
-    Task<Result<std::vector<gateway::Extent>>> changes(VdiId /*snapshot*/, std::uint64_t offset,
-                                                       std::uint64_t length) override {
+    Task<Result<std::vector<volume::Extent>>> changes(VdiId /*snapshot*/, std::uint64_t offset,
+                                                      std::uint64_t length) override {
         return extents(offset, length);
     }
 
@@ -183,7 +183,7 @@ private:
     bool closed_ = false;
 };
 
-struct Disks final : gateway::Volumes {
+struct Disks final : volume::Volumes {
     Task<Result<std::vector<std::string>>> names() override {
         if (failure) co_return std::unexpected(*failure);
         std::vector<std::string> all;
@@ -192,11 +192,11 @@ struct Disks final : gateway::Volumes {
         co_return all;
     }
 
-    Task<Result<std::vector<gateway::Snapshot>>> snapshots(std::string /*name*/) override {
-        co_return std::vector<gateway::Snapshot>();
+    Task<Result<std::vector<volume::Snapshot>>> snapshots(std::string /*name*/) override {
+        co_return std::vector<volume::Snapshot>();
     }
 
-    Task<Result<std::unique_ptr<gateway::Volume>>> open(std::string name) override {
+    Task<Result<std::unique_ptr<volume::Volume>>> open(std::string name) override {
         if (failure) co_return std::unexpected(*failure);
         if (!by_name.contains(name)) co_return fail(Code::missing, "there is no VDI {}", name);
         co_return std::make_unique<DiskVolume>(by_name.at(name));

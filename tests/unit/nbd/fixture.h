@@ -3,7 +3,7 @@
 #include <gtest/gtest.h>
 
 #include "client.h"
-#include "nbd/server.h"
+#include "frontend/nbd/server.h"
 
 namespace sheepfold::nbd::fake {
 

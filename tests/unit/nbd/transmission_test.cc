@@ -1,7 +1,7 @@
 #include <cerrno>
 
 #include "fixture.h"
-#include "nbd/bounds.h"
+#include "frontend/nbd/bounds.h"
 
 namespace sheepfold::nbd::fake {
 namespace {

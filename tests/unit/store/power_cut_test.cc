@@ -1,7 +1,7 @@
 // The store on the real RocksDB, with the power cut at each change to any of their files.
 #include <atomic>
 
-#include "daemon/rocks_table.h"
+#include "host/rocks_table.h"
 #include "model.h"
 #include "volatile_files.h"
 
@@ -20,9 +20,9 @@ public:
                                                  })),
           env_(rocksdb::NewCompositeEnv(files_)) {}
 
-    Result<> open(daemon::IfMissing if_missing) {
+    Result<> open(host::IfMissing if_missing) {
         table_.reset();
-        auto opened = daemon::open_rocks_table(loop_, "/index", if_missing, {.files = env_.get()});
+        auto opened = host::open_rocks_table(loop_, "/index", if_missing, {.files = env_.get()});
         if (!opened) return pass_on(opened);
         table_ = std::move(*opened);
         return {};
@@ -82,7 +82,7 @@ protected:
         Rig rig(Seed(3));
         rig.table = &table;
         Model model(rig);
-        EXPECT_TRUE(table.open(daemon::IfMissing::create) && rig.open());
+        EXPECT_TRUE(table.open(host::IfMissing::create) && rig.open());
         if (counting == Counting::rocksdb) table.cut_power_after(step);
         const std::uint64_t last = counting == Counting::rocksdb ? UINT64_MAX : rig.disk.drive.steps + step;
         const auto is_cut = [&] { return !table.has_power() || rig.disk.drive.steps >= last; };
@@ -94,7 +94,7 @@ protected:
         for (int life = 0; life < 2 && !is_cut(); ++life) {
             if (life > 0) {
                 rig.crash(Crash::kill);
-                EXPECT_TRUE(table.open(daemon::IfMissing::fail));
+                EXPECT_TRUE(table.open(host::IfMissing::fail));
                 finish(rig.opening());
             }
             for (int turn = 0; turn < 2 && !is_cut(); ++turn) {
@@ -108,7 +108,7 @@ protected:
 
         RocksOnVolatileFiles rebooted(*loop_, table.remains(), step);
         rig.table = &rebooted;
-        Result<> opened = rebooted.open(daemon::IfMissing::fail);
+        Result<> opened = rebooted.open(host::IfMissing::fail);
         if (opened) opened = rig.open();
         EXPECT_TRUE(opened) << opened.error().message;
         if (opened) model.verify_after_restart();

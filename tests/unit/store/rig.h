@@ -5,7 +5,7 @@
 #include "sim/stamp.h"
 #include "sim/world/disk.h"
 #include "sim/world/host.h"
-#include "store/store.h"
+#include "storage/store/store.h"
 
 /// One store on a simulated disk.
 namespace sheepfold::store::rig {

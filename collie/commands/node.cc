@@ -1,0 +1,272 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cctype>
+
+#include "admin.pb.h"
+#include "command.h"
+#include "commands/activity.h"
+#include "commands/waiting.h"
+#include "output/table.h"
+#include "session.h"
+#include "sheepfold/base/text.h"
+#include "sheepfold/base/units.h"
+#include "sheepfold/cluster/level.h"
+#include "sheepfold/health/findings.h"
+
+namespace sheepfold::collie {
+namespace {
+
+namespace pb = admin::pb;
+using Kind = Parameter::Kind;
+using wire::Method;
+
+constexpr Parameter kWithOthers{Kind::flag, "-v,--verbose", "With -r, also show nodes that are not members"};
+constexpr Parameter kCancel{Kind::flag, "--cancel", "Let a drained node hold data again"};
+constexpr Parameter kId{Kind::required, "ID",
+                        "The node's number in 'collie node list', its HOST:PORT or its UUID"};
+
+const char* state_word(pb::Node::State state) {
+    switch (state) {
+        case pb::Node::TRUSTED: return "trusted";
+        case pb::Node::SUSPECTED: return "suspected";
+        case pb::Node::UNSTABLE: return "unstable";
+        case pb::Node::LEFT: return "left";
+        case pb::Node::JOINING: return "joining";
+        default: return "unknown";
+    }
+}
+
+const char* role_word(const pb::Node& node) {
+    if (!node.member()) return "non-member";
+    return node.master() ? "master" : "member";
+}
+
+/// A sheep of the first version names no node's, which gives away its own.
+std::string version_of(const pb::Node& node, const std::string& asked) {
+    return node.level() != 0 || node.address() != asked ? node.version() : std::string(kFirstVersion);
+}
+
+Result<Report> list_nodes(Session& session, const Arguments& arguments) {
+    const auto info = session.ask<pb::ClusterInfo>(Method::cluster_info);
+    if (!info) return pass_on(info);
+
+    const bool members_only = arguments.has(kRaw) && !arguments.has(kWithOthers);
+    Table table(arguments.has(kRaw), {{"Id", kRight},
+                                      {"Address"},
+                                      {"Zone", kRight},
+                                      {"Weight", kRight},
+                                      {"Role"},
+                                      {"Incarnation", kRight},
+                                      {"State"},
+                                      {"UUID"}});
+    Json members = Json::array();
+    Json others = Json::array();
+    for (std::uint64_t id = 0; const pb::Node& node : info->nodes()) {
+        if (node.member() || !members_only) {
+            table.add({std::to_string(id), node.address(), std::to_string(node.zone()),
+                       table.size_cell(node.weight()), role_word(node), std::to_string(node.incarnation()),
+                       state_word(node.state()), node.uuid()});
+        }
+        Json& group = node.member() ? members : others;
+        group.append(Json()
+                         .set("id", id)
+                         .set("address", node.address())
+                         .set("uuid", node.uuid())
+                         .set("zone", node.zone())
+                         .set("weight", node.weight())
+                         .set("master", node.master())
+                         .set("incarnation", node.incarnation())
+                         .set("state", state_word(node.state()))
+                         .set("version", version_of(node, to_string(session.address()))));
+        ++id;
+    }
+    return Report{.text = table.text(), .json = Json().set("nodes", members).set("others", others)};
+}
+
+std::string percent(std::uint64_t used, std::uint64_t size) {
+    if (size == 0) return {};
+    return fmt::format("{:.0f}%", 100 * static_cast<double>(used) / static_cast<double>(size));
+}
+
+Result<Report> node_info(Session& session, const Arguments& arguments) {
+    pb::UsageQuery query;
+    query.set_settle(true);
+    const auto usage = session.ask<pb::Usage>(Method::node_usage, wire::to_message(query));
+    if (!usage) return pass_on(usage);
+
+    Report report;
+    const bool raw = arguments.has(kRaw);
+    std::vector<Table::Column> columns{
+        {"Id", kRight}, {"Address"}, {"Size", kRight}, {"Used", kRight}, {"Use%", kRight}};
+    // Scripts count on five fields.
+    if (!raw) columns.push_back({"Room", kRight});
+    Table table(raw, columns);
+    const auto add_row = [&](const std::string& id, const std::string& address, const health::Space& space) {
+        std::vector<std::string> cells{id,
+                                       address,
+                                       table.size_cell(space.size),
+                                       table.size_cell(space.used),
+                                       percent(space.used, space.size),
+                                       table.size_cell(space.room)};
+        cells.resize(columns.size());
+        table.add(std::move(cells));
+    };
+    Json nodes = Json::array();
+    health::Space total;
+    pb::Health fullness;
+    for (std::uint64_t id = 0; const pb::NodeUsage& node : usage->nodes()) {
+        const health::Space space = health::space_of(node);
+        Json entry = Json()
+                         .set("id", id)
+                         .set("address", node.address())
+                         .set("size", node.size())
+                         .set("used", node.used())
+                         .set("usable", space.usable)
+                         .set("room", space.room)
+                         .set("pending", node.pending());
+        if (node.error().empty()) {
+            add_row(std::to_string(id), node.address(), space);
+            health::add_fullness(fullness, node.address(), health::fullness_of(space));
+            if (node.out_of_space()) report.warnings.push_back(out_of_space_warning(node));
+            total.size += space.size;
+            total.used += space.used;
+            total.room += space.room;
+        } else {
+            std::vector<std::string> cells{std::to_string(id), node.address()};
+            cells.resize(columns.size());
+            table.add(std::move(cells));
+            entry.set("error", node.error());
+            report.warnings.push_back(
+                fmt::format("{} is left out of the total: {}", node.address(), node.error()));
+        }
+        nodes.append(entry);
+        ++id;
+    }
+    add_row("Total", "", total);
+    for (const pb::Finding& finding : fullness.findings()) report.warnings.push_back(finding.message());
+    report.text = table.text();
+    report.json =
+        Json()
+            .set("nodes", nodes)
+            .set("total", Json().set("size", total.size).set("used", total.used).set("room", total.room));
+    return report;
+}
+
+bool is_uuid(std::string_view text) {
+    return std::ranges::equal(text, to_string(Uuid()), [](unsigned char letter, char pattern) {
+        return pattern == '-' ? letter == '-' : std::isxdigit(letter) != 0;
+    });
+}
+
+Result<std::string> uuid_at_address(const pb::ClusterInfo& info, const std::string& address) {
+    std::vector<std::string> uuids;
+    for (const pb::Node& node : info.nodes()) {
+        if (node.address() == address) uuids.push_back(node.uuid());
+    }
+    if (uuids.size() == 1) return uuids.front();
+    if (uuids.empty()) return fail(Code::missing, "there is no node at {}; see 'collie node list'", address);
+    return fail(Code::invalid, "several nodes have had the address {}; choose by UUID: {}", address,
+                fmt::join(uuids, ", "));
+}
+
+Result<std::string> uuid_of(Session& session, std::string_view typed) {
+    std::string id = keyword(typed);
+    if (is_uuid(id)) return id;
+    const auto row = parse_number(id, 0, UINT32_MAX);
+    const auto address = parse_address(id);
+    if (!row && !address) {
+        return fail(Code::invalid, "ID: {} is not a number from 'collie node list', a HOST:PORT or a UUID",
+                    quoted_text(typed));
+    }
+    const auto info = session.ask<pb::ClusterInfo>(Method::cluster_info);
+    if (!info) return pass_on(info);
+    if (address) return uuid_at_address(*info, to_string(address->with_scope(0)));
+    if (std::cmp_less(*row, info->nodes_size())) return info->nodes(static_cast<int>(*row)).uuid();
+    return fail(Code::missing, "there is no node {}; see 'collie node list'", *row);
+}
+
+Result<pb::NodeRef> chosen_node(Session& session, const Arguments& arguments) {
+    const auto uuid = uuid_of(session, arguments.text(kId));
+    if (!uuid) return pass_on(uuid);
+    pb::NodeRef node;
+    node.set_uuid(*uuid);
+    return node;
+}
+
+Result<Report> kill(Session& session, const Arguments& arguments) {
+    const auto node = chosen_node(session, arguments);
+    if (!node) return pass_on(node);
+    const auto stopping = session.ask<pb::Stopping>(Method::node_kill, wire::to_message(*node));
+    if (!stopping) return pass_on(stopping);
+    return session.await_stop({stopping->addresses().begin(), stopping->addresses().end()});
+}
+
+/// Fails with a transient error while the node still matters.
+Result<Report> check_drained(Session& session, const std::string& uuid, wire::Deadline deadline) {
+    const auto calm = check_calm(session, deadline);
+    if (!calm && calm.error().code == Code::full) {
+        return fail(Code::full,
+                    "{}. The drain goes on once there is room; 'collie node drain --cancel' ends it",
+                    calm.error().message);
+    }
+    if (!calm) return pass_on(calm);
+    const auto node = std::ranges::find(calm->info.nodes(), uuid, &pb::Node::uuid);
+    if (node == calm->info.nodes().end() || !node->member()) {
+        return fail(Code::failed, "the node has left before it was drained; start it again");
+    }
+    const auto usage = std::ranges::find(calm->usage.nodes(), node->address(), &pb::NodeUsage::address);
+    if (node->weight() != 0 || usage == calm->usage.nodes().end() || usage->used() != 0) {
+        return fail(Code::retry, "{} still holds data; the cluster is {}", node->address(),
+                    calm->info.description());
+    }
+    return Report{.text = fmt::format("{} holds no data now, and may be stopped\n", node->address()),
+                  .json = Json().set("drained", uuid)};
+}
+
+Result<Report> drain(Session& session, const Arguments& arguments) {
+    const auto node = chosen_node(session, arguments);
+    if (!node) return pass_on(node);
+    pb::Drain request;
+    *request.mutable_node() = *node;
+    request.set_cancel(arguments.has(kCancel));
+    const auto done = session.call(Method::node_drain, wire::to_message(request), session.deadline());
+    if (!done) return pass_on(done);
+    if (request.cancel()) return Report{.json = Json().set("cancelled", node->uuid())};
+    // Moving a real disk takes hours.
+    auto report = poll_until(arguments.has(kTimeout) ? session.deadline() : wire::Deadline::max(),
+                             [&] { return check_drained(session, node->uuid(), session.deadline()); });
+    if (report && arguments.has(kRaw)) report->text.clear();
+    return report;
+}
+
+Result<Report> lost(Session& session, const Arguments& arguments) {
+    const auto node = chosen_node(session, arguments);
+    if (!node) return pass_on(node);
+    const auto done = session.ask<pb::Warnings>(Method::node_lost, wire::to_message(*node));
+    if (!done) return pass_on(done);
+    return Report{.json = Json().set("lost", node->uuid()),
+                  .warnings = {done->warnings().begin(), done->warnings().end()}};
+}
+
+}  // namespace
+
+Family node_family() {
+    return {
+        "node",
+        "Inspect and stop nodes",
+        {
+            {"list", "Show the members, and after them the other nodes known", {&kWithOthers}, list_nodes},
+            {"info", "Show how much space each member has and uses", {}, node_info},
+            stat_command(),
+            recovery_command(),
+            {"drain",
+             "Move all data off a node, and wait until it is safe elsewhere",
+             {&kId, &kCancel},
+             drain},
+            {"kill", "Stop one node cleanly", {&kId}, kill},
+            {"lost", "Declare that an absent node will not return", {&kId}, lost},
+        }};
+}
+
+}  // namespace sheepfold::collie

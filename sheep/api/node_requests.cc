@@ -1,0 +1,152 @@
+#include "api/requests.h"
+#include "api/room.h"
+#include "sheepfold/base/units.h"
+#include "volume/housekeeper.h"
+
+namespace sheepfold::api {
+namespace {
+
+Result<Member> find_node(const membership::State& state, const pb::NodeRef& node) {
+    for (const membership::Report* report : state.detector.all_trusted()) {
+        if (to_string(report->member.id.value) == node.uuid()) return report->member;
+    }
+    for (const auto& [id, run] : state.log.last_runs()) {
+        if (to_string(id.value) == node.uuid()) return run;
+    }
+    return fail(Code::missing, "the cluster knows no node {}; see 'collie node list'",
+                quoted_text(node.uuid().substr(0, kMaxNameBytes)));
+}
+
+pb::NodeUsage describe_node(Context& context) {
+    const replica::Counters& counters = context.replica.counters();
+    pb::NodeUsage node;
+    node.set_address(to_string(context.membership.self().address));
+    node.set_reads(counters.reads);
+    node.set_writes(counters.writes);
+    node.set_bytes_read(counters.bytes_read);
+    node.set_bytes_written(counters.bytes_written);
+    node.set_recovery_bytes_received(counters.recovery_bytes_received);
+    node.set_objects_recovered(counters.objects_recovered);
+    node.set_bad_blocks(counters.bad_blocks);
+    node.set_mended_blocks(counters.mended_blocks);
+    const replica::Backlog backlog = context.replica.backlog();
+    node.set_pending(backlog.total() + volume::count_chores(context.gateway.context()));
+    node.set_lacking_objects(backlog.lacking_objects);
+    node.set_out_of_space(backlog.out_of_space);
+    if (const store::Store* store = context.replica.store()) {
+        node.set_size(store->capacity_bytes());
+        node.set_used(store->used_bytes());
+        node.set_room(store->room() * kBlockBytes);
+        node.set_usable(store->usable_bytes());
+    }
+    list_stuck_work(context, *node.mutable_stuck());
+    return node;
+}
+
+Task<wire::Reply> own_usage(Context& context, bool settle) {
+    const auto term = co_await context.replica.term_for(context.membership.log().epoch());
+    if (!term) co_return pass_on(term);
+    pb::Usage usage;
+    usage.set_epoch((*term)->epoch().value);
+    // Before the checkpoint, so that what is no longer pending is no longer counted as used either.
+    pb::NodeUsage& node = *usage.add_nodes() = describe_node(context);
+    if (store::Store* store = (*term)->store; store != nullptr && settle) {
+        if (auto done = co_await store->checkpoint(); !done) co_return pass_on(done);
+        node.set_used(store->used_bytes());
+        node.set_room(store->room() * kBlockBytes);
+    }
+    co_return wire::to_message(usage);
+}
+
+}  // namespace
+
+Task<wire::Reply> node_stat(Context& context, const pb::Nothing& /*request*/) {
+    co_return wire::to_message(describe_node(context));
+}
+
+Task<wire::Reply> node_drain(Context& context, const pb::Drain& request) {
+    const auto catalog = co_await context.current_catalog();
+    if (!catalog) co_return pass_on(catalog);
+    const auto node = find_node(context.membership.state(), request.node());
+    if (!node) co_return pass_on(node);
+    const catalog::Drain drain{.node = node->id, .cancel = request.cancel()};
+    if (!request.cancel()) {
+        if (context.membership.log().latest().member(node->id) == nullptr) {
+            co_return fail(Code::failed, "{} is not a member; if it will not return, use 'collie node lost'",
+                           to_string(node->address));
+        }
+        if (auto fits = co_await check_work(context, drain); !fits) co_return pass_on(fits);
+    }
+    if (auto done = co_await context.change(drain); !done) co_return pass_on(done);
+    co_return wire::Message();
+}
+
+Task<wire::Reply> node_usage(Context& context, const pb::UsageQuery& request) {
+    if (const auto serves = co_await context.current_catalog(); !serves) co_return pass_on(serves);
+    if (request.local_only()) co_return co_await own_usage(context, request.settle());
+
+    pb::Usage usage;
+    usage.set_epoch(context.membership.log().epoch().value);
+    std::vector<Member> members = context.membership.log().latest().members;
+    std::ranges::sort(members, {}, &Member::address);
+    pb::UsageQuery local = request;
+    local.set_local_only(true);
+    wire::Message message = wire::to_message(local);
+    const auto replies = co_await context.ask_each(members, wire::Method::node_usage, std::move(message));
+    for (std::size_t i = 0; i < members.size(); ++i) {
+        pb::NodeUsage& node = *usage.add_nodes();
+        const auto reply = wire::parse_reply<pb::Usage>(replies[i]);
+        if (reply && reply->nodes_size() == 1 && reply->epoch() == usage.epoch()) {
+            node = reply->nodes(0);
+        } else {
+            node.set_error(reply ? "it is in another epoch" : reply.error().message);
+        }
+        node.set_address(to_string(members[i].address));
+    }
+    co_return wire::to_message(usage);
+}
+
+Task<wire::Reply> node_kill(Context& context, const pb::NodeRef& request) {
+    const membership::State& state = context.membership.state();
+    const auto node = find_node(state, request);
+    if (!node) co_return pass_on(node);
+    if (state.detector.trusted(*node) == nullptr) {
+        co_return fail(Code::unavailable, "{} does not answer, so it cannot be told to stop",
+                       to_string(node->address));
+    }
+    spawn(
+        act_after_reply(context, [run = *node](membership::Membership& protocols) { protocols.evict(run); }));
+    pb::Stopping stopping;
+    stopping.add_addresses(to_string(node->address));
+    co_return wire::to_message(stopping);
+}
+
+Task<wire::Reply> node_lost(Context& context, const pb::NodeRef& request) {
+    if (const auto serves = co_await context.current_catalog(); !serves) {
+        co_return fail(Code::unavailable,
+                       "{}. Without a quorum, 'collie cluster recover --force' comes first",
+                       serves.error().message);
+    }
+    const membership::State& state = context.membership.state();
+    const auto node = find_node(state, request);
+    if (!node) co_return pass_on(node);
+    catalog::DeclareLost declare{.node = node->id};
+    if (state.detector.trusted(node->id) != nullptr || state.log.latest().member(node->id) != nullptr) {
+        if (!state.log.latest().charter.in_memory()) {
+            co_return fail(Code::failed,
+                           "{} is present, so it is not lost; to retire it, use 'collie node drain'",
+                           to_string(node->address));
+        }
+        declare.up_to = Incarnation(node->incarnation.value - 1);
+    }
+    if (auto done = co_await context.change(declare); !done) co_return pass_on(done);
+    pb::Warnings reply;
+    if (state.log.latest().level < kLevel2) {
+        reply.add_warnings(
+            "at level 1, what only that node held cannot be marked as lost, and may read as zeros or as "
+            "older data with no error; run 'collie cluster upgrade' once every node can");
+    }
+    co_return wire::to_message(reply);
+}
+
+}  // namespace sheepfold::api

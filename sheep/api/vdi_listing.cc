@@ -1,0 +1,180 @@
+#include "api/requests.h"
+#include "control/catalog/layers.h"
+
+namespace sheepfold::api {
+namespace {
+
+constexpr std::size_t kPageVdis = 2048;
+/// For the later pages of one listing.
+constexpr Duration kUsageLifetime = 60s;
+
+using Page = std::vector<const catalog::Vdi*>;
+
+/// All that go by one name are on one page.
+Result<Page> select(const catalog::Catalog& catalog, const pb::VdiQuery& query, const std::string& after) {
+    Page vdis;
+    if (query.has_name()) {
+        vdis = catalog.snapshots_of(query.name());
+        const auto vdi = catalog.find(query.name());
+        if (!vdi && vdis.empty()) return pass_on(vdi);
+        if (vdi) vdis.push_back(*vdi);
+    } else {
+        // No name has a control character, so this comes after its snapshots and before any longer name.
+        for (auto entry = catalog.names.lower_bound(after + '\1'); entry != catalog.names.end(); ++entry) {
+            const catalog::Vdi* vdi = catalog.find(entry->second);
+            if (vdis.size() >= kPageVdis && vdi->name != vdis.back()->name) break;
+            vdis.push_back(vdi);
+        }
+    }
+    std::ranges::sort(vdis, {}, [](const catalog::Vdi* vdi) {
+        return std::tuple(std::string_view(vdi->name), vdi->is_snapshot(), vdi->id);
+    });
+    return vdis;
+}
+
+bool inherits(catalog::Catalog catalog, const catalog::Vdi& vdi) {
+    const std::size_t layers = catalog.layers.size();
+    return catalog.apply({.action = catalog::Flatten{.name = vdi.full_name()}}) &&
+           catalog.layers.size() > layers;
+}
+
+std::set<LayerId> layers_of(const catalog::Catalog& catalog, const std::vector<const catalog::Vdi*>& vdis) {
+    std::set<LayerId> layers;
+    for (const catalog::Vdi* vdi : vdis) {
+        for (LayerId at = vdi->layer; at && layers.insert(at).second;) at = catalog.layers.at(at).parent;
+    }
+    return layers;
+}
+
+void add_page(const Context& context, const catalog::Catalog& catalog, const Page& vdis,
+              const LayerUsage& usage, pb::VdiList& list) {
+    catalog::Standings standings(catalog, usage.blocks);
+    for (const catalog::Vdi* vdi : vdis) {
+        const catalog::Standing standing = standings.of(*vdi);
+        pb::VdiInfo& info = *list.add_vdis() = info_of(context, *vdi);
+        if (standing.parent) info.set_parent(catalog.find(standing.parent)->full_name());
+        info.set_used(standing.own_blocks * kBlockBytes);
+        info.set_shared(standing.shared_blocks * kBlockBytes);
+        info.set_moving(standing.moving);
+    }
+    const std::set<LayerId> layers = usage.stuck.empty() ? std::set<LayerId>() : layers_of(catalog, vdis);
+    for (const pb::Stuck& stuck : usage.stuck) {
+        if (layers.contains(LayerId(stuck.layer())) &&
+            std::ranges::count(list.stuck(), stuck.layer(), &pb::Stuck::layer) == 0)
+            *list.add_stuck() = stuck;
+    }
+}
+
+Task<std::shared_ptr<const LayerUsage>> usage_for(Context& context, const pb::VdiQuery& request) {
+    if (!request.with_usage()) co_return std::make_shared<LayerUsage>();
+    if (request.after().empty() || !context.last_usage ||
+        now() > context.last_usage->asked_at + kUsageLifetime) {
+        LayerUsage usage = co_await gather_layer_usage(context);
+        context.last_usage = std::make_shared<LayerUsage>(std::move(usage));
+    }
+    co_return context.last_usage;
+}
+
+}  // namespace
+
+Task<LayerUsage> gather_layer_usage(Context& context) {
+    const Epoch epoch = context.membership.log().epoch();
+    const std::vector<Member> members = context.membership.log().latest().members;
+    wire::Message nothing;
+    const auto replies = co_await context.ask_each(members, wire::Method::vdi_usage, std::move(nothing));
+    LayerUsage usage;
+    for (std::size_t i = 0; i < members.size(); ++i) {
+        const auto part = wire::parse_reply<pb::LayerUsage>(replies[i]);
+        const bool counts = part && part->epoch() == epoch.value;
+        if (!counts || part->incomplete()) {
+            usage.warnings.push_back(fmt::format("the space in use may be understated, since {} {}",
+                                                 to_string(members[i].address),
+                                                 counts ? "is recovering" : "did not answer"));
+        }
+        if (!counts) continue;
+        for (const auto& [layer, blocks] : part->blocks()) usage.blocks[LayerId(layer)] += blocks;
+        usage.stuck.insert(usage.stuck.end(), part->stuck().begin(), part->stuck().end());
+    }
+    co_return usage;
+}
+
+pb::VdiInfo info_of(const Context& context, const catalog::Vdi& vdi) {
+    pb::VdiInfo info;
+    info.set_name(vdi.name);
+    info.set_tag(vdi.tag);
+    info.set_id(vdi.id.value);
+    info.set_identity(vdi.identity.value);
+    info.set_size(vdi.size);
+    info.set_copies(vdi.copies);
+    info.set_unix_seconds(vdi.created.time_since_epoch() / 1s);
+    if (const Member* owner = vdi.owner_in(context.membership.log().latest()))
+        info.set_owner(to_string(owner->address));
+    return info;
+}
+
+wire::Reply describe_vdi(const Context& context, const std::string& name) {
+    const auto vdi = context.membership.view().catalog->find(name);
+    if (!vdi) return pass_on(vdi);
+    return wire::to_message(info_of(context, **vdi));
+}
+
+Task<wire::Reply> vdi_list(Context& context, const pb::VdiQuery& request) {
+    const auto current = co_await context.current_catalog();
+    if (!current) co_return pass_on(current);
+    const catalog::Catalog& catalog = **current;
+    auto page = select(catalog, request, request.after());
+    if (!page) co_return pass_on(page);
+    pb::VdiList list;
+    list.set_total(catalog.names.size());
+    if (page->empty()) co_return wire::to_message(list);
+    const std::shared_ptr<const LayerUsage> usage = co_await usage_for(context, request);
+    for (const std::string& warning : usage->warnings) list.add_warnings(warning);
+
+    add_page(context, catalog, *page, *usage, list);
+    if (request.has_name()) {
+        const auto asked = catalog.find(request.name());
+        if (asked && request.with_usage()) list.mutable_vdis(0)->set_inherits(inherits(catalog, **asked));
+        co_return wire::to_message(list);
+    }
+    while (page->size() >= kPageVdis) {
+        if (request.paged()) {
+            list.set_next(page->back()->name);
+            break;
+        }
+        // For a collie of the first version, which wants all at once.
+        co_await breathe();
+        page = select(catalog, request, page->back()->name);
+        add_page(context, catalog, *page, *usage, list);
+    }
+    co_return wire::to_message(list);
+}
+
+void list_stuck_work(Context& context, google::protobuf::RepeatedPtrField<pb::Stuck>& into) {
+    for (const auto& [layer, cause] : context.gateway.context().stuck_layers) {
+        pb::Stuck& stuck = *into.Add();
+        stuck.set_layer(layer.value);
+        stuck.set_full(cause.code == Code::full);
+        stuck.set_reason(cause.message);
+    }
+}
+
+Task<wire::Reply> vdi_usage(Context& context, const pb::Nothing& /*request*/) {
+    const auto found = co_await context.replica.term_for(context.membership.log().epoch());
+    if (!found) co_return pass_on(found);
+    replica::Term& term = **found;
+    pb::LayerUsage usage;
+    usage.set_epoch(term.epoch().value);
+    list_stuck_work(context, *usage.mutable_stuck());
+    if (term.store == nullptr) co_return wire::to_message(usage);
+
+    usage.set_incomplete(term.store->table().lacking() > 0);
+    if (auto done = co_await term.store->checkpoint(); !done) co_return pass_on(done);
+    for (const auto& [place, blocks] : term.store->tallies()) {
+        const Holders* holders = term.map.holders(place.first);
+        if (holders != nullptr && !holders->nodes.empty() && holders->nodes.front()->id == term.self())
+            (*usage.mutable_blocks())[place.second.value] += blocks;
+    }
+    co_return wire::to_message(usage);
+}
+
+}  // namespace sheepfold::api

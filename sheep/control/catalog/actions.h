@@ -1,0 +1,59 @@
+#pragma once
+
+#include "control/catalog/catalog.h"
+
+/// What each change does to the catalog. `Catalog::apply` gives them a copy, and settles its layers
+/// afterwards.
+namespace sheepfold::catalog {
+
+// vdi_actions.cc
+Result<> perform(Catalog& catalog, const CreateVdi& create);
+Result<> perform(Catalog& catalog, const DeleteVdi& remove);
+Result<> perform(Catalog& catalog, const SetOwner& change);
+Result<> perform(Catalog& catalog, const TakeSnapshot& snapshot);
+Result<> perform(Catalog& catalog, const Rollback& rollback);
+Result<> perform(Catalog& catalog, const Clone& clone);
+Result<> perform(Catalog& catalog, const Resize& resize);
+
+Result<> perform(Catalog& catalog, const SetAttribute& change);
+Result<> perform(Catalog& catalog, const Stage& stage);
+Result<> perform(Catalog& catalog, const Publish& publish);
+Result<> perform(Catalog& catalog, const Discard& discard);
+Result<Vdi> check_claim(const Catalog& catalog, const Claim& claim);
+
+// layers.cc
+
+Result<> perform(Catalog& catalog, const BeginSinking& begin);
+Result<> perform(Catalog& catalog, const FinishWork& finish);
+/// A new, empty layer.
+LayerId add_layer(Catalog& catalog, LayerId parent, VdiId family, std::uint8_t copies);
+void set_parent(Catalog& catalog, LayerId layer, LayerId parent);
+void set_work(Catalog& catalog, LayerId layer, Layer::Work work);
+/// Notes that writes or work on a layer end now.
+void touch_layer(Catalog& catalog, LayerId layer);
+/// Gives the VDI an empty layer on top of `base`, which ends its tenure, and stores it.
+void rebase(Catalog& catalog, Vdi vdi, LayerId base);
+
+// work_actions.cc
+Result<> perform(Catalog& catalog, const Flatten& flatten);
+Result<> perform(Catalog& catalog, const AlterCopies& alter);
+Result<> perform(Catalog& catalog, const CancelWork& cancel);
+bool is_changing_copies(const Catalog& catalog, const Vdi& vdi);
+
+// gap.cc
+Result<> perform(Catalog& catalog, const NoteGap& note);
+/// Drops the gaps whose layers are all gone.
+void prune_gaps(Catalog& catalog);
+
+// cluster_actions.cc
+Result<> perform(Catalog& catalog, const Set& set);
+Result<> perform(Catalog& catalog, const DeclareLost& declare);
+Result<> perform(Catalog& catalog, const LoseDisk& lose);
+Result<> perform(Catalog& catalog, const Drain& drain);
+Result<> perform(Catalog& catalog, const Erase& erase);
+Result<> perform(Catalog& catalog, const RaiseLevel& raise);
+Result<> check_copies(unsigned copies, unsigned min_copies);
+/// Makes sure that there are shards with that many copies.
+void add_redundancy(Catalog& catalog, unsigned copies);
+
+}  // namespace sheepfold::catalog

@@ -1,0 +1,171 @@
+#include "control/catalog/catalog.h"
+
+#include "control/catalog/actions.h"
+#include "control/catalog/rows.h"
+#include "sheepfold/base/units.h"
+
+namespace sheepfold::catalog {
+namespace {
+
+bool needs_level_2(const Action& action) {
+    return std::holds_alternative<NoteGap>(action) || std::holds_alternative<CancelWork>(action) ||
+           std::holds_alternative<LoseDisk>(action);
+}
+
+/// Takes it out of the indexes. While a catalog is being fetched, another may have taken its place there.
+void unlist(Catalog& catalog, const Vdi& vdi) {
+    const std::string key = Catalog::name_key(vdi.full_name());
+    if (const VdiId* id = catalog.names.find(key); id != nullptr && *id == vdi.id) catalog.names.erase(key);
+    catalog.staged.erase(vdi.stage);
+    catalog.layers.unname(vdi.layer, vdi.id);
+    --catalog.vdis_by_copies.at(vdi.copies);
+}
+
+}  // namespace
+
+std::string Catalog::name_key(std::string full_name) {
+    for (char& letter : full_name) {
+        if (letter == '@' || letter == '\0') letter = letter == '@' ? '\0' : '@';
+    }
+    return full_name;
+}
+
+Result<Catalog> Catalog::format(unsigned copies, unsigned min_copies, Level level) {
+    Catalog catalog{.level = level};
+    if (auto made = perform(catalog, Erase{.copies = copies, .min_copies = min_copies}); !made) {
+        return pass_on(made);
+    }
+    catalog.position.epoch = Epoch(1);
+    return catalog;
+}
+
+const Vdi* Catalog::find(VdiId id) const {
+    return vdis.find(id);
+}
+
+Result<const Vdi*> Catalog::find(const std::string& full_name) const {
+    if (const VdiId* id = names.find(name_key(full_name))) return find(*id);
+    if (full_name.size() > 2 * kMaxNameBytes + 1) {
+        return fail(Code::missing, "no VDI has a name over {} bytes", kMaxNameBytes);
+    }
+    return fail(Code::missing, "there is no {} named {}", full_name.contains('@') ? "snapshot" : "VDI",
+                quoted_text(full_name));
+}
+
+Result<const Vdi*> Catalog::find_writable(const std::string& name) const {
+    auto found = find(name);
+    if (found && (*found)->is_snapshot())
+        return fail(Code::invalid, "{} is a snapshot, which never changes", quoted_text(name));
+    return found;
+}
+
+std::vector<const Vdi*> Catalog::snapshots_of(const std::string& name) const {
+    const std::string prefix = name_key(name + '@');
+    std::vector<const Vdi*> snapshots;
+    for (auto entry = names.lower_bound(prefix); entry != names.end() && entry->first.starts_with(prefix);
+         ++entry) {
+        snapshots.push_back(find(entry->second));
+    }
+    return snapshots;
+}
+
+std::vector<Layer> Catalog::chain(LayerId top) const {
+    std::vector<Layer> found;
+    for (LayerId id = top; id; id = found.back().parent) found.push_back(layers.at(id));
+    return found;
+}
+
+VdiId Catalog::writer_of(LayerId layer) const {
+    const LayerTree::Node* node = layers.nodes().find(layer);
+    return node == nullptr || !node->named || vdis.at(node->named).is_snapshot() ? VdiId() : node->named;
+}
+
+bool Catalog::is_written_to(LayerId layer) const {
+    return writer_of(layer) && layers.at(layer).work == Layer::Work::none;
+}
+
+std::uint32_t Catalog::lost_in_gap(const ObjectId& object, Version version) const {
+    std::uint64_t end = 0;
+    for (const auto& gap : gaps) {
+        if (version.epoch >= gap->epoch || !gap->covers(object.shard)) continue;
+        if (const auto layer = gap->layers.find(object.layer); layer != gap->layers.end())
+            end = std::max(end, layer->second);
+    }
+    const std::uint64_t start = std::uint64_t{object.index} * kBlocksPerObject;
+    return static_cast<std::uint32_t>(std::clamp(end, start, start + kBlocksPerObject) - start);
+}
+
+std::optional<Epoch> Catalog::first_use_of(std::uint8_t copies) const {
+    const LayerId oldest = layers.oldest_with(copies);
+    return oldest ? std::optional(layers.at(oldest).born) : std::nullopt;
+}
+
+unsigned Catalog::min_copies_for(unsigned copies) const {
+    if (const auto known = redundancies.find(static_cast<std::uint8_t>(copies)); known != redundancies.end())
+        return known->second.min_copies;
+    if (level < kLevel2) return default_min_copies(copies);
+    // More copies than the cluster's default never make a write less safe.
+    const unsigned usual = copies > default_copies ? redundancies.at(default_copies).min_copies : 1;
+    return std::max(default_min_copies(copies), usual);
+}
+
+std::uint64_t Catalog::get(const Setting& setting) const {
+    const auto found = settings.find(setting.key);
+    return found == settings.end() ? setting.initial : found->second;
+}
+
+bool Catalog::has_applied(NodeId origin, RequestNumber number) const {
+    const auto found = last_requests.find(origin);
+    return found != last_requests.end() && found->second >= number;
+}
+
+Result<> Catalog::apply(const Change& change) {
+    if (level < kLevel2 && needs_level_2(change.action)) return needs_level(kLevel2);
+    Catalog next = *this;
+    auto done = std::visit([&next](const auto& action) { return perform(next, action); }, change.action);
+    if (!done) return done;
+    next.layers.settle();
+    prune_gaps(next);
+    next.rows_hash = hash_rows(next, *this);
+    next.last_requests[change.origin] = change.number;
+    ++next.position.sequence;
+    *this = std::move(next);
+    return {};
+}
+
+void Catalog::put(Vdi vdi) {
+    const Vdi* old = find(vdi.id);
+    // Most changes are of the owner, and leave the indexes alone.
+    if (old != nullptr &&
+        std::tie(old->name, old->tag, old->stage) != std::tie(vdi.name, vdi.tag, vdi.stage)) {
+        unlist(*this, *old);
+    } else if (old != nullptr) {
+        if (old->layer != vdi.layer) layers.unname(old->layer, vdi.id);
+        --vdis_by_copies.at(old->copies);
+    }
+    if (vdi.stage) {
+        staged[vdi.stage] = vdi.id;
+    } else if (const std::string key = name_key(vdi.full_name());
+               old == nullptr || !names.contains(key) || names.at(key) != vdi.id) {
+        names.put(key, vdi.id);
+    }
+    layers.name(vdi.layer, vdi.id, vdi.copies);
+    ++vdis_by_copies.at(vdi.copies);
+    const VdiId id = vdi.id;
+    vdis.put(id, std::move(vdi));
+}
+
+void Catalog::remove(VdiId id) {
+    if (const Vdi* vdi = find(id)) unlist(*this, *vdi);
+    vdis.erase(id);
+}
+
+void Catalog::put(const AttributeKey& key, AttributeValue value) {
+    if (const AttributeValue* old = attributes.find(key))
+        attribute_bytes -= key.second.size() + (*old)->size();
+    if (!value) return attributes.erase(key);
+    attribute_bytes += key.second.size() + value->size();
+    attributes.put(key, std::move(value));
+}
+
+}  // namespace sheepfold::catalog

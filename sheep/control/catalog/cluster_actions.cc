@@ -1,0 +1,85 @@
+#include "control/catalog/actions.h"
+#include "sheepfold/base/units.h"
+
+namespace sheepfold::catalog {
+
+namespace {
+
+void add_class(Catalog& catalog, unsigned copies, unsigned min_copies, Epoch since) {
+    const Redundancy redundancy{.copies = static_cast<std::uint8_t>(copies),
+                                .min_copies = static_cast<std::uint8_t>(min_copies),
+                                .since = since};
+    catalog.redundancies.try_emplace(redundancy.copies, redundancy);
+}
+
+}  // namespace
+
+Result<> check_copies(unsigned copies, unsigned min_copies) {
+    if (copies < 1 || copies > kMaxCopies)
+        return fail(Code::invalid, "copies must be from 1 to {}", kMaxCopies);
+    if (min_copies < 1 || min_copies > copies) {
+        return fail(Code::invalid, "min-copies must be from 1 to {}, the number of copies", copies);
+    }
+    return {};
+}
+
+void add_redundancy(Catalog& catalog, unsigned copies) {
+    add_class(catalog, copies, catalog.min_copies_for(copies), catalog.position.epoch);
+}
+
+Result<> perform(Catalog& catalog, const Set& set) {
+    const Setting* setting = find_setting(set.key);
+    if (setting == nullptr) return fail(Code::invalid, "there is no setting {}", quoted_text(set.key));
+    if (set.value > setting->max)
+        return fail(Code::invalid, "{} must be from 0 to {}", set.key, setting->max);
+    catalog.settings[set.key] = set.value;
+    return {};
+}
+
+Result<> perform(Catalog& catalog, const DeclareLost& declare) {
+    Incarnation& lost = catalog.lost.runs[declare.node];
+    lost = std::max(lost, declare.up_to);
+    return {};
+}
+
+Result<> perform(Catalog& catalog, const LoseDisk& lose) {
+    if (catalog.lost.contains(lose.disk.id)) return {};
+    if (lose.epoch != catalog.position.epoch) return fail(Code::retry, "the epoch has ended meanwhile");
+    catalog.lost.disks.push_back(std::make_shared<LostDisk>(lose.node, lose.disk));
+    return {};
+}
+
+Result<> perform(Catalog& catalog, const Drain& drain) {
+    if (drain.cancel) {
+        catalog.drained.erase(drain.node);
+    } else {
+        catalog.drained.insert(drain.node);
+    }
+    return {};
+}
+
+Result<> perform(Catalog& catalog, const Erase& erase) {
+    if (auto checked = check_copies(erase.copies, erase.min_copies); !checked) return checked;
+    catalog = {.position = catalog.position,
+               .level = catalog.level,
+               .next_id = catalog.next_id,
+               .lost = catalog.lost,
+               .last_requests = catalog.last_requests};
+    catalog.default_copies = static_cast<std::uint8_t>(erase.copies);
+    // A shard's holders must not change within an epoch, so the new class begins with the next.
+    add_class(catalog, erase.copies, erase.min_copies, catalog.position.epoch.next());
+    return {};
+}
+
+Result<> perform(Catalog& catalog, const RaiseLevel& raise) {
+    if (raise.level > kHighestLevel) return fail(Code::invalid, "there is no level {}", raise.level.value);
+    if (raise.level <= catalog.level) return {};
+    if (raise.epoch != catalog.position.epoch) return fail(Code::retry, "the epoch has ended meanwhile");
+    catalog.level = raise.level;
+    // Level 1 does not record when a layer last changed.
+    for (const auto before = catalog.layers.nodes(); const auto& [id, layer] : before)
+        touch_layer(catalog, id);
+    return {};
+}
+
+}  // namespace sheepfold::catalog

@@ -1,0 +1,36 @@
+#include "control/membership/absentees.h"
+
+namespace sheepfold::membership {
+
+std::vector<Member> absentees(const EpochLog& log, const catalog::Catalog& catalog) {
+    const EpochRecord& latest = log.latest();
+    std::vector<Member> nodes = latest.leave;
+    for (const auto& [id, run] : log.last_runs()) {
+        const bool has_place = latest.member(id) != nullptr || find_member(latest.leave, id) != nullptr;
+
+        if (run.weight > 0 && !has_place && !log.was_replaced(id) && !catalog.lost.contains(id))
+            nodes.push_back(run);
+    }
+    return nodes;
+}
+
+bool is_in_use(const Redundancy& redundancy, const catalog::Catalog& catalog) {
+    return redundancy.copies == catalog.default_copies || catalog.first_use_of(redundancy.copies);
+}
+
+bool is_short_of_copies(const EpochLog& log, const catalog::Catalog& catalog) {
+    Epoch epoch(log.epoch().value - 1);
+    while (epoch && !log.at(epoch)->serving) --epoch.value;
+    if (!epoch) return false;
+    const EpochRecord& before = *log.at(epoch);
+    const auto lacks = [&](const Member& run) {
+        return !run.excused.empty() || (run.weight > 0 && !log.latest().includes(run));
+    };
+    const auto has_too_many = [&, zones = count_zones(before.members)](const auto& entry) {
+        return entry.second.copies > zones && is_in_use(entry.second, catalog);
+    };
+    return !before.leave.empty() || std::ranges::any_of(before.members, lacks) ||
+           std::ranges::any_of(catalog.redundancies, has_too_many);
+}
+
+}  // namespace sheepfold::membership

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "frontend/nbd/contexts.h"
+#include "net/budget.h"
+#include "net/door.h"
+#include "sheepfold/io/channel.h"
+
+namespace sheepfold::nbd {
+
+/// What a handshake agreed on.
+struct Export {
+    std::string name;
+    std::unique_ptr<volume::Volume> volume;
+    std::optional<net::Door::Seat> seat;
+    bool structured_replies = false;
+    /// Those that the client selected. Their ids count from kFirstContextId.
+    std::vector<MetaContext> contexts;
+};
+
+/// What a handshake draws on.
+struct Premises {
+    volume::Volumes& volumes;
+    net::Door& door;
+    net::Account& account;
+};
+
+/// What was settled before the options.
+struct Opening {
+    bool pad_export = false;
+    bool tls = false;
+};
+
+/// Answers options until the client has chosen an export. A failure means that the connection must end.
+Task<Result<Export>> negotiate(Channel& channel, Premises premises, Opening opening);
+
+}  // namespace sheepfold::nbd

@@ -1,0 +1,52 @@
+#include "frontend/nbd/server.h"
+
+#include "base/log.h"
+#include "frontend/nbd/handshake.h"
+#include "frontend/nbd/opening.h"
+#include "frontend/nbd/protocol.h"
+#include "frontend/nbd/transmission.h"
+#include "sheepfold/base/units.h"
+
+namespace sheepfold::nbd {
+namespace {
+
+/// `stream` goes to `channel` once the opening is over.
+Task<Result<Export>> shake_hands(std::unique_ptr<Stream>& stream, const StartTls& start_tls, Channel& channel,
+                                 Premises premises) {
+    const auto flags = co_await greet(*stream);
+    if (!flags) co_return pass_on(flags);
+    if (start_tls) {
+        if (const auto asked = co_await await_starttls(*stream); !asked) co_return pass_on(asked);
+        stream = start_tls(std::move(stream));
+    }
+    channel.attach(std::move(stream));
+    const Opening opening{.pad_export = (*flags & handshake_flag::kNoZeroes) == 0, .tls = bool(start_tls)};
+    co_return co_await negotiate(channel, premises, opening);
+}
+
+}  // namespace
+
+Task<> Server::serve(Listener& listener, StartTls start_tls) {
+    return door_.serve(listener, [this, start_tls = std::move(start_tls)](std::unique_ptr<Stream> stream) {
+        return serve_client(std::move(stream), start_tls);
+    });
+}
+
+Task<> Server::serve_client(std::unique_ptr<Stream> stream, StartTls start_tls) {
+    const auto channel = std::make_shared<Channel>();
+    net::Account account(*channel, {.bytes = kMaxBytesInFlight, .requests = kMaxRequestsInFlight}, &budget_);
+    const Premises premises{.volumes = volumes_, .door = door_, .account = account};
+    auto target = co_await door_.admit(*stream, shake_hands(stream, start_tls, *channel, premises));
+    if (target) {
+        const std::string name = quoted_text(target->name);
+        log::debug("an NBD client opened {}", name);
+        Task<Result<>> transmission = transmit(channel, account, std::move(*target), traffic_);
+        const Result<> ended = co_await transmission;
+        if (!ended) log::warning("dropped an NBD client of {}: {}", name, ended.error().message);
+    } else if (target.error().code != Code::closed) {
+        door_.log_refusal(target.error().message);
+    }
+    channel->close();
+}
+
+}  // namespace sheepfold::nbd

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <cstddef>
+#include <functional>
+#include <memory>
+
+#include "frontend/nbd/bounds.h"
+#include "frontend/traffic.h"
+#include "net/budget.h"
+#include "net/door.h"
+#include "volume/volume.h"
+
+namespace sheepfold::nbd {
+
+/// Puts a connection under TLS, once its client has asked for that.
+using StartTls = std::function<std::unique_ptr<Stream>(std::unique_ptr<Stream>)>;
+
+/// Exports volumes over NBD. It spawns a task for each client, and must outlive them.
+class Server {
+public:
+    Server(volume::Volumes& volumes, net::Budget& budget, std::size_t seats = net::kMaxSeats)
+        : volumes_(volumes), budget_(budget), door_("an NBD client", seats, kHandshakePatience) {}
+
+    /// Accepts clients until the listener is shut down. Several listeners may be served at once. With
+    /// `start_tls`, the clients of this one must use TLS.
+    Task<> serve(Listener& listener, StartTls start_tls = {});
+    [[nodiscard]] std::size_t connections() const { return door_.connections(); }
+    [[nodiscard]] const frontend::Traffic& traffic() const { return traffic_; }
+
+private:
+    Task<> serve_client(std::unique_ptr<Stream> stream, StartTls start_tls);
+
+    volume::Volumes& volumes_;
+    net::Budget& budget_;
+    frontend::Traffic traffic_;
+    net::Door door_;
+};
+
+}  // namespace sheepfold::nbd

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <string_view>
+
+#include "sheepfold/base/error.h"
+#include "sheepfold/io/descriptor.h"
+
+namespace sheepfold::host {
+
+/// Tells the user on stderr.
+void complain(std::string_view message);
+
+/// Opens the standard streams that are closed, and ignores SIGPIPE and SIGHUP.
+Result<> prepare_process();
+
+/// Blocks SIGTERM and SIGINT, and gives a descriptor that is readable once either came. Threads inherit the
+/// mask, so there must be none yet.
+Result<Descriptor> catch_stop_signals();
+
+}  // namespace sheepfold::host

@@ -1,0 +1,15 @@
+#pragma once
+
+#include "protocol/data_messages.h"
+#include "storage/replica/recovery.h"
+
+/// A holder's answers to gateways. Code::retry means that nothing was done.
+namespace sheepfold::replica {
+
+Task<wire::Reply> serve_prepare(Term& term, Recovery& recovery, protocol::Prepare request);
+/// Writes enter the store in the order of their calls.
+Task<wire::Reply> serve_write(Term& term, Write write);
+Task<wire::Reply> serve_query(Term& term, Recovery& recovery, protocol::Query query, bool with_data);
+Task<wire::Reply> serve_mend(Term& term, protocol::Query query);
+
+}  // namespace sheepfold::replica

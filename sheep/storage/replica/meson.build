@@ -1,0 +1,15 @@
+core_sources += files(
+  'damage.cc',
+  'data_service.cc',
+  'excusal.cc',
+  'holder.cc',
+  'leader.cc',
+  'mender.cc',
+  'peering.cc',
+  'recovery.cc',
+  'relay.cc',
+  'replica.cc',
+  'sweeper.cc',
+  'term.cc',
+  'transfer.cc',
+)

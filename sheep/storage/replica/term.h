@@ -1,0 +1,96 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <set>
+
+#include "control/membership/cluster.h"
+#include "net/peers.h"
+#include "protocol/shard_map.h"
+#include "storage/store/store.h"
+
+namespace sheepfold::replica {
+
+/// How long a request waits before it is answered with Code::retry. It keeps the links visibly alive.
+inline constexpr Duration kPatience = 1s;
+inline constexpr Duration kRetryPause = 100ms;
+/// A node counts as having clients for this long after a request.
+inline constexpr Duration kBusyTime = 500ms;
+
+/// Counted since the sheep started.
+struct Counters {
+    std::uint64_t recovery_bytes_received = 0;
+    std::uint64_t objects_recovered = 0;
+    std::uint64_t bad_blocks = 0;
+    std::uint64_t mended_blocks = 0;
+    std::uint64_t reads = 0;
+    std::uint64_t writes = 0;
+    std::uint64_t bytes_read = 0;
+    std::uint64_t bytes_written = 0;
+};
+
+/// Why a node waits for absent ones.
+struct Wait {
+    enum class For : std::uint8_t { peering, objects, good_blocks };
+    For what;
+    /// Each class of shards is peered by itself.
+    std::uint8_t copies = 0;
+
+    auto operator<=>(const Wait&) const = default;
+};
+
+/// A replica's state for one serving epoch. Work holds on to its term, and changes the store only if the term
+/// has not ended. The next term begins with a sync of the store, so nothing straddles two epochs.
+struct Term {
+    Term(membership::Cluster& owner, Network& network, net::Handler& local, Counters& totals);
+
+    [[nodiscard]] Epoch epoch() const { return map.record().number; }
+    [[nodiscard]] Level level() const { return map.record().level; }
+    [[nodiscard]] NodeId self() const { return cluster.self().id; }
+    [[nodiscard]] const catalog::Catalog& catalog() const { return *cluster.view().catalog; }
+    [[nodiscard]] bool is_deleted(LayerId layer) const { return catalog().is_deleted(layer); }
+    [[nodiscard]] Result<> check_current() const;
+    /// Like store::Store::commit, unless the term has ended.
+    Task<Result<>> commit(store::Transaction transaction) const;
+    void discard(const store::Transaction& transaction) const;
+    /// Returns early if the term ends.
+    Task<> pause(Duration time);
+    void end();
+    /// Whether this node has served a client since shortly before it was last asked.
+    bool has_clients();
+
+    /// Tells the master and the operator whom this node waits for.
+    void set_awaited(Wait wait, membership::NodeSet nodes);
+    /// For store::Store::look_up. Null while the cluster has no gap.
+    [[nodiscard]] store::Store::GapFinder gap_finder() const;
+
+    membership::Cluster& cluster;
+    Counters& counters;
+    protocol::ShardMap map;
+    net::Peers peers;
+    /// Null until the store is synced, and on a node that has none.
+    store::Store* store = nullptr;
+    bool ready = false;
+    bool ended = false;
+    /// Wakes when the term becomes ready or ends, a shard opens, or the catalog changes.
+    Condition changed;
+
+    /// Taken by a mend, which no write may overtake between its look and its change.
+    Semaphore write_order{1};
+    std::set<ShardId> activating;
+    /// With the number of holders that had all of the shard's objects then.
+    std::map<ShardId, unsigned> open;
+    /// Objects with bad blocks, of which every member has been asked for a good copy in this term.
+    std::set<ObjectId> searched;
+    /// When a node that this one copies from last had clients.
+    Instant source_busy_at = Instant::min();
+
+private:
+    std::uint64_t requests_seen_ = counters.reads + counters.writes;
+    Instant busy_at_ = Instant::min();
+    std::map<Wait, membership::NodeSet> awaited_;
+};
+
+using TermPointer = std::shared_ptr<Term>;
+
+}  // namespace sheepfold::replica

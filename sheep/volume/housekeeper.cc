@@ -1,0 +1,185 @@
+#include "volume/housekeeper.h"
+
+#include "base/log.h"
+#include "control/catalog/layers.h"
+#include "volume/moving.h"
+
+namespace sheepfold::volume {
+namespace {
+
+using catalog::Layer;
+
+constexpr Duration kChorePause = 200ms;
+constexpr Duration kStuckRetryPause = 10s;
+constexpr Duration kLongestChorePause = 10min;
+constexpr Duration kPatience = 5s;
+
+/// A full store or a block without a good copy, which another try soon after would meet again.
+bool is_lasting(const Error& error) {
+    return error.code == Code::full || error.code == Code::corrupt;
+}
+
+class Housekeeper {
+public:
+    explicit Housekeeper(Gateway& gateway) : gateway_(gateway), context_(gateway.context()) {}
+
+    Task<> run() {
+        while (true) {
+            const RoutePointer route = context_.route;
+            const auto seen = context_.cluster.view().catalog;
+            Instant wake_at = Instant::max();
+            if (const auto chore = route ? choose(route, wake_at) : std::nullopt) {
+                note(*route, chore->layer, co_await carry_out(route, *chore));
+                continue;
+            }
+            while (route == context_.route && seen == context_.cluster.view().catalog && now() < wake_at) {
+                co_await context_.changed.wait_until(wake_at);
+            }
+        }
+    }
+
+private:
+    [[nodiscard]] const catalog::Catalog& catalog() const { return *context_.cluster.view().catalog; }
+
+    /// From the catalog of this moment, since a merge can make a frozen layer writable. Older layers come
+    /// first, so that a row of deleted snapshots sinks into the lowest without moving any block twice.
+    std::optional<catalog::Chore> choose(const RoutePointer& route, Instant& wake_at) {
+        std::vector<catalog::Chore> chores = catalog::find_chores(catalog());
+        std::erase_if(chores, [&](const catalog::Chore& chore) { return !is_mine(route, chore); });
+        const auto is_gone = [&](const auto& entry) {
+            return !std::ranges::binary_search(chores, entry.first, {}, &catalog::Chore::layer);
+        };
+        std::erase_if(context_.stuck_layers, is_gone);
+        std::erase_if(put_off_, is_gone);
+        for (const catalog::Chore& chore : chores) {
+            const auto later = put_off_.find(chore.layer);
+            if (later == put_off_.end() || later->second.until <= now()) return chore;
+            wake_at = std::min(wake_at, later->second.until);
+        }
+        return std::nullopt;
+    }
+
+    void note(const Route& route, LayerId layer, const Result<>& outcome) {
+        if (outcome) return;
+        const bool lasting = is_lasting(outcome.error());
+        Delay& delay = put_off_[layer];
+        delay.until = now() + (lasting ? delay.when_stuck : kChorePause);
+        if (!lasting) return;
+        // A write that a holder had no room for has ended the epoch, and so would the next.
+        if (route.ended) delay.when_stuck = std::min(2 * delay.when_stuck, kLongestChorePause);
+        context_.stuck_layers[layer] = outcome.error();
+        log::warning("cannot move the blocks of layer {}: {}", layer.value, outcome.error().message);
+    }
+
+    [[nodiscard]] bool is_mine(const RoutePointer& route, const catalog::Chore& chore) const {
+        if (route->ended || !catalog().layers.contains(chore.layer)) return false;
+        const catalog::Vdi* vdi = catalog().find(chore.writer);
+        if (chore.writer && (vdi == nullptr || vdi->is_snapshot() || vdi->layer != chore.layer)) return false;
+        const Member* owner = vdi == nullptr ? nullptr : vdi->owner_in(route->map.record());
+        return (owner == nullptr ? route->map.record().members.front() : *owner).id ==
+               context_.cluster.self().id;
+    }
+
+    /// Nothing sinks below a layer while it is being filled, since the master does both, one at a time.
+    Task<Result<>> carry_out(const RoutePointer& route, catalog::Chore chore) {
+        context_.stuck_layers.erase(chore.layer);
+        const std::shared_ptr<Disk> disk = chore.writer ? gateway_.disk(chore.writer) : nullptr;
+        if (catalog().layers.at(chore.layer).work == Layer::Work::none)
+            co_return co_await begin(disk, chore.layer);
+
+        const std::vector<Layer> chain = catalog().chain(chore.layer);
+        const bool sinks = chain.front().work == Layer::Work::sinking;
+        const auto indexes =
+            co_await list_objects(route, sinks ? std::span(chain).first(1) : std::span(chain));
+        if (!indexes) co_return pass_on(indexes);
+        Writer writer(route);
+        Result<> damaged;
+        for (const std::uint32_t index : *indexes) {
+            const Instant began = now();
+            const Client client{.takes_over = false, .deadline = began + kPatience};
+            const Disk::Attempt attempt = [&](const Access& access) {
+                return move_as_owner(access, chore.layer, index);
+            };
+            auto step =
+                disk ? disk->rearrange(client, index, attempt) : move_object(route, writer, chain, index);
+            if (auto done = co_await step; !done) {
+                // The other objects can still give their space back.
+                if (done.error().code != Code::corrupt) co_return done;
+                damaged = done;
+            }
+            // Clients get at least half of the time.
+            co_await sleep_for(now() - began + Duration(1));
+            if (!is_mine(route, chore) || catalog().layers.at(chore.layer).work != chain.front().work)
+                co_return fail(Code::retry, "the layer has changed meanwhile");
+        }
+        if (!damaged) co_return damaged;
+        catalog::Action finish = catalog::FinishWork{.layer = chore.layer, .sank = sinks};
+        co_return co_await context_.cluster.change(std::move(finish), now() + kPatience);
+    }
+
+    static Task<Result<>> move_as_owner(const Access& access, LayerId layer, std::uint32_t index) {
+        if (!access.writer || access.chain->layers().front().id != layer || !access.chain->is_sinking())
+            co_return fail(Code::retry, "the layer has changed meanwhile");
+        co_return co_await move_object(access.route, *access.writer, access.chain->layers(), index);
+    }
+
+    Task<Result<>> begin(const std::shared_ptr<Disk>& disk, LayerId layer) {
+        const Ownership::ActionMaker sink = [layer](const catalog::Claim& claim) {
+            return catalog::BeginSinking{.layer = layer, .claim = claim};
+        };
+        if (!disk) co_return co_await context_.cluster.change(sink(catalog::Claim()), now() + kPatience);
+        const Client client{.takes_over = false, .deadline = now() + kChorePause};
+        co_return co_await disk->ownership().change_at_rest(client, sink);
+    }
+
+    Gateway& gateway_;
+    Context& context_;
+    struct Delay {
+        Instant until;
+        Duration when_stuck = kStuckRetryPause;
+    };
+    /// Chores that have failed, and when to try them again.
+    std::map<LayerId, Delay> put_off_;
+};
+
+/// A node discards its own once their client is gone, and the master those whose node is.
+std::vector<catalog::StageId> abandoned_restores(const Context& context) {
+    std::vector<catalog::StageId> abandoned;
+    if (!context.route) return abandoned;
+    const EpochRecord& record = context.route->map.record();
+    const catalog::Catalog& catalog = *context.cluster.view().catalog;
+    const NodeId self = context.cluster.self().id;
+    for (const auto& [stage, vdi] : catalog.staged) {
+        const Member* owner = catalog.vdis.at(vdi).owner_in(record);
+        if (owner == nullptr ? record.members.front().id == self
+                             : owner->id == self && !context.restores.contains(stage))
+            abandoned.push_back(stage);
+    }
+    return abandoned;
+}
+
+Task<> discard_abandoned_restores(Context& context) {
+    while (true) {
+        const std::vector<catalog::StageId> abandoned = abandoned_restores(context);
+        if (abandoned.empty()) co_await context.changed.wait();
+        for (const catalog::StageId stage : abandoned) {
+            catalog::Action discard = catalog::Discard{.stage = stage};
+            const auto done = co_await context.cluster.change(std::move(discard), now() + kPatience);
+            if (!done) co_await sleep_for(kChorePause);
+        }
+    }
+}
+
+}  // namespace
+
+Task<> keep_house(Gateway& gateway) {
+    spawn(discard_abandoned_restores(gateway.context()));
+    Housekeeper housekeeper(gateway);
+    co_await housekeeper.run();
+}
+
+std::size_t count_chores(const Context& context) {
+    return catalog::find_chores(*context.cluster.view().catalog).size() + abandoned_restores(context).size();
+}
+
+}  // namespace sheepfold::volume

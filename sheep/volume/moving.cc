@@ -1,0 +1,116 @@
+#include "volume/moving.h"
+
+#include "volume/reader.h"
+
+namespace sheepfold::volume {
+namespace {
+
+using catalog::Layer;
+
+/// How much of a full store's reserve a merge borrows at a time.
+constexpr std::uint32_t kSqueezeBlocks = 64;
+
+struct Run {
+    BlockRange range;
+    /// Empty for the filler.
+    Buffer data;
+    Write::Filler filler = Write::Filler::zeros;
+    Write::Mark mark = Write::Mark::none;
+};
+
+/// The runs of like blocks that are present or lost, of at most `longest` blocks.
+std::vector<Run> runs_of(const Findings& findings, std::uint32_t longest) {
+    const auto kind_at = [&findings](std::uint32_t i) {
+        return std::pair(findings.blocks[i].info.state, findings.blocks[i].lost);
+    };
+    std::vector<Run> runs;
+    for (std::uint32_t first = 0, end = 0; first < findings.blocks.size(); first = end) {
+        while (end < findings.blocks.size() && end - first < longest && kind_at(end) == kind_at(first)) ++end;
+        const auto [state, lost] = kind_at(first);
+        if (state == BlockState::absent && !lost) continue;
+        Run& run = runs.emplace_back(BlockRange{.first = first, .count = end - first});
+        if (state == BlockState::data)
+            run.data = findings.data.slice(first * kBlockBytes, run.range.count * kBlockBytes);
+        if (state == BlockState::absent) run.filler = Write::Filler::unchanged;
+        if (lost) run.mark = Write::Mark::lost;
+    }
+    return runs;
+}
+
+/// Without a priority it asks for no room, and borrows from the reserve.
+Task<Result<>> write_run(Writer& writer, ObjectId object, const Run& run, std::optional<Priority> priority) {
+    const std::uint32_t blocks = priority && !run.data.empty() ? run.range.count : 0;
+    const auto ticket = co_await writer.prepare(object, blocks, priority.value_or(Priority::guest));
+    if (!ticket) co_return pass_on(ticket);
+    co_return co_await writer.send(*ticket, run.range, run.data, run.filler, run.mark);
+}
+
+Task<Result<>> write_runs(Writer& writer, ObjectId object, const std::vector<Run>& runs, Priority priority) {
+    std::vector<Task<Result<>>> writes;
+    writes.reserve(runs.size());
+    for (const Run& run : runs) writes.push_back(write_run(writer, object, run, priority));
+    return all_succeed(std::move(writes));
+}
+
+Task<Result<>> clear(Writer& writer, ObjectId object, BlockRange range) {
+    const auto ticket = co_await writer.prepare(object, 0);
+    if (!ticket) co_return pass_on(ticket);
+    co_return co_await writer.send(*ticket, range, Buffer(), Write::Filler::nothing);
+}
+
+bool gains_no_holder(Route& route, ShardId from, ShardId to) {
+    const Holders* before = route.map.holders(from);
+    const Holders* after = route.map.holders(to);
+    return before != nullptr && after != nullptr &&
+           std::ranges::all_of(after->nodes, [&](const Member* node) { return before->contains(node->id); });
+}
+
+/// A block is cleared only once it is below, so that a read on its way down meets it in one or the other.
+Task<Result<>> sink(const RoutePointer& route, Writer& writer, std::span<const Layer> chain, Lookup whole) {
+    const ObjectId from = chain[0].object(whole.index, route->buckets());
+    // The work may be called off meanwhile, and another node write to the layer. Holders then refuse to clear
+    // it, since the version is from before the read.
+    const auto version_before = co_await writer.prepare(from, 0);
+    if (!version_before) co_return pass_on(version_before);
+    const auto found = co_await look_up(route, chain.first(1), whole);
+    if (!found) co_return pass_on(found);
+    const ObjectId to = chain[1].object(whole.index, route->buckets());
+    const std::vector<Run> runs = runs_of(*found, kBlocksPerObject);
+    if (runs.empty()) co_return {};
+    // Work that gives back at least what it takes need not leave the guests their margin.
+    const bool in_place = gains_no_holder(*route, from.shard, to.shard);
+    const bool frees = in_place || to.shard.copies < from.shard.copies;
+    auto written = co_await write_runs(writer, to, runs, frees ? Priority::guest : Priority::background);
+    if (written) co_return co_await clear(writer, from, kWholeObject);
+    if (written.error().code != Code::full || !in_place) co_return written;
+
+    // Deleting a snapshot must free space on a full cluster too. Each step gives back what it borrows.
+    for (const Run& run : runs_of(*found, kSqueezeBlocks)) {
+        if (auto done = co_await write_run(writer, to, run, std::nullopt); !done) co_return done;
+        if (auto done = co_await clear(writer, from, run.range); !done) co_return done;
+    }
+    co_return {};
+}
+
+Task<Result<>> fill(const RoutePointer& route, Writer& writer, std::span<const Layer> chain, Lookup whole) {
+    auto found = co_await look_up(route, chain, whole);
+    if (!found) co_return pass_on(found);
+    for (Finding& block : found->blocks) {
+        if (!block.lost && (block.layer == chain[0].id || block.info.state == BlockState::zero)) block = {};
+    }
+    const std::vector<Run> runs = runs_of(*found, kBlocksPerObject);
+    co_return co_await write_runs(writer, chain[0].object(whole.index, route->buckets()), runs,
+                                  Priority::background);
+}
+
+}  // namespace
+
+Task<Result<>> move_object(const RoutePointer& route, Writer& writer, std::span<const Layer> chain,
+                           std::uint32_t index) {
+    const Lookup whole{
+        .index = index, .range = kWholeObject, .takes_lost = route->map.record().level >= kLevel2};
+    return chain[0].work == Layer::Work::sinking ? sink(route, writer, chain, whole)
+                                                 : fill(route, writer, chain, whole);
+}
+
+}  // namespace sheepfold::volume

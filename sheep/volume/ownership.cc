@@ -1,0 +1,226 @@
+#include "volume/ownership.h"
+
+#include "control/catalog/codec.h"
+#include "peering.pb.h"
+#include "proto/convert.h"
+
+namespace sheepfold::volume {
+namespace {
+
+/// Two gateways that both have clients thus spend their time on I/O rather than on handovers.
+constexpr Duration kMinTenure = 20ms;
+constexpr Duration kDrainTime = 3s;
+constexpr Duration kHandOverPause = 10ms;
+/// A write that takes no longer, although it lacked a lease, is no later than a hand-over would make it.
+constexpr Duration kBriefWait = 500ms;
+constexpr Duration kLeaseLook = 100ms;
+/// How long parked writes have to end before a hand-over cuts off their clients.
+constexpr Duration kParkedGrace = 1500ms;
+
+std::unexpected<Error> overtaken() {
+    return fail(Code::closed, "another node has had the VDI while a write was held up");
+}
+
+}  // namespace
+
+const AccessPointer& Ownership::current() {
+    if (route_ != context_.route || catalog_.lock() != context_.cluster.view().catalog) refresh();
+    return access_;
+}
+
+void Ownership::refresh() {
+    const std::shared_ptr<const catalog::Catalog>& catalog = context_.cluster.view().catalog;
+    route_ = context_.route;
+    catalog_ = catalog;
+    const AccessPointer old = std::exchange(access_, nullptr);
+    const catalog::Vdi* vdi = catalog->find(vdi_);
+    if (!route_ || vdi == nullptr) return;
+    if (!vdi->is_snapshot() && vdi->owner != catalog::Owner::of(context_.cluster.self())) return;
+
+    Access access{.route = route_,
+                  .claim = {.vdi = vdi_, .tenure = vdi->tenure, .epoch = route_->epoch()},
+                  .size = vdi->size};
+    std::vector<catalog::Layer> layers = catalog->chain(vdi->layer);
+    const bool same_tenure = old && old->claim == access.claim;
+    const bool same_layers = old && old->chain->layers() == layers;
+    if (same_tenure && same_layers && old->size == access.size) {
+        access_ = old;
+        return;
+    }
+    access.chain = same_layers ? old->chain : std::make_shared<Chain>(std::move(layers), !vdi->is_snapshot());
+    if (!vdi->is_snapshot()) access.writer = same_tenure ? old->writer : std::make_shared<Writer>(route_);
+    access_ = std::make_shared<Access>(std::move(access));
+}
+
+Tenure Ownership::tenure() const {
+    const catalog::Vdi* vdi = context_.cluster.view().catalog->find(vdi_);
+    return vdi == nullptr ? Tenure() : vdi->tenure;
+}
+
+void Ownership::park(Holdup& write, const Access& access) {
+    write.tenure = access.claim.tenure;
+    write.other_owner.reset();
+    if (!write.parked) write.parked.emplace(parked_);
+}
+
+Result<> Ownership::park(Holdup& write, const Volume::Mark& mark) {
+    if (handed_over_at_ >= mark.time) return overtaken();
+    write.since = mark.time;
+    write.tenure = mark.tenure;
+    write.parked.emplace(parked_);
+    return {};
+}
+
+Result<> Ownership::park_if_late(Holdup& write, Tenure on_arrival) {
+    if (write.parked || now() - write.arrived <= kBriefWait) return {};
+    return park(write, {.time = write.arrived, .tenure = on_arrival});
+}
+
+void Ownership::watch_lease(Holdup& write) {
+    if (!write.tenure && !context_.cluster.has_lease()) {
+        write.tenure = tenure();
+        write.since = std::max(write.arrived, now() - kLeaseLook);
+    }
+    if (write.tenure && !write.parked && now() - write.arrived > kBriefWait) write.parked.emplace(parked_);
+}
+
+/// For a parked write. Code::retry if that cannot be told yet.
+Task<Result<>> Ownership::check_not_overtaken(Holdup& write) {
+    // An earlier try may be in the snapshots already, and the rollback has undone it.
+    if (rolled_back_at_ > write.arrived)
+        co_return fail(Code::closed, "the VDI has been rolled back while a write was held up");
+    const membership::Cluster& cluster = context_.cluster;
+    const catalog::Vdi* vdi = cluster.view().catalog->find(vdi_);
+    const bool ours = vdi != nullptr && vdi->owner == catalog::Owner::of(cluster.self());
+    if (vdi == nullptr || (ours && !write.other_owner)) co_return {};
+    const Tenure asked_in = vdi->tenure;
+    if (asked_in != (ours ? write.tenure->next() : *write.tenure)) co_return overtaken();
+    if (!cluster.has_lease()) co_return {};
+    const RoutePointer route = context_.route;
+    const EpochRecord& record = route->map.record();
+    if (ours && !record.includes(*write.other_owner)) co_return overtaken();
+    const Member* owner = ours ? record.member(write.other_owner->id) : vdi->owner_in(record);
+    if (owner == nullptr) co_return {};
+
+    // The only owner has been the one from before the wait. Most likely the guest has just come from there.
+    // It takes writes until it hands over, so only what it says after that settles the matter.
+    write.other_owner = *owner;
+    pb::WriteQuery query;
+    query.set_vdi(vdi_.value);
+    const wire::Message message = wire::to_message(query);
+    const auto last = wire::parse_reply<pb::LastWrite>(
+        co_await route->peers.call(*owner, wire::Method::last_write, message));
+    if (!last && last.error().code != Code::invalid) co_return fail(Code::retry, "{}", last.error().message);
+    // Allows for clocks that run 10% apart.
+    if (!last || Duration(last->nanoseconds_ago()) < (now() - write.since) * 11 / 10) co_return overtaken();
+    if (ours) write.other_owner.reset();
+    vdi = cluster.view().catalog->find(vdi_);
+    if (vdi != nullptr && vdi->tenure != asked_in)
+        co_return fail(Code::retry, "the VDI has changed hands meanwhile");
+    co_return {};
+}
+
+Task<Result<AccessPointer>> Ownership::admit(const Client& client, Holdup* write) {
+    const membership::Cluster& cluster = context_.cluster;
+    // Nothing announces the end of a lease, so a write looks for itself.
+    const auto next_look = [&] {
+        return write == nullptr || write->parked ? client.deadline
+                                                 : std::min(client.deadline, now() + kLeaseLook);
+    };
+    for (bool waited_for_it = false;; co_await context_.changed.wait_until(next_look())) {
+        if (client.closed) co_return fail(Code::closed, "the volume has been closed");
+        if (write != nullptr) watch_lease(*write);
+        while (write != nullptr && write->parked && !client.closed) {
+            const auto timely = co_await check_not_overtaken(*write);
+            if (timely) break;
+            if (timely.error().code != Code::retry) co_return pass_on(timely);
+            co_await sleep_for(kHandOverPause);
+        }
+        if (cluster.has_lease() && !cluster.view().draining) {
+            if (current()) {
+                if (std::exchange(waited_for_it, false)) keep_until_ = now() + kMinTenure;
+                if (!paused_) co_return access_;
+            } else if (const catalog::Vdi* vdi = cluster.view().catalog->find(vdi_); vdi == nullptr) {
+                co_return fail(Code::missing, "the VDI has been deleted");
+            } else if (!client.takes_over && vdi->owner_in(route_->map.record()) != nullptr) {
+                co_return fail(Code::closed, "another gateway has the VDI");
+            } else {
+                waited_for_it = true;
+                if (!acquiring_) spawn(acquire(shared_from_this()));
+            }
+        }
+        if (now() >= client.deadline)
+            co_return fail(Code::unavailable, "the VDI cannot be reached at the moment");
+    }
+}
+
+Task<> Ownership::acquire(std::shared_ptr<Ownership> self) {
+    membership::Cluster& cluster = self->context_.cluster;
+    const RoutePointer route = self->route_;
+    const catalog::Vdi& vdi = *cluster.view().catalog->find(self->vdi_);
+    const catalog::Claim claim{.vdi = vdi.id, .tenure = vdi.tenure, .epoch = route->epoch()};
+    const Member* owner = vdi.owner_in(route->map.record());
+    self->acquiring_ = true;
+    // The caller must be waiting by the time that this ends.
+    co_await yield();
+    if (owner != nullptr) {
+        pb::HandOver request;
+        *request.mutable_claim() = catalog::to_proto(claim);
+        *request.mutable_to() = to_proto(cluster.self().id);
+        const wire::Message message = wire::to_message(request);
+        (void)co_await route->peers.call(*owner, wire::Method::hand_over, message);
+    } else {
+        catalog::Action take = catalog::SetOwner{.claim = claim, .owner = catalog::Owner::of(cluster.self())};
+        (void)co_await cluster.change(std::move(take), Instant::max());
+    }
+    // Success shows in the catalog, which wakes those who wait.
+    if (!self->current()) co_await sleep_for(kHandOverPause);
+    self->acquiring_ = false;
+    self->context_.changed.notify_all();
+}
+
+/// I/O stays paused until the outcome is known, which the claim ensures by the next epoch at the latest.
+Task<Result<>> Ownership::drain_and_change(catalog::Claim claim, catalog::Action action) {
+    const auto holds_claim = [&] { return current() && access_->claim == claim; };
+    if (paused_ || !holds_claim()) co_return fail(Code::retry, "the VDI is changing hands");
+    paused_ = true;
+    Result<> outcome = fail(Code::retry, "the VDI has writes that cannot end yet");
+    const bool drained = co_await passes_.drained_by(now() + kDrainTime);
+    const bool rolls_back = std::holds_alternative<catalog::Rollback>(action);
+    if (drained && holds_claim())
+        outcome = co_await context_.cluster.change(std::move(action), Instant::max());
+    if (outcome && rolls_back) rolled_back_at_ = now();
+    paused_ = false;
+    context_.changed.notify_all();
+    co_return outcome;
+}
+
+Task<Result<>> Ownership::change_at_rest(const Client& client, const ActionMaker& make_action) {
+    while (true) {
+        const bool had_it = current() != nullptr;
+        const auto access = co_await admit(client);
+        if (!access) co_return pass_on(access);
+        // A guest on another node gets its disk back at once.
+        if (!had_it) keep_until_ = Instant::min();
+        const catalog::Claim claim = (*access)->claim;
+        auto outcome = co_await drain_and_change(claim, make_action(claim));
+        if (outcome || outcome.error().code != Code::retry) co_return outcome;
+        if (now() >= client.deadline) co_return fail(Code::unavailable, "{}", outcome.error().message);
+        co_await sleep_for(kHandOverPause);
+    }
+}
+
+Task<Result<>> Ownership::hand_over(catalog::Claim claim, catalog::Owner to) {
+    if (now() < keep_until_) co_await sleep_for(keep_until_ - now());
+    co_await parked_.drained_by(now() + kParkedGrace);
+    const Instant deadline = now() + kDrainTime;
+    while (paused_ && now() < deadline) co_await context_.changed.wait_until(deadline);
+    // Requests that waited out the pause go first, or a series of pauses would starve them.
+    co_await yield();
+    catalog::Action give = catalog::SetOwner{.claim = claim, .owner = to};
+    auto outcome = co_await drain_and_change(claim, std::move(give));
+    if (outcome) handed_over_at_ = now();
+    co_return outcome;
+}
+
+}  // namespace sheepfold::volume

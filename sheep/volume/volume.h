@@ -1,0 +1,84 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include <optional>
+#include "sheepfold/async/scheduler.h"
+#include "sheepfold/async/task.h"
+#include "sheepfold/base/buffer.h"
+#include "sheepfold/base/error.h"
+#include "sheepfold/base/ids.h"
+
+namespace sheepfold::volume {
+
+struct Extent {
+    std::uint64_t length = 0;
+    /// Takes no space and reads as zeros.
+    bool hole = false;
+
+    bool operator==(const Extent&) const = default;
+};
+
+struct Snapshot {
+    VdiId id;
+    std::string tag;
+};
+
+/// One client's open VDI. Calls may overlap, have any alignment, and wait while the cluster does not serve.
+/// A change is durable, and visible through every node, when its call returns.
+///
+/// Errors: Code::invalid past the end or past kMaxRequestBytes of data, Code::full, Code::corrupt where no
+/// good copy is left, Code::missing once the VDI is deleted, and Code::closed once the volume is closed.
+class Volume {
+public:
+    /// A moment in the life of the VDI.
+    struct Mark {
+        Instant time;
+        Tenure tenure;
+    };
+
+    virtual ~Volume() = default;
+
+    [[nodiscard]] virtual std::uint64_t size() const = 0;
+    [[nodiscard]] virtual bool read_only() const = 0;
+
+    virtual Task<Result<Buffer>> read(std::uint64_t offset, std::uint64_t length) = 0;
+    virtual Task<Result<>> write(std::uint64_t offset, Buffer data) = 0;
+    /// Makes the range read as zeros and frees its whole blocks.
+    virtual Task<Result<>> zero(std::uint64_t offset, std::uint64_t length) = 0;
+    /// Describes at least the first byte of a range that is not empty, and never more than the range.
+    virtual Task<Result<std::vector<Extent>>> extents(std::uint64_t offset, std::uint64_t length) = 0;
+    /// Like `extents`, where a hole is a range that is the same in the snapshot. The others may differ.
+    virtual Task<Result<std::vector<Extent>>> changes(VdiId snapshot, std::uint64_t offset,
+                                                      std::uint64_t length) = 0;
+
+    [[nodiscard]] virtual Mark mark() const = 0;
+    /// Says that the client's requests have long lain unread, or that all those have been read. Its next
+    /// change then closes the volume if the client may have gone on through another node meanwhile.
+    virtual void set_unread_since(std::optional<Mark> mark) = 0;
+
+    /// Fails the calls that have not reached a holder yet. Call it as soon as the client is gone: the client
+    /// may repeat them through another node and then move on.
+    virtual void close() = 0;
+    /// `hang_up` runs if the gateway closes the volume. The client must then be cut off without a reply, so
+    /// that it reconnects and sends its requests again.
+    virtual void on_revoked(std::function<void()> hang_up) = 0;
+};
+
+/// All calls wait a few seconds for a cluster that does not serve, then fail with Code::unavailable.
+class Volumes {
+public:
+    virtual ~Volumes() = default;
+
+    virtual Task<Result<std::vector<std::string>>> names() = 0;
+    /// Those of the VDI that `name` is or is a snapshot of, other than `name` itself.
+    virtual Task<Result<std::vector<Snapshot>>> snapshots(std::string name) = 0;
+    /// Takes no lock. The volume must outlive the calls made on it.
+    virtual Task<Result<std::unique_ptr<Volume>>> open(std::string name) = 0;
+};
+
+}  // namespace sheepfold::volume

@@ -1,0 +1,76 @@
+#pragma once
+
+#include <map>
+#include <vector>
+
+#include "protocol/data_messages.h"
+#include "volume/route.h"
+
+namespace sheepfold::volume {
+
+/// How much of the holders' room a write may take.
+enum class Priority : std::uint8_t {
+    guest,
+    /// It leaves them the guests' margin.
+    background,
+};
+
+/// Versions and replicates writes to objects that nobody else writes to while it is in use. Code::retry means
+/// that the write should be made again once the cluster allows, and perhaps through another Writer.
+class Writer {
+    struct Slot;
+
+public:
+    /// The right to make one write: every holder has the object, and room for the blocks.
+    class Ticket {
+    public:
+        Ticket(Ticket&& other) noexcept;
+        Ticket& operator=(Ticket&&) = delete;
+        ~Ticket();
+
+        /// Also if it has only lost blocks.
+        [[nodiscard]] bool object_exists() const;
+
+    private:
+        friend class Writer;
+        Ticket(Writer& writer, const ObjectId& object, const Holders& holders);
+
+        Writer* writer_;
+        ObjectId object_;
+        const Holders* holders_;
+        Slot* slot_;
+        std::uint64_t reserved_ = 0;
+    };
+
+    explicit Writer(RoutePointer route) : route_(std::move(route)) {}
+
+    /// Code::full, with no copy changed, if a holder has no room for that many blocks of data.
+    Task<Result<Ticket>> prepare(ObjectId object, std::uint32_t data_blocks,
+                                 Priority priority = Priority::guest);
+    /// Ends when every holder has the write durably. If one fails, the epoch ends, so that peering makes the
+    /// copies agree before anything reads them. `data` is aligned, or empty for the filler. Code::full only
+    /// for data that the ticket has no room for.
+    Task<Result<>> send(const Ticket& ticket, BlockRange range, Buffer data,
+                        Write::Filler filler = Write::Filler::zeros, Write::Mark mark = Write::Mark::none);
+
+private:
+    struct Slot {
+        /// Of the last write that was sent.
+        Version version;
+        bool known = false;
+        bool in_gap = false;
+        bool asking = false;
+        std::size_t tickets = 0;
+        Condition answered;
+    };
+
+    Task<Result<protocol::Receipt>> ask(const Member& holder, protocol::Prepare request);
+    Task<Result<>> learn_version(Ticket& ticket, bool frees);
+    Task<Result<>> reserve(Ticket& ticket, std::uint32_t blocks, Priority priority);
+    void note_room(const Member& holder, std::uint64_t room);
+
+    RoutePointer route_;
+    std::map<ObjectId, Slot> slots_;
+};
+
+}  // namespace sheepfold::volume
