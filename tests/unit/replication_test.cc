@@ -74,8 +74,9 @@ protected:
             if (!dice.one_in(8)) peers[letter.to.value.low].replicator.receive(letter.from, letter.message);
         }
         collect();
-        for (const Peer& one : peers) {
-            for (const Peer& other : peers) {
+        const auto members = std::span(peers).first(record.members.size());
+        for (const Peer& one : members) {
+            for (const Peer& other : members) {
                 ASSERT_LE(one.replicator.committed()->position, other.replicator.held().position);
             }
         }
