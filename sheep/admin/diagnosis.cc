@@ -32,6 +32,7 @@ void add_versions(const membership::State& state, pb::Health& found) {
     }
     if (runners.size() > 1) {
         std::vector<std::string> parts;
+        parts.reserve(runners.size());
         for (const auto& [software, nodes] : runners)
             parts.push_back(fmt::format("{} on {}", quoted_text(software.second), listed(nodes)));
         health::add(found, health::kMixedVersions,

@@ -128,7 +128,8 @@ def test_node_info_counts_data_until_it_is_deleted(cluster):
     assert [(node["address"], node["used"]) for node in info["nodes"]] == [
         (address, 8 * MIB) for address in addresses(cluster)]
     size = sum(node["size"] for node in info["nodes"])
-    assert info["total"] == {"size": size, "used": 24 * MIB, "room": sum(node["room"] for node in info["nodes"])}
+    room = sum(node["room"] for node in info["nodes"])
+    assert info["total"] == {"size": size, "used": 24 * MIB, "room": room}
     assert cluster.collie("node", "info", "-r").text.splitlines()[-1].split(" ")[:4] == [
         "Total", "-", str(size), str(24 * MIB)]
 

@@ -64,6 +64,8 @@ Result<Inventory> look_at_a_copy(const Disk& disk, std::uint64_t capacity,
     World world(Seed(1));
     Disk copy(world);
     copy.copy_from(disk);
+    // A checkpoint of the copy would move blocks to places that they do not have on the disk.
+    if (objects) copy.data.slow_writes_by(24h);
     std::optional<store::Store> store;
     Host host(world, "look");
     return host.finish(examine(copy, capacity, objects, store), 1h).value();

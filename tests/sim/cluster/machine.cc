@@ -13,7 +13,7 @@ struct Machine::Process {
 };
 
 Machine::Machine(World& world, Fabric& fabric, GroupService& groups, std::string name, NodeConfig node_config)
-    : config(node_config),
+    : config(std::move(node_config)),
       host(world, std::move(name)),
       fabric_(fabric),
       groups_(groups),

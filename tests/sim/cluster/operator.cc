@@ -9,6 +9,7 @@ Operator::~Operator() {
 }
 
 Task<Result<std::unique_ptr<Line>>> Operator::connect(Address sheep) {
+    const Gate::Pass pass(connecting_);
     auto stream = co_await network_.connect(sheep);
     if (!stream) co_return pass_on(stream);
     co_return std::make_unique<Line>(std::move(*stream));

@@ -4,6 +4,7 @@
 #include <string>
 
 #include "admin.pb.h"
+#include "sheepfold/async/sync.h"
 #include "sheepfold/cluster/settings.h"
 #include "sim/cluster/line.h"
 #include "sim/world/network.h"
@@ -35,9 +36,13 @@ public:
     Task<Result<std::unique_ptr<Line>>> connect(Address sheep);
     Task<wire::Reply> exchange(Address sheep, wire::Method method, std::string head);
 
+    /// To a host that had no power, an order may get through seconds after it was given.
+    [[nodiscard]] bool is_connecting() const { return !connecting_.empty(); }
+
 private:
     Result<> order(Address sheep, wire::Method method, const google::protobuf::MessageLite& request);
 
+    Gate connecting_;
     Host host_;
     SimNetwork network_;
 };

@@ -50,9 +50,10 @@ public:
     void end_erasure(Position begin);
     /// A forced recovery may undo what was confirmed after this.
     void doubt_after(Position since);
-    /// Those over a connection to a host that has lost power never end.
-    void await_restores() {
+    /// Restores over a connection to a host that has lost power never end.
+    void await_orders() {
         cluster_.world.run_until([this] { return restores_ == 0; }, 5s);
+        cluster_.world.run_until([this] { return !cluster_.admin.is_connecting(); }, 60s);
     }
     Result<> delete_all();
 

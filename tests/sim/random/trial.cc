@@ -35,7 +35,7 @@ public:
         }
         if (outcome) outcome = disasters.clear_the_way();
         if (outcome) outcome = workload_.stop(kTimeToServe);
-        images_.await_restores();
+        images_.await_orders();
         if (outcome) outcome = disasters.await_order();
         if (outcome) outcome = check_the_end(!format.has_max_bad());
         // A second history, or a sheep that has ended, is the cause of whatever else went wrong.

@@ -11,6 +11,7 @@ constexpr const char* kFiller = "filler";
 /// Whether the writes that wait there are held up by something else than a hand-over, after which they may
 /// rightly land late. A read-only status speaks for all VDIs only if they have the same copies.
 Task<bool> parks_writes(Machine& machine, gateway::Volume& volume, bool same_copies) {
+    if (!machine.started()) co_return false;
     auto question = machine.admin().handle(wire::Method::cluster_info, {});
     const wire::Reply reply = co_await question;
     const auto info = wire::parse_reply<admin::pb::ClusterInfo>(reply);
@@ -189,7 +190,7 @@ Task<> Workload::perform(gateway::Volume& volume, const Image& vdi, Call& call, 
         judge(outcome.error(), vdi);
 }
 
-/// P6: a failure elsewhere is a pause, never an error.
+/// A failure elsewhere is a pause, never an error.
 void Workload::judge(const Error& error, const Image& vdi) {
     if (tolerated_.contains(error.code) || (error.code == Code::missing && vdi.may_be_gone)) return;
     ledger_.complain(fmt::format("a client of {} was told: {}", vdi.name, error.message));

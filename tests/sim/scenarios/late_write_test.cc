@@ -48,12 +48,41 @@ TEST_F(LateWrite, ThatWaitedInLineIsDroppedAlthoughTheOneBeforeItLands) {
     ASSERT_TRUE(until([&] { return *held > 0; }));
     Client moved = client(1);
     const Pending<> newer = moved.begin_write(kSpot, 4);
-    pass(100ms);
+    // The hand-over stops waiting for parked writes, and lets no further one begin.
+    pass(1700ms);
     release();
     ASSERT_OK(moved.await(newer));
     EXPECT_OK(old.await(first));
     (void)old.await(behind);
     EXPECT_EQ(read(kVdi, kSpot), 4U);
+}
+
+TEST_F(LateWrite, ThatWasOnItsWayWhenItsGatewayWasDroppedIsRefusedByTheHolders) {
+    ASSERT_OK(begin_with(3, 1, 3, 2));
+    Client old = client(3);
+    ASSERT_OK(old.write(kSpot, 1));
+    const auto held = hold([](const Frame& f) { return f.header.method == wire::Method::write; });
+    const Pending<> late = old.begin_write(kSpot, 2);
+    ASSERT_TRUE(until([&] { return *held > 0; }));
+    node(3).host.pause();
+    ASSERT_TRUE(comes_to_members(0, "012"));
+    ASSERT_EQ(read(kVdi, kSpot), 1U);
+    release();
+    pass(1s);
+    EXPECT_EQ(read(kVdi, kSpot), 1U);
+}
+
+TEST_F(LateWrite, FromAClientOfANodeThatWasOutIsRefusedIfAnotherNodeHasHadTheVdi) {
+    ASSERT_OK(begin(3));
+    Client old = client(2);
+    ASSERT_OK(old.write(kSpot, 1));
+    cluster.isolate(2);
+    ASSERT_TRUE(comes_to_members(0, "01"));
+    ASSERT_OK(client(0).write(kSpot, 3));
+    cluster.heal();
+    ASSERT_OK(cluster.await_calm());
+    EXPECT_FALSE(old.write(kSpot, 2));
+    EXPECT_EQ(read(kVdi, kSpot), 3U);
 }
 
 TEST_F(LateWrite, IsDroppedByARollback) {

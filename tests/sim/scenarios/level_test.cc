@@ -58,6 +58,8 @@ TEST_F(Levels, AnUpgradeThatOnlyItsMasterHeardOfStopsNoOlderSheep) {
     const auto held = hold([](const Frame& f) { return control_in(f).catalog().has_append(); });
     cluster.admin.send(cluster.address(0), wire::Method::cluster_upgrade, {});
     ASSERT_TRUE(until([&] { return *held > 0; }));
+    pass(100ms);
+    ASSERT_EQ(stored_level(0), kLevel2);
     node(0).crash(Crash::power_cut);
     ASSERT_TRUE(comes_to_members(1, "12"));
     release();
