@@ -56,7 +56,9 @@ struct Command {
     std::string name;
     std::string help;
     std::vector<const Parameter*> parameters;
-    Result<Report> (*run)(Session& session, const Arguments& arguments);
+    Result<Report> (*run)(Session& session, const Arguments& arguments) = nullptr;
+    /// Instead of `run`.
+    std::vector<Command> commands;
 };
 
 struct Family {

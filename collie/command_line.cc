@@ -37,10 +37,7 @@ public:
         app_.footer(kExitCodes);
         for (const Family& family : families) {
             CLI::App* branch = app_.add_subcommand(family.name, family.help)->footer(kCommonFooter);
-            for (const Command& command : family.commands) {
-                CLI::App* leaf = branch->add_subcommand(command.name, command.help);
-                for (const Parameter* parameter : command.parameters) declare(*leaf, *parameter);
-            }
+            declare(*branch, family.commands);
         }
     }
 
@@ -61,6 +58,11 @@ public:
         if (family == nullptr) return no_command(names_of(families_), extras);
         const Command* command = chosen(*app_.get_subcommand(family->name), family->commands);
         if (command == nullptr) return no_command(names_of(family->commands), extras);
+        if (const Command* group = command; group->run == nullptr) {
+            command =
+                chosen(*app_.get_subcommand(family->name)->get_subcommand(group->name), group->commands);
+            if (command == nullptr) return no_command(names_of(group->commands), extras);
+        }
         if (!extras.empty()) return misuse(fmt::format("did not expect {}", quoted_text(extras.front())));
 
         Invocation invocation{.command = command};
@@ -71,6 +73,14 @@ public:
     }
 
 private:
+    void declare(CLI::App& branch, const std::vector<Command>& commands) {
+        for (const Command& command : commands) {
+            CLI::App* leaf = branch.add_subcommand(command.name, command.help);
+            for (const Parameter* parameter : command.parameters) declare(*leaf, *parameter);
+            declare(*leaf, command.commands);
+        }
+    }
+
     void declare(CLI::App& app, const Parameter& parameter) {
         CLI::Option* option = parameter.kind == Parameter::Kind::flag
                                   ? app.add_flag(parameter.names, parameter.help)->disable_flag_override()

@@ -8,6 +8,7 @@ executable(
   'commands/check.cc',
   'commands/cluster.cc',
   'commands/contents.cc',
+  'commands/disks.cc',
   'commands/health.cc',
   'commands/keygen.cc',
   'commands/node.cc',

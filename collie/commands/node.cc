@@ -1,11 +1,11 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <cctype>
 
 #include "admin.pb.h"
 #include "command.h"
 #include "commands/activity.h"
+#include "commands/disks.h"
 #include "commands/waiting.h"
 #include "output/table.h"
 #include "session.h"
@@ -13,6 +13,7 @@
 #include "sheepfold/base/units.h"
 #include "sheepfold/cluster/level.h"
 #include "sheepfold/health/findings.h"
+#include "words.h"
 
 namespace sheepfold::collie {
 namespace {
@@ -127,7 +128,7 @@ Result<Report> node_info(Session& session, const Arguments& arguments) {
                          .set("pending", node.pending());
         if (node.error().empty()) {
             add_row(std::to_string(id), node.address(), space);
-            health::add_fullness(fullness, node.address(), health::fullness_of(space));
+            health::add_fullness(fullness, node.address(), health::fullest_of(node));
             if (node.out_of_space()) report.warnings.push_back(out_of_space_warning(node));
             total.size += space.size;
             total.used += space.used;
@@ -151,12 +152,6 @@ Result<Report> node_info(Session& session, const Arguments& arguments) {
             .set("nodes", nodes)
             .set("total", Json().set("size", total.size).set("used", total.used).set("room", total.room));
     return report;
-}
-
-bool is_uuid(std::string_view text) {
-    return std::ranges::equal(text, to_string(Uuid()), [](unsigned char letter, char pattern) {
-        return pattern == '-' ? letter == '-' : std::isxdigit(letter) != 0;
-    });
 }
 
 Result<std::string> uuid_at_address(const pb::ClusterInfo& info, const std::string& address) {
@@ -260,6 +255,7 @@ Family node_family() {
             {"info", "Show how much space each member has and uses", {}, node_info},
             stat_command(),
             recovery_command(),
+            disks_command(),
             {"drain",
              "Move all data off a node, and wait until it is safe elsewhere",
              {&kId, &kCancel},

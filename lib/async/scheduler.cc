@@ -49,6 +49,11 @@ Scheduler& Scheduler::current() {
     return *current_scheduler;
 }
 
+Thread& Scheduler::thread() const {
+    INVARIANT(thread_ != nullptr);
+    return *thread_;
+}
+
 void Scheduler::run() {
     const Scope scope(*this);
     const Instant time = clock_.now();
@@ -66,9 +71,10 @@ std::optional<Instant> Scheduler::next_deadline() const {
 }
 
 void Scheduler::destroy_tasks() {
-    const Scope scope(*this);
     while (!roots_.empty()) {
-        std::coroutine_handle<RootPromise>::from_promise(static_cast<RootPromise&>(roots_.back())).destroy();
+        auto& newest = static_cast<RootPromise&>(roots_.back());
+        const Scope owner(newest.scheduler);
+        std::coroutine_handle<RootPromise>::from_promise(newest).destroy();
     }
 }
 

@@ -58,7 +58,7 @@ Buffer::Buffer(std::size_t size) {
         spare.pop_back();
     }
     pool().bytes_in_use += bytes_of_class(size_class);
-    allocation_->references = 1;
+    allocation_->references.store(1, std::memory_order_relaxed);
     bytes_ = {allocation_->memory, size};
 }
 

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <utility>
 
 namespace sheepfold::health {
 
@@ -35,12 +36,29 @@ void add_usage(Health& health, const admin::pb::Usage& usage) {
             add(health, kNoAnswer, fmt::format("{} does not answer: {}", address, node.error()), {address});
             continue;
         }
-        add_fullness(health, address, fullness_of(space_of(node)));
+        add_fullness(health, address, fullest_of(node));
         if (node.out_of_space()) {
             add(health, kRecoveryFull, fmt::format("recovery has stopped on {}, for lack of room", address),
                 {address});
         }
     }
+}
+
+std::string_view word_for(admin::pb::Disk::State state) {
+    return std::cmp_less(static_cast<unsigned>(state), kDiskStates.size()) ? kDiskStates.at(state)
+                                                                           : "unknown";
+}
+
+Fullness fullest_of(const admin::pb::NodeUsage& node) {
+    if (node.disks().empty()) return fullness_of(space_of(node));
+    Fullness fullest;
+    for (const admin::pb::Disk& disk : node.disks()) {
+        if (disk.state() != admin::pb::Disk::OK) continue;
+        const Fullness own = fullness_of(
+            {.size = disk.size(), .usable = disk.usable(), .used = disk.used(), .room = disk.room()});
+        if (own.degree > fullest.degree) fullest = own;
+    }
+    return fullest;
 }
 
 const Finding* find(const Health& health, const Kind& kind) {

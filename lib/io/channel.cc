@@ -92,7 +92,9 @@ void Channel::watch_for_end() {
 
 Task<> Channel::watch(std::shared_ptr<Channel> self) {
     self->input_ended_ = co_await self->stream_->await_end();
+    self->watch_has_ended_ = true;
     self->pause_.notify_all();
+    self->progress_.notify_all();
 }
 
 bool Channel::lagging() const {
@@ -149,6 +151,10 @@ Task<> Channel::send_queued(std::shared_ptr<Channel> self) {
 Task<> Channel::flushed() {
     const std::uint64_t end = queued_bytes_;
     while (!closed_ && sent_bytes_ < end) co_await progress_.wait();
+}
+
+Task<> Channel::at_rest() {
+    while (sending_ || (watching_ && !watch_has_ended_)) co_await progress_.wait();
 }
 
 void Channel::close() {

@@ -6,9 +6,12 @@
 #include <sys/eventfd.h>
 
 #include <algorithm>
+#include <array>
 #include <cerrno>
 #include <ctime>
+#include <future>
 #include <system_error>
+#include <thread>
 
 #include "sheepfold/base/invariant.h"
 
@@ -16,9 +19,14 @@ namespace sheepfold {
 namespace {
 
 constexpr unsigned kRingEntries = 1024;
+constexpr unsigned kMaxKernelHelpers = 1024;
 constexpr Duration kPollTime = 150us;
 constexpr unsigned kShortWaitsToPoll = 8;
 constexpr unsigned kPollBackOff = 50;
+
+Task<> wait_for_ever() {
+    co_await Waiter();
+}
 
 Task<> run_then_set(Task<> task, bool& done) {
     co_await task;
@@ -47,22 +55,69 @@ std::unexpected<Error> explain_refusal(int number) {
 
 Result<std::unique_ptr<EventLoop>> EventLoop::create() {
     Descriptor bell(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
-    if (!bell) return fail_errno(errno, "cannot open an eventfd");
+    Descriptor doorbell(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
+    if (!bell || !doorbell) return fail_errno(errno, "cannot open an eventfd");
     auto ring = std::make_unique<io_uring>();
     const int result = io_uring_queue_init(kRingEntries, ring.get(),
                                            IORING_SETUP_SINGLE_ISSUER | IORING_SETUP_DEFER_TASKRUN |
                                                IORING_SETUP_SUBMIT_ALL | IORING_SETUP_TASKRUN_FLAG);
     if (result < 0) return explain_refusal(-result);
-    std::unique_ptr<EventLoop> loop(new EventLoop(std::move(ring), std::move(bell)));
+    std::unique_ptr<EventLoop> loop(new EventLoop(std::move(ring), std::move(bell), std::move(doorbell)));
     if (const int error = io_uring_register_eventfd(loop->ring_.get(), loop->bell_.get()); error < 0) {
         return fail_errno(-error, "cannot set up io_uring");
     }
     io_uring_cq_eventfd_toggle(loop->ring_.get(), false);
+    // A disk that hangs keeps the kernel's helpers, of which there are few by default. Other disks need some
+    // too.
+    std::array<unsigned, 2> helpers{kMaxKernelHelpers, 0};
+    io_uring_register_iowq_max_workers(loop->ring_.get(), helpers.data());
+    loop->listen_for_jobs();
     return loop;
 }
 
-EventLoop::EventLoop(std::unique_ptr<io_uring> ring, Descriptor bell)
-    : ring_(std::move(ring)), bell_(std::move(bell)) {}
+Result<EventLoop*> EventLoop::start_thread(const std::string& name) {
+    std::promise<Result<EventLoop*>> promise;
+    std::future<Result<EventLoop*>> started = promise.get_future();
+    // Only the thread that has made a ring may use it.
+    std::thread([&name, promise = std::move(promise)]() mutable {
+        pthread_setname_np(pthread_self(), name.c_str());
+        const auto loop = create();
+        if (!loop) return promise.set_value(pass_on(loop));
+        promise.set_value(loop->get());
+        (*loop)->run(wait_for_ever());
+    }).detach();
+    return started.get();
+}
+
+void EventLoop::post(Job job) {
+    {
+        const std::scoped_lock lock(jobs_mutex_);
+        jobs_.push_back(std::move(job));
+        if (jobs_.size() > 1) return;
+        has_jobs_ = true;
+    }
+    if (sleeping_.exchange(false)) eventfd_write(doorbell_.get(), 1);
+}
+
+void EventLoop::listen_for_jobs() {
+    const Operation listen(*this);
+    io_uring_prep_poll_multishot(listen.entry(), doorbell_.get(), POLLIN);
+    io_uring_sqe_set_data(listen.entry(), &doorbell_);
+}
+
+void EventLoop::run_jobs() {
+    if (!has_jobs_.load(std::memory_order_relaxed)) return;
+    {
+        const std::scoped_lock lock(jobs_mutex_);
+        running_jobs_.swap(jobs_);
+        has_jobs_.store(false, std::memory_order_relaxed);
+    }
+    for (Job& job : running_jobs_) job();
+    running_jobs_.clear();
+}
+
+EventLoop::EventLoop(std::unique_ptr<io_uring> ring, Descriptor bell, Descriptor doorbell)
+    : ring_(std::move(ring)), bell_(std::move(bell)), doorbell_(std::move(doorbell)) {}
 
 EventLoop::~EventLoop() {
     io_uring_queue_exit(ring_.get());
@@ -73,7 +128,10 @@ void EventLoop::run(Task<> main) {
     bool done = false;
     spawn(run_then_set(std::move(main), done));
     // NOLINTNEXTLINE(bugprone-infinite-loop): the task sets it.
-    for (scheduler_.run(); !done; scheduler_.run()) wait_for_completions();
+    for (scheduler_.run(); !done; scheduler_.run()) {
+        wait_for_completions();
+        run_jobs();
+    }
     io_uring_submit(ring_.get());
 }
 
@@ -81,7 +139,7 @@ void EventLoop::run(Task<> main) {
 bool EventLoop::poll_until(Instant end) {
     io_uring_submit_and_get_events(ring_.get());
     io_uring_cqe* completion = nullptr;
-    while (io_uring_peek_cqe(ring_.get(), &completion) != 0) {
+    while (io_uring_peek_cqe(ring_.get(), &completion) != 0 && !has_jobs_.load(std::memory_order_relaxed)) {
         if (now() >= end) return false;
         sched_yield();
     }
@@ -124,22 +182,36 @@ void EventLoop::wait_for_completions() {
         if (const Duration took = now() - began; took > 4 * kPollTime)
             poll_again_at_ = began + took * kPollBackOff;
     }
-    if (!completed && disk_operations_ > 0) sleep_until(end);
-    if (!completed && disk_operations_ == 0) idle_until(end);
+    if (!completed) {
+        // In this order, either this sees the job, or its sender sees that it must ring.
+        sleeping_ = true;
+        if (has_jobs_) {
+            io_uring_submit_and_get_events(ring_.get());
+        } else if (disk_operations_ > 0) {
+            sleep_until(end);
+        } else {
+            idle_until(end);
+        }
+        sleeping_.store(false, std::memory_order_relaxed);
+    }
     short_waits_ = now() - began < kPollTime ? short_waits_ + 1 : 0;
 
     io_uring_cqe* completion = nullptr;
     unsigned head = 0;
     unsigned seen = 0;
+    bool listens = true;
     io_uring_for_each_cqe(ring_.get(), head, completion) {
         ++seen;
-        if (auto* operation = static_cast<Operation*>(io_uring_cqe_get_data(completion))) {
+        if (io_uring_cqe_get_data(completion) == &doorbell_) {
+            listens &= (completion->flags & IORING_CQE_F_MORE) != 0;
+        } else if (auto* operation = static_cast<Operation*>(io_uring_cqe_get_data(completion))) {
             operation->result_ = completion->res;
             if (operation->on_disk_) --disk_operations_;
             operation->waiter_.wake();
         }
     }
     io_uring_cq_advance(ring_.get(), seen);
+    if (!listens) listen_for_jobs();
 }
 
 EventLoop::Operation::Operation(EventLoop& loop) : loop_(loop) {

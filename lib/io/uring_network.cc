@@ -29,9 +29,10 @@ std::unexpected<Error> connection_lost(int number) {
                 number == 0 ? "the connection was closed" : std::generic_category().message(number));
 }
 
+/// It may move to another thread while no call is under way.
 class UringStream final : public Stream {
 public:
-    UringStream(EventLoop& loop, Descriptor socket) : loop_(loop), socket_(std::move(socket)) {
+    explicit UringStream(Descriptor socket) : socket_(std::move(socket)) {
         // Unix sockets refuse these, and do not need them.
         set_option(socket_, IPPROTO_TCP, TCP_NODELAY, 1);
         set_option(socket_, SOL_SOCKET, SO_KEEPALIVE, 1);
@@ -40,7 +41,7 @@ public:
 
     Task<Result<std::size_t>> read_some(MutableBytes into) override {
         while (true) {
-            EventLoop::Operation receive(loop_);
+            EventLoop::Operation receive(EventLoop::current());
             io_uring_prep_recv(receive.entry(), socket_.get(), into.data(), into.size(), 0);
             co_await receive.finished();
             if (receive.result() > 0) co_return receive.result();
@@ -53,7 +54,7 @@ public:
             msghdr message{};
             message.msg_iov = rest.vectors();
             message.msg_iovlen = rest.count();
-            EventLoop::Operation send(loop_);
+            EventLoop::Operation send(EventLoop::current());
             io_uring_prep_sendmsg(send.entry(), socket_.get(), &message, MSG_NOSIGNAL);
             co_await send.finished();
             if (send.interrupted()) continue;
@@ -64,7 +65,7 @@ public:
     }
 
     Task<bool> await_end() override {
-        co_await loop_.until_event(socket_.get(), POLLRDHUP);
+        co_await EventLoop::current().until_event(socket_.get(), POLLRDHUP);
         co_return true;
     }
 
@@ -77,7 +78,6 @@ public:
     void shut_down() override { ::shutdown(socket_.get(), SHUT_RDWR); }
 
 private:
-    EventLoop& loop_;
     Descriptor socket_;
 };
 
@@ -90,7 +90,7 @@ public:
         // Accepting through the ring would never return on a Unix socket that was shut down.
         while (!stopped_) {
             Descriptor client(accept4(socket_.get(), nullptr, nullptr, SOCK_CLOEXEC));
-            if (client) co_return std::make_unique<UringStream>(loop_, std::move(client));
+            if (client) co_return std::make_unique<UringStream>(std::move(client));
             if (errno == EINTR || errno == ECONNABORTED) continue;
             if (errno != EAGAIN) co_return fail_errno(errno, "cannot accept a connection");
             co_await loop_.until_readable(socket_.get());
@@ -182,12 +182,12 @@ Task<Result<std::unique_ptr<Stream>>> UringNetwork::connect(Address address) {
     set_option(socket, SOL_SOCKET, SO_REUSEADDR, 1);
     set_option(socket, IPPROTO_TCP, TCP_USER_TIMEOUT, kConnectMilliseconds);
 
-    EventLoop::Operation dial(loop_);
+    EventLoop::Operation dial(EventLoop::current());
     io_uring_prep_connect(dial.entry(), socket.get(), reinterpret_cast<sockaddr*>(&raw), length);
     co_await dial.finished();
     if (dial.result() < 0) co_return connection_lost(-dial.result());
     set_option(socket, IPPROTO_TCP, TCP_USER_TIMEOUT, 0);
-    co_return std::make_unique<UringStream>(loop_, std::move(socket));
+    co_return std::make_unique<UringStream>(std::move(socket));
 }
 
 }  // namespace sheepfold

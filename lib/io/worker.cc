@@ -50,4 +50,13 @@ Task<> Worker::collect() {
     }
 }
 
+Task<> run_apart(const std::function<void()>& call) {
+    Waiter waiter;
+    std::thread([&call, &waiter, &caller = Thread::current()] {
+        call();
+        caller.post([&waiter] { waiter.wake(); });
+    }).detach();
+    co_await waiter;
+}
+
 }  // namespace sheepfold

@@ -21,6 +21,9 @@ std::string explain_wait(const State& state, const std::vector<Member>& awaited)
             return fmt::format(" (the store now at {} is a new one, without the data of the old)",
                                to_string(other->address));
         }
+        if (!report->member.absent_disks.empty() && state.log.latest().includes(report->member))
+            return fmt::format(" (a disk of {} is absent; see 'collie node md info' there)",
+                               to_string(other->address));
         if (state.log.latest().charter.in_memory()) {
             return fmt::format(" ({} has restarted, and lost what it held in memory)",
                                to_string(other->address));

@@ -41,10 +41,11 @@ void add_damage(pb::Checked& checked, pb::Damage damage, const ObjectId& object,
     }
 }
 
-Task<wire::Reply> check_own_copies(Context& context, const pb::Check& request) {
-    const auto found = co_await context.replica.term_for(context.membership.log().epoch());
-    if (!found) co_return pass_on(found);
-    replica::Term& term = **found;
+/// Where each disk that has not finished goes on.
+using Cursors = std::map<std::uint16_t, ObjectId>;
+
+/// The cursor of its answer is that of this disk alone.
+Task<Result<pb::Checked>> check_disk(replica::Term& term, pb::Check request, std::optional<Cursors> cursors) {
     const catalog::CatalogPointer catalog = term.cluster.view().catalog;
     const auto layers = layers_to_check(*catalog, request);
     if (!layers) co_return pass_on(layers);
@@ -52,19 +53,17 @@ Task<wire::Reply> check_own_copies(Context& context, const pb::Check& request) {
         return *layers ? (*layers)->contains(layer) : catalog->layers.contains(layer);
     };
     pb::Checked checked;
-    if (term.store == nullptr) co_return wire::to_message(checked);
+    if (cursors && !cursors->contains(term.disk)) co_return checked;
 
-    const std::string self = to_string(term.self().value);
-    const auto given = request.cursors().find(self);
-    ObjectId cursor = given == request.cursors().end() ? ObjectId() : Decoder(given->second).get<ObjectId>();
+    ObjectId cursor = cursors ? cursors->at(term.disk) : ObjectId();
     const store::ObjectTable::Objects& objects = term.store->table().objects();
     for (const Instant deadline = now() + kStepTime;
          now() < deadline && checked.damage_size() < kMaxDamagePerStep;) {
         auto next = objects.upper_bound(cursor);
         while (next != objects.end() &&
-               (!is_wanted(next->first.layer) || !term.map.holds(term.self(), next->first.shard)))
+               (!is_wanted(next->first.layer) || !term.assignment->has(next->first.shard)))
             ++next;
-        if (next == objects.end()) co_return wire::to_message(checked);
+        if (next == objects.end()) co_return checked;
         if (!term.open.contains(next->first.shard))
             co_return fail(Code::retry, "a shard has not been peered yet");
         cursor = next->first;
@@ -79,7 +78,7 @@ Task<wire::Reply> check_own_copies(Context& context, const pb::Check& request) {
         checked.set_bytes(checked.bytes() + inspection->bytes_read);
         pb::Damage damage;
         damage.set_name(request.has_name() ? request.name() : name_of(*catalog, cursor.layer));
-        damage.set_address(to_string(context.membership.self().address));
+        damage.set_address(to_string(term.cluster.self().address));
         for (const auto& [state, blocks] : {std::pair(pb::Damage::MENDED, &inspection->mended),
                                             std::pair(pb::Damage::MENDABLE, &inspection->mendable),
                                             std::pair(pb::Damage::LOST, &inspection->lost)}) {
@@ -87,8 +86,37 @@ Task<wire::Reply> check_own_copies(Context& context, const pb::Check& request) {
             add_damage(checked, damage, cursor, *blocks);
         }
     }
-    (*checked.mutable_cursors())[self] = encode_fields(cursor);
-    co_return wire::to_message(checked);
+    (*checked.mutable_cursors())[""] = encode_fields(term.disk, cursor);
+    co_return checked;
+}
+
+void add_findings(const pb::Checked& part, pb::Checked& all) {
+    all.mutable_damage()->MergeFrom(part.damage());
+    all.set_objects(all.objects() + part.objects());
+    all.set_bytes(all.bytes() + part.bytes());
+    all.set_missing_copies(all.missing_copies() + part.missing_copies());
+}
+
+Task<Result<pb::Checked>> check_own_copies(Context& context, const pb::Check& request) {
+    const std::string self = to_string(context.membership.self().id.value);
+    std::optional<Cursors> cursors;
+    if (const auto given = request.cursors().find(self); given != request.cursors().end()) {
+        cursors.emplace();
+        for (Decoder in(given->second); in.remaining() > 0;) {
+            const auto disk = in.get<std::uint16_t>();
+            (*cursors)[disk] = in.get<ObjectId>();
+        }
+    }
+    const std::function<Task<Result<pb::Checked>>(replica::Term&)> work =
+        [request, cursors](replica::Term& term) { return check_disk(term, request, cursors); };
+    const auto parts = co_await context.on_each_disk(work);
+    if (!parts) co_return pass_on(parts);
+    pb::Checked all;
+    for (const pb::Checked& part : *parts) {
+        add_findings(part, all);
+        for (const auto& [key, cursor] : part.cursors()) (*all.mutable_cursors())[self] += cursor;
+    }
+    co_return all;
 }
 
 Task<Result<>> add_lost_ranges(Context& context, const pb::Check& request, pb::Checked& checked) {
@@ -109,30 +137,38 @@ std::string version_text(Version version) {
     return version ? fmt::format("{}.{}", version.epoch.value, version.sequence) : std::string();
 }
 
-Task<wire::Reply> own_object_copies(Context& context, std::vector<catalog::Layer> chain,
-                                    std::uint32_t index) {
-    const auto found = co_await context.replica.term_for(context.membership.log().epoch());
-    if (!found) co_return pass_on(found);
-    replica::Term& term = **found;
+Task<Result<pb::ObjectCopies>> copies_on_disk(replica::Term& term, std::vector<catalog::Layer> chain,
+                                              std::uint32_t index) {
     pb::ObjectCopies copies;
     for (const catalog::Layer& layer : chain) {
         const ObjectId object = layer.object(index, term.map.record().charter.buckets);
-        const ObjectState state = term.store == nullptr ? ObjectState() : term.store->table().find(object);
-        const bool holder = term.map.holds(term.self(), object.shard);
+        const ObjectState state = term.store->table().find(object);
+        const bool holder = term.assignment->has(object.shard);
         if (!state.exists() && !(holder && layer == chain.front())) continue;
         pb::ObjectCopy& copy = *copies.add_copies();
         copy.set_layer(layer.id.value);
-        copy.set_address(to_string(context.membership.self().address));
+        copy.set_address(to_string(term.cluster.self().address));
         copy.set_holder(holder);
         copy.set_version(version_text(state.version));
         copy.set_wanted(version_text(state.wanted));
     }
-    co_return wire::to_message(copies);
+    co_return copies;
+}
+
+Task<Result<pb::ObjectCopies>> own_object_copies(Context& context, const std::vector<catalog::Layer>& chain,
+                                                 std::uint32_t index) {
+    const std::function<Task<Result<pb::ObjectCopies>>(replica::Term&)> work =
+        [chain, index](replica::Term& term) { return copies_on_disk(term, chain, index); };
+    const auto parts = co_await context.on_each_disk(work);
+    if (!parts) co_return pass_on(parts);
+    pb::ObjectCopies copies;
+    for (const pb::ObjectCopies& part : *parts) copies.MergeFrom(part);
+    co_return copies;
 }
 
 }  // namespace
 
-Task<wire::Reply> cluster_check(Context& context, const pb::Check& request) {
+Task<Result<pb::Checked>> cluster_check(Context& context, const pb::Check& request) {
     const auto catalog = co_await context.current_catalog();
     if (!catalog) co_return pass_on(catalog);
     if (request.local_only()) co_return co_await check_own_copies(context, request);
@@ -153,16 +189,13 @@ Task<wire::Reply> cluster_check(Context& context, const pb::Check& request) {
         const auto part = wire::parse_reply<pb::Checked>(reply);
         if (!part) co_return pass_on(part);
         all.mutable_cursors()->insert(part->cursors().begin(), part->cursors().end());
-        all.mutable_damage()->MergeFrom(part->damage());
-        all.set_objects(all.objects() + part->objects());
-        all.set_bytes(all.bytes() + part->bytes());
-        all.set_missing_copies(all.missing_copies() + part->missing_copies());
+        add_findings(*part, all);
     }
     if (auto added = co_await add_lost_ranges(context, request, all); !added) co_return pass_on(added);
-    co_return wire::to_message(all);
+    co_return all;
 }
 
-Task<wire::Reply> cluster_object(Context& context, const pb::ObjectQuery& request) {
+Task<Result<pb::ObjectCopies>> cluster_object(Context& context, const pb::ObjectQuery& request) {
     const auto catalog = co_await context.current_catalog();
     if (!catalog) co_return pass_on(catalog);
     const auto vdi = (*catalog)->find(request.name());
@@ -197,7 +230,7 @@ Task<wire::Reply> cluster_object(Context& context, const pb::ObjectQuery& reques
                      [&](const pb::ObjectCopy* a, const pb::ObjectCopy* b) {
                          return heights[a->layer()] > heights[b->layer()];
                      });
-    co_return wire::to_message(all);
+    co_return all;
 }
 
 }  // namespace sheepfold::api

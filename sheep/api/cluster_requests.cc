@@ -34,12 +34,12 @@ Task<> outlast_view_change(Context& context) {
     }
 }
 
-Task<wire::Reply> cluster_info(Context& context, const pb::Nothing& /*request*/) {
+Task<Result<pb::ClusterInfo>> cluster_info(Context& context, const pb::Nothing& /*request*/) {
     co_await outlast_view_change(context);
-    co_return wire::to_message(describe_cluster(context.membership.state(), context.membership.has_lease()));
+    co_return describe_cluster(context.membership.state(), context.membership.has_lease());
 }
 
-Task<wire::Reply> cluster_format(Context& context, const pb::Format& request) {
+Task<Result<pb::Formatted>> cluster_format(Context& context, const pb::Format& request) {
     membership::Service& membership = context.membership;
     const Instant deadline = now() + kFormatPatience;
     if (membership.log().empty()) {
@@ -64,19 +64,19 @@ Task<wire::Reply> cluster_format(Context& context, const pb::Format& request) {
     pb::Formatted formatted;
     formatted.set_nodes(static_cast<std::uint32_t>(members.size()));
     formatted.set_zones(static_cast<std::uint32_t>(count_zones(members)));
-    co_return wire::to_message(formatted);
+    co_return formatted;
 }
 
-Task<wire::Reply> cluster_shutdown(Context& context, const pb::Nothing& /*request*/) {
+Task<Result<pb::Stopping>> cluster_shutdown(Context& context, const pb::Nothing& /*request*/) {
     pb::Stopping stopping;
     for (const membership::Report* report : context.membership.state().detector.all_trusted()) {
         stopping.add_addresses(to_string(report->member.address));
     }
     spawn(act_after_reply(context, &membership::Membership::shut_down));
-    co_return wire::to_message(stopping);
+    co_return stopping;
 }
 
-Task<wire::Reply> cluster_settings(Context& context, const pb::Settings& request) {
+Task<Result<pb::Settings>> cluster_settings(Context& context, const pb::Settings& request) {
     for (const pb::Settings::Setting& setting : request.settings()) {
         catalog::Action set = catalog::Set{.key = setting.key(), .value = setting.value()};
         if (auto done = co_await context.change(std::move(set)); !done) co_return pass_on(done);
@@ -89,10 +89,10 @@ Task<wire::Reply> cluster_settings(Context& context, const pb::Settings& request
         entry.set_key(std::string(setting.key));
         entry.set_value((*catalog)->get(setting));
     }
-    co_return wire::to_message(settings);
+    co_return settings;
 }
 
-Task<wire::Reply> cluster_recover(Context& context, const pb::Recover& request) {
+Task<Result<pb::Recovery>> cluster_recover(Context& context, const pb::Recover& request) {
     membership::Service& membership = context.membership;
     if (membership.log().empty()) co_return fail(Code::unavailable, "the cluster is waiting for format");
     const membership::Situation situation = membership.state().situation();
@@ -100,7 +100,7 @@ Task<wire::Reply> cluster_recover(Context& context, const pb::Recover& request) 
     // The quorum can also go between two epochs of a recovery, whose members then still run.
     recovery.set_needed(!membership.has_lease() &&
                         (situation.needs_crash_recovery() || !situation.has_quorum()));
-    if (!recovery.needed()) co_return wire::to_message(recovery);
+    if (!recovery.needed()) co_return recovery;
 
     recovery.set_forced(!situation.has_quorum());
     for (const std::string& address : addresses_of(situation.absent_voters())) recovery.add_absent(address);
@@ -110,7 +110,7 @@ Task<wire::Reply> cluster_recover(Context& context, const pb::Recover& request) 
                        describe_status(membership.state(), false));
     }
     if (!situation.master()) co_return fail(Code::failed, "no node that is present has ever been a member");
-    if (request.dry_run()) co_return wire::to_message(recovery);
+    if (request.dry_run()) co_return recovery;
 
     const Epoch before = membership.log().epoch();
     membership.act([&](membership::Membership& protocols) { protocols.hurry(recovery.forced()); });
@@ -120,7 +120,7 @@ Task<wire::Reply> cluster_recover(Context& context, const pb::Recover& request) 
         co_return fail(Code::unavailable, "the recovery did not begin: {}",
                        describe_status(membership.state(), false));
     }
-    co_return wire::to_message(recovery);
+    co_return recovery;
 }
 
 }  // namespace sheepfold::api

@@ -25,7 +25,7 @@ Task<Result<CatalogPointer>> Context::current_catalog() {
     if (membership.log().empty() && !membership.state().knows_of_later_record()) {
         co_return fail(Code::unavailable, "the cluster is waiting for format; run 'collie cluster format'");
     }
-    auto catalog = co_await gateway.current_catalog();
+    auto catalog = co_await membership.current_catalog(membership.view_changed());
     if (catalog) co_return catalog;
     co_return fail(Code::unavailable, "the cluster does not serve: {}",
                    describe_status(membership.state(), false));

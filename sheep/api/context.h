@@ -2,17 +2,16 @@
 
 #include "admin.pb.h"
 #include "api/examination.h"
-#include "control/membership/service.h"
 #include "sheepfold/io/random.h"
-#include "storage/replica/replica.h"
-#include "volume/gateway.h"
+#include "storage/disks/steward.h"
+#include "volume/gateways.h"
 
 namespace sheepfold::api {
 
 using catalog::CatalogPointer;
 struct LayerUsage;
 
-/// The parts of a node that collie's requests reach.
+/// The parts of a node that the management service reaches.
 struct Context {
     /// If the cluster does not serve, the error gives its status.
     Task<Result<CatalogPointer>> current_catalog();
@@ -23,14 +22,38 @@ struct Context {
     /// Runs for as long as the node, and keeps a silent member from holding up `ask_each`.
     Task<> watch_links();
 
+    /// Has each disk of the latest epoch do `work` on its thread, all at once. It must own all that it uses.
+    template <typename T>
+    Task<Result<std::vector<T>>> on_each_disk(std::function<Task<Result<T>>(replica::Term&)> work) {
+        const auto homes = co_await dealer.homes();
+        if (!homes) co_return pass_on(homes);
+        const Epoch epoch = (*homes)->epoch;
+        std::vector<Task<Result<T>>> calls;
+        for (disks::Disk* disk : (*homes)->disks)
+            calls.push_back(
+                run_on(disk->thread, [disk, epoch, &work] { return disk->with_term(epoch, work); }));
+        std::vector<Result<T>> outcomes = co_await when_all(std::move(calls));
+        std::vector<T> all;
+        for (Result<T>& outcome : outcomes) {
+            if (!outcome) co_return pass_on(outcome);
+            all.push_back(std::move(*outcome));
+        }
+        if (membership.log().epoch() != epoch) co_return fail(Code::retry, "epoch {} has ended", epoch.value);
+        co_return all;
+    }
+
     membership::Service& membership;
-    volume::Gateway& gateway;
-    replica::Replica& replica;
+    volume::Gateways& gateways;
+    disks::DiskSet& disks;
+    disks::Dealer& dealer;
+    disks::Steward& steward;
     net::Peers& peers;
     Random& random;
     std::uint16_t buckets;
     std::shared_ptr<Examination> last_examination;
     std::shared_ptr<const LayerUsage> last_usage;
+    /// The restores that this node still has a client for.
+    std::set<catalog::StageId> restores;
 };
 
 }  // namespace sheepfold::api

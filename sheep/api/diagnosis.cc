@@ -32,6 +32,7 @@ void add_versions(const membership::State& state, pb::Health& found) {
     }
     if (runners.size() > 1) {
         std::vector<std::string> parts;
+        parts.reserve(runners.size());
         for (const auto& [software, nodes] : runners)
             parts.push_back(fmt::format("{} on {}", quoted_text(software.second), listed(nodes)));
         health::add(found, health::kMixedVersions,
@@ -44,6 +45,26 @@ void add_versions(const membership::State& state, pb::Health& found) {
         health::add(found, health::kUpgradeDue,
                     fmt::format("the cluster is at level {}, and every node can run level {}",
                                 catalog.level.value, possible.value));
+    }
+}
+
+/// Beats say how many there are, and a node's own figures which.
+void add_absent_disks(const membership::State& state, const pb::Usage* usage, pb::Health& found) {
+    for (const Member& member : state.log.latest().members) {
+        if (member.absent_disks.empty()) continue;
+        const std::string address = to_string(member.address);
+        std::vector<std::string> parts;
+        for (int i = 0; usage != nullptr && i < usage->nodes_size(); ++i) {
+            for (const pb::Disk& disk : usage->nodes(i).disks()) {
+                if (usage->nodes(i).address() != address || disk.trouble().empty()) continue;
+                parts.push_back(fmt::format("{} is {} ({})", quoted_text(disk.path()),
+                                            health::word_for(disk.state()), disk.trouble()));
+            }
+        }
+        health::add(found, health::kDiskAbsent,
+                    fmt::format("{} does without {} of its disks{}{}", address, member.absent_disks.size(),
+                                parts.empty() ? "" : ": ", fmt::join(parts, "; ")),
+                    {address});
     }
 }
 
@@ -98,6 +119,7 @@ pb::Health diagnose(const membership::State& state, const Availability& availabi
                 health::add_fullness(found, to_string(member.address), report->fullness);
         }
     }
+    add_absent_disks(state, usage, found);
     add_laggards(state, found);
     if (state.catalog.committed()->get(kRecoveryEnabled) == 0)
         health::add(found, health::kRecoveryOff, "missing copies are not made, since recovery is off");

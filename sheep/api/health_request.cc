@@ -33,7 +33,7 @@ Task<> search_for_losses(Context& context, ExaminationPointer examination) {
     pb::LostQuery query;
     std::vector<pb::Damage>& lost = examination->lost;
     do {
-        const auto page = wire::parse_reply<pb::LostRanges>(co_await lost_ranges(context, query));
+        const auto page = co_await lost_ranges(context, query);
         if (!page) {
             examination->unfinished = page.error().message;
             co_return;
@@ -131,12 +131,12 @@ Task<pb::Health> examine(Context& context, bool may_be_stale) {
 
 }  // namespace
 
-Task<wire::Reply> cluster_health(Context& context, const pb::HealthQuery& request) {
+Task<Result<pb::Health>> cluster_health(Context& context, const pb::HealthQuery& request) {
     const membership::RecordPointer before = context.membership.view().serving;
     pb::Health found = co_await examine(context, request.may_be_stale());
     // A member that fails meanwhile ends the epoch, and the answers with it.
     if (before && before != context.membership.view().serving) found = co_await examine(context, false);
-    co_return wire::to_message(found);
+    co_return found;
 }
 
 }  // namespace sheepfold::api

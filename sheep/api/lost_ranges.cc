@@ -112,10 +112,10 @@ std::set<VdiId> readers_of(const catalog::Catalog& catalog, const std::set<Layer
     return readers;
 }
 
-Task<Result<pb::LostRanges>> find_page(Context& context, const catalog::Catalog& catalog,
+Task<Result<pb::LostRanges>> find_page(volume::Gateway& gateway, const catalog::Catalog& catalog,
                                        const pb::LostQuery& query, BadBlocks bad) {
     if (const auto vdi = catalog.find(query.name()); query.has_name() && !vdi) co_return pass_on(vdi);
-    const volume::RoutePointer route = context.gateway.context().route;
+    const volume::RoutePointer route = gateway.context().route;
     if (!route) co_return fail(Code::retry, "the epoch has ended");
     if (route->map.record().level < kLevel2) co_return pb::LostRanges();
 
@@ -152,16 +152,18 @@ Task<Result<pb::LostRanges>> find_lost_ranges(Context& context, const pb::LostQu
     for (unsigned tries = 1;; ++tries) {
         const auto catalog = co_await context.current_catalog();
         if (!catalog) co_return pass_on(catalog);
-        auto page = co_await find_page(context, **catalog, query, bad);
+        const volume::Gateways::Lane& lane = context.gateways.lanes().front();
+        auto page =
+            co_await run_on(*lane.thread, [&] { return find_page(*lane.gateway, **catalog, query, bad); });
         // A merge or a delete may have taken a layer away meanwhile.
         if (page || page.error().code != Code::retry || tries == kTriesForAPage) co_return page;
     }
 }
 
-Task<wire::Reply> lost_ranges(Context& context, const pb::LostQuery& request) {
+Task<Result<pb::LostRanges>> lost_ranges(Context& context, const pb::LostQuery& request) {
     const auto ranges = co_await find_lost_ranges(context, request, BadBlocks::included);
     if (!ranges) co_return pass_on(ranges);
-    co_return wire::to_message(*ranges);
+    co_return *ranges;
 }
 
 }  // namespace sheepfold::api

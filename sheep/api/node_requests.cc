@@ -1,7 +1,7 @@
 #include "api/requests.h"
+#include "api/restores.h"
 #include "api/room.h"
 #include "sheepfold/base/units.h"
-#include "volume/housekeeper.h"
 
 namespace sheepfold::api {
 namespace {
@@ -17,9 +17,52 @@ Result<Member> find_node(const membership::State& state, const pb::NodeRef& node
                 quoted_text(node.uuid().substr(0, kMaxNameBytes)));
 }
 
-pb::NodeUsage describe_node(Context& context) {
-    const replica::Counters& counters = context.replica.counters();
+pb::Disk describe_disk(const disks::Slot& slot, const health::Space& space) {
+    pb::Disk disk;
+    disk.set_path(slot.entry.path);
+    if (slot.entry.id) disk.set_uuid(to_string(slot.entry.id.value));
+    const bool drains =
+        slot.state == disks::Slot::State::ok && slot.entry.role == disks::RosterEntry::Role::draining;
+    disk.set_state(drains ? pb::Disk::DRAINING : static_cast<pb::Disk::State>(slot.state));
+    disk.set_trouble(slot.trouble);
+    disk.set_size(slot.entry.size);
+    disk.set_usable(space.usable);
+    disk.set_used(space.used);
+    disk.set_room(space.room);
+    return disk;
+}
+
+Task<Result<bool>> settle_disk(replica::Term& term) {
+    if (auto done = co_await term.store->checkpoint(); !done) co_return pass_on(done);
+    co_return true;
+}
+
+Task<Result<pb::Usage>> own_usage(Context& context, bool settle) {
+    const auto homes = co_await context.dealer.homes();
+    if (!homes) co_return pass_on(homes);
+    pb::Usage usage;
+    usage.set_epoch((*homes)->epoch.value);
+    const pb::NodeUsage before = co_await describe_node(context);
+    pb::NodeUsage& node = *usage.add_nodes() = before;
+    if (!settle) co_return usage;
+    const std::function<Task<Result<bool>>(replica::Term&)> work = settle_disk;
+    if (const auto done = co_await context.on_each_disk(work); !done) co_return pass_on(done);
+    node = co_await describe_node(context);
+    // As before the checkpoint, so that what is no longer pending is no longer counted as used either.
+    node.set_pending(std::max(node.pending(), before.pending()));
+    co_return usage;
+}
+
+}  // namespace
+
+Task<pb::NodeUsage> describe_node(Context& context) {
     pb::NodeUsage node;
+    co_await list_stuck_work(context, *node.mutable_stuck());
+    // Before the disks are asked, since a chore that ends leaves them something to free.
+    const std::size_t chores =
+        context.membership.view().catalog->layers.with_work().size() + abandoned_restores(context).size();
+    const disks::Steward::Figures figures = co_await context.steward.figures(true);
+    const replica::Counters& counters = figures.counters;
     node.set_address(to_string(context.membership.self().address));
     node.set_reads(counters.reads);
     node.set_writes(counters.writes);
@@ -29,42 +72,25 @@ pb::NodeUsage describe_node(Context& context) {
     node.set_objects_recovered(counters.objects_recovered);
     node.set_bad_blocks(counters.bad_blocks);
     node.set_mended_blocks(counters.mended_blocks);
-    const replica::Backlog backlog = context.replica.backlog();
-    node.set_pending(backlog.total() + volume::count_chores(context.gateway.context()));
-    node.set_lacking_objects(backlog.lacking_objects);
-    node.set_out_of_space(backlog.out_of_space);
-    if (const store::Store* store = context.replica.store()) {
-        node.set_size(store->capacity_bytes());
-        node.set_used(store->used_bytes());
-        node.set_room(store->room() * kBlockBytes);
-        node.set_usable(store->usable_bytes());
+    node.set_pending(figures.backlog.total() + chores);
+    node.set_lacking_objects(figures.backlog.lacking_objects);
+    node.set_out_of_space(figures.backlog.out_of_space);
+    for (const auto& [slot, status] : figures.disks) {
+        *node.add_disks() = describe_disk(*slot, status.space);
+        if (slot->state != disks::Slot::State::ok) continue;
+        node.set_size(node.size() + status.space.size);
+        node.set_used(node.used() + status.space.used);
+        node.set_room(node.room() + status.space.room);
+        node.set_usable(node.usable() + status.space.usable);
     }
-    list_stuck_work(context, *node.mutable_stuck());
-    return node;
+    co_return node;
 }
 
-Task<wire::Reply> own_usage(Context& context, bool settle) {
-    const auto term = co_await context.replica.term_for(context.membership.log().epoch());
-    if (!term) co_return pass_on(term);
-    pb::Usage usage;
-    usage.set_epoch((*term)->epoch().value);
-    // Before the checkpoint, so that what is no longer pending is no longer counted as used either.
-    pb::NodeUsage& node = *usage.add_nodes() = describe_node(context);
-    if (store::Store* store = (*term)->store; store != nullptr && settle) {
-        if (auto done = co_await store->checkpoint(); !done) co_return pass_on(done);
-        node.set_used(store->used_bytes());
-        node.set_room(store->room() * kBlockBytes);
-    }
-    co_return wire::to_message(usage);
+Task<Result<pb::NodeUsage>> node_stat(Context& context, const pb::Nothing& /*request*/) {
+    co_return co_await describe_node(context);
 }
 
-}  // namespace
-
-Task<wire::Reply> node_stat(Context& context, const pb::Nothing& /*request*/) {
-    co_return wire::to_message(describe_node(context));
-}
-
-Task<wire::Reply> node_drain(Context& context, const pb::Drain& request) {
+Task<Result<pb::Nothing>> node_drain(Context& context, const pb::Drain& request) {
     const auto catalog = co_await context.current_catalog();
     if (!catalog) co_return pass_on(catalog);
     const auto node = find_node(context.membership.state(), request.node());
@@ -78,10 +104,10 @@ Task<wire::Reply> node_drain(Context& context, const pb::Drain& request) {
         if (auto fits = co_await check_work(context, drain); !fits) co_return pass_on(fits);
     }
     if (auto done = co_await context.change(drain); !done) co_return pass_on(done);
-    co_return wire::Message();
+    co_return pb::Nothing();
 }
 
-Task<wire::Reply> node_usage(Context& context, const pb::UsageQuery& request) {
+Task<Result<pb::Usage>> node_usage(Context& context, const pb::UsageQuery& request) {
     if (const auto serves = co_await context.current_catalog(); !serves) co_return pass_on(serves);
     if (request.local_only()) co_return co_await own_usage(context, request.settle());
 
@@ -103,10 +129,10 @@ Task<wire::Reply> node_usage(Context& context, const pb::UsageQuery& request) {
         }
         node.set_address(to_string(members[i].address));
     }
-    co_return wire::to_message(usage);
+    co_return usage;
 }
 
-Task<wire::Reply> node_kill(Context& context, const pb::NodeRef& request) {
+Task<Result<pb::Stopping>> node_kill(Context& context, const pb::NodeRef& request) {
     const membership::State& state = context.membership.state();
     const auto node = find_node(state, request);
     if (!node) co_return pass_on(node);
@@ -118,10 +144,10 @@ Task<wire::Reply> node_kill(Context& context, const pb::NodeRef& request) {
         act_after_reply(context, [run = *node](membership::Membership& protocols) { protocols.evict(run); }));
     pb::Stopping stopping;
     stopping.add_addresses(to_string(node->address));
-    co_return wire::to_message(stopping);
+    co_return stopping;
 }
 
-Task<wire::Reply> node_lost(Context& context, const pb::NodeRef& request) {
+Task<Result<pb::Warnings>> node_lost(Context& context, const pb::NodeRef& request) {
     if (const auto serves = co_await context.current_catalog(); !serves) {
         co_return fail(Code::unavailable,
                        "{}. Without a quorum, 'collie cluster recover --force' comes first",
@@ -134,7 +160,8 @@ Task<wire::Reply> node_lost(Context& context, const pb::NodeRef& request) {
     if (state.detector.trusted(node->id) != nullptr || state.log.latest().member(node->id) != nullptr) {
         if (!state.log.latest().charter.in_memory()) {
             co_return fail(Code::failed,
-                           "{} is present, so it is not lost; to retire it, use 'collie node drain'",
+                           "{} is present, so it is not lost; to retire it, use 'collie node drain', and for "
+                           "a disk of it 'collie node md lost'",
                            to_string(node->address));
         }
         declare.up_to = Incarnation(node->incarnation.value - 1);
@@ -146,7 +173,7 @@ Task<wire::Reply> node_lost(Context& context, const pb::NodeRef& request) {
             "at level 1, what only that node held cannot be marked as lost, and may read as zeros or as "
             "older data with no error; run 'collie cluster upgrade' once every node can");
     }
-    co_return wire::to_message(reply);
+    co_return reply;
 }
 
 }  // namespace sheepfold::api

@@ -3,6 +3,7 @@
 #include <optional>
 
 #include "api/context.h"
+#include "api/vdi_contents.h"
 
 namespace sheepfold::api {
 
@@ -10,6 +11,7 @@ namespace sheepfold::api {
 class OpenVdi {
 public:
     explicit OpenVdi(Context& context) : context_(context) {}
+    ~OpenVdi();
 
     Task<wire::Reply> handle(wire::Method method, wire::Message request);
     /// Fails the requests that wait, and gives up a restore.
@@ -17,24 +19,19 @@ public:
 
 private:
     Task<wire::Reply> open(wire::Message request);
-    Task<wire::Reply> transfer(wire::Method method, wire::Message request);
-    Task<wire::Reply> salvage(pb::Range range);
-    Task<wire::Reply> map(wire::Message request);
-    /// The first part of the range that has objects worth a look; empty, at its end, if none has.
-    Task<Result<pb::Range>> narrow(pb::Range range, VdiId since);
     Task<wire::Reply> stage(wire::Message request);
     Task<wire::Reply> publish();
     Result<> begin_opening();
     void attach(const catalog::Vdi& vdi);
+    void close_contents();
 
     Context& context_;
-    /// Closed once the caller is gone.
-    volume::Client client_;
+    bool hung_up_ = false;
     bool opening_ = false;
     VdiId vdi_;
-    std::unique_ptr<volume::Volume> volume_;
-    /// What `narrow` has found, and since which snapshot.
-    std::optional<std::pair<VdiId, std::vector<std::uint32_t>>> objects_;
+    /// Null until a VDI is open. The contents are made, used and destroyed there.
+    Thread* thread_ = nullptr;
+    std::shared_ptr<std::optional<VdiContents>> contents_ = std::make_shared<std::optional<VdiContents>>();
     catalog::StageId stage_;
     pb::Restore restore_;
 };

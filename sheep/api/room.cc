@@ -35,6 +35,32 @@ BytesByAddress foresee(const catalog::Catalog& catalog, const catalog::BlockCoun
     return spread(catalog::count_by_class(catalog, blocks, catalog::Moment::after_work), catalog, record);
 }
 
+std::uint64_t spare_of(std::uint64_t room, std::uint64_t size) {
+    return room - std::min(room, guest_margin(size) * kBlockBytes);
+}
+
+/// On the disks that take new shards, beside the guests' margins.
+std::uint64_t spare_on(const pb::NodeUsage& node) {
+    if (node.disks().empty()) return spare_of(node.room(), node.size());
+    std::uint64_t spare = 0;
+    for (const pb::Disk& disk : node.disks())
+        spare += disk.state() == pb::Disk::OK ? spare_of(disk.room(), disk.size()) : 0;
+    return spare;
+}
+
+std::unexpected<Error> too_full(double growth, const std::string& address, std::uint64_t spare) {
+    return fail(Code::full,
+                "the cluster is too full: this would put about {} more on {}, which has {} to spare beside "
+                "its guests. Add a node or a disk, or delete data first",
+                format_size(static_cast<std::uint64_t>(growth)), address, format_size(spare));
+}
+
+Task<Result<pb::Usage>> settled_usage(Context& context) {
+    pb::UsageQuery query;
+    query.set_settle(true);
+    co_return co_await node_usage(context, query);
+}
+
 }  // namespace
 
 Task<Result<>> check_work(Context& context, catalog::Action action, std::uint64_t new_bytes) {
@@ -55,9 +81,7 @@ Task<Result<>> check_work(Context& context, catalog::Action action, std::uint64_
     if (auto applied = after.apply({.action = action}); !applied) co_return applied;
 
     catalog::BlockCounts blocks = (co_await gather_layer_usage(context)).blocks;
-    pb::UsageQuery query;
-    query.set_settle(true);
-    const auto usage = wire::parse_reply<pb::Usage>(co_await node_usage(context, query));
+    const auto usage = co_await settled_usage(context);
     if (!usage) co_return pass_on(usage);
 
     BytesByAddress held =
@@ -68,15 +92,43 @@ Task<Result<>> check_work(Context& context, catalog::Action action, std::uint64_
     BytesByAddress with = foresee(after, blocks, record);
     for (const pb::NodeUsage& node : usage->nodes()) {
         const std::string& address = node.address();
-        const std::uint64_t spare =
-            node.room() - std::min(node.room(), guest_margin(node.size()) * kBlockBytes);
+        const std::uint64_t spare = spare_on(node);
         const double growth = with[address] - held[address];
         if (!node.has_room() || with[address] <= without[address] || growth <= static_cast<double>(spare))
             continue;
-        co_return fail(Code::full,
-                       "the cluster is too full: this would put about {} more on {}, which has {} to spare "
-                       "beside its guests. Add a node or delete data first",
-                       format_size(static_cast<std::uint64_t>(growth)), address, format_size(spare));
+        co_return too_full(growth, address, spare);
+    }
+    co_return {};
+}
+
+Task<Result<>> check_unplug(Context& context, std::string path) {
+    const auto current = co_await context.current_catalog();
+    if (!current) co_return pass_on(current);
+    EpochRecord record = context.membership.log().latest();
+    const catalog::BlockCounts blocks = (co_await gather_layer_usage(context)).blocks;
+    auto usage = co_await settled_usage(context);
+    if (!usage) co_return pass_on(usage);
+
+    BytesByAddress held = foresee(**current, blocks, record);
+    Member& self = *std::ranges::find(record.members, context.membership.self().id, &Member::id);
+    const std::string address = to_string(self.address);
+    for (pb::NodeUsage& node : *usage->mutable_nodes()) {
+        for (pb::Disk& disk : *node.mutable_disks()) {
+            if (node.address() != address || disk.state() == pb::Disk::MISSING ||
+                disk.state() == pb::Disk::FAILED)
+                continue;
+            if (disk.path() == path) {
+                self.weight -= std::min(self.weight, disk.size());
+                disk.set_state(pb::Disk::DRAINING);
+            }
+            if (disk.state() == pb::Disk::DRAINING) held[address] -= static_cast<double>(disk.used());
+        }
+    }
+    BytesByAddress with = foresee(**current, blocks, record);
+    for (const pb::NodeUsage& node : usage->nodes()) {
+        const double growth = with[node.address()] - held[node.address()];
+        if (node.has_room() && growth > static_cast<double>(spare_on(node)))
+            co_return too_full(growth, node.address(), spare_on(node));
     }
     co_return {};
 }

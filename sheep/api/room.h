@@ -9,4 +9,7 @@ namespace sheepfold::api {
 /// share of the shards, so work that it lets through may still stop for lack of room.
 Task<Result<>> check_work(Context& context, catalog::Action action, std::uint64_t new_bytes = 0);
 
+/// Code::full unless the other disks, of this node and the rest, have room for what is on this one.
+Task<Result<>> check_unplug(Context& context, std::string path);
+
 }  // namespace sheepfold::api

@@ -29,6 +29,9 @@ public:
             case Method::node_usage: return answer(node_usage, std::move(request));
             case Method::node_kill: return answer(node_kill, std::move(request));
             case Method::node_lost: return answer(node_lost, std::move(request));
+            case Method::disk_plug: return answer(disk_plug, std::move(request));
+            case Method::disk_unplug: return answer(disk_unplug, std::move(request));
+            case Method::disk_lost: return answer(disk_lost, std::move(request));
             case Method::vdi_create: return answer(vdi_create, std::move(request));
             case Method::vdi_list: return answer(vdi_list, std::move(request));
             case Method::vdi_delete: return answer(vdi_delete, std::move(request));
@@ -62,11 +65,13 @@ public:
     void hang_up() override { open_vdi_.hang_up(); }
 
 private:
-    template <typename Proto>
-    Task<wire::Reply> answer(Task<wire::Reply> (*serve)(Context&, const Proto&), wire::Message request) {
+    template <typename Answer, typename Proto>
+    Task<wire::Reply> answer(Task<Result<Answer>> (*serve)(Context&, const Proto&), wire::Message request) {
         const auto parsed = wire::parse<Proto>(request.head);
         if (!parsed) co_return pass_on(parsed);
-        co_return co_await serve(context_, *parsed);
+        const Result<Answer> outcome = co_await serve(context_, *parsed);
+        if (!outcome) co_return pass_on(outcome);
+        co_return wire::to_message(*outcome);
     }
 
     Context& context_;

@@ -53,7 +53,7 @@ Task<Result<>> raise_level(Context& context, Level level, bool dry_run) {
 
 }  // namespace
 
-Task<wire::Reply> cluster_upgrade(Context& context, const pb::Upgrade& request) {
+Task<Result<pb::Upgraded>> cluster_upgrade(Context& context, const pb::Upgrade& request) {
     const auto catalog = co_await context.current_catalog();
     if (!catalog) co_return pass_on(catalog);
     const Level level = context.membership.state().self.software.level;
@@ -61,7 +61,7 @@ Task<wire::Reply> cluster_upgrade(Context& context, const pb::Upgrade& request) 
     pb::Upgraded upgraded;
     upgraded.set_from((*catalog)->level.value);
     upgraded.set_to(level.value);
-    co_return wire::to_message(upgraded);
+    co_return upgraded;
 }
 
 }  // namespace sheepfold::api

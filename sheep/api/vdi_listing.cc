@@ -46,6 +46,26 @@ std::set<LayerId> layers_of(const catalog::Catalog& catalog, const std::vector<c
     return layers;
 }
 
+/// In the shards that the disk serves as their first holder.
+Task<Result<pb::LayerUsage>> count_blocks(replica::Term& term) {
+    constexpr std::size_t kTalliesAtOnce = 1024;
+    pb::LayerUsage usage;
+    usage.set_incomplete(term.store->table().lacking() > 0);
+    if (auto done = co_await term.store->checkpoint(); !done) co_return pass_on(done);
+    const store::Tallies& tallies = term.store->tallies();
+    std::size_t seen = 0;
+    for (auto tally = tallies.begin(); tally != tallies.end();) {
+        const auto [place, blocks] = *tally++;
+        if (term.assignment->has(place.first) &&
+            term.map.holders(place.first)->nodes.front()->id == term.self())
+            (*usage.mutable_blocks())[place.second.value] += blocks;
+        if (++seen % kTalliesAtOnce != 0) continue;
+        co_await breathe();
+        tally = tallies.upper_bound(place);
+    }
+    co_return usage;
+}
+
 void add_page(const Context& context, const catalog::Catalog& catalog, const Page& vdis,
               const LayerUsage& usage, pb::VdiList& list) {
     catalog::Standings standings(catalog, usage.blocks);
@@ -112,13 +132,13 @@ pb::VdiInfo info_of(const Context& context, const catalog::Vdi& vdi) {
     return info;
 }
 
-wire::Reply describe_vdi(const Context& context, const std::string& name) {
+Result<pb::VdiInfo> describe_vdi(const Context& context, const std::string& name) {
     const auto vdi = context.membership.view().catalog->find(name);
     if (!vdi) return pass_on(vdi);
-    return wire::to_message(info_of(context, **vdi));
+    return info_of(context, **vdi);
 }
 
-Task<wire::Reply> vdi_list(Context& context, const pb::VdiQuery& request) {
+Task<Result<pb::VdiList>> vdi_list(Context& context, const pb::VdiQuery& request) {
     const auto current = co_await context.current_catalog();
     if (!current) co_return pass_on(current);
     const catalog::Catalog& catalog = **current;
@@ -126,7 +146,7 @@ Task<wire::Reply> vdi_list(Context& context, const pb::VdiQuery& request) {
     if (!page) co_return pass_on(page);
     pb::VdiList list;
     list.set_total(catalog.names.size());
-    if (page->empty()) co_return wire::to_message(list);
+    if (page->empty()) co_return list;
     const std::shared_ptr<const LayerUsage> usage = co_await usage_for(context, request);
     for (const std::string& warning : usage->warnings) list.add_warnings(warning);
 
@@ -134,7 +154,7 @@ Task<wire::Reply> vdi_list(Context& context, const pb::VdiQuery& request) {
     if (request.has_name()) {
         const auto asked = catalog.find(request.name());
         if (asked && request.with_usage()) list.mutable_vdis(0)->set_inherits(inherits(catalog, **asked));
-        co_return wire::to_message(list);
+        co_return list;
     }
     while (page->size() >= kPageVdis) {
         if (request.paged()) {
@@ -146,35 +166,34 @@ Task<wire::Reply> vdi_list(Context& context, const pb::VdiQuery& request) {
         page = select(catalog, request, page->back()->name);
         add_page(context, catalog, *page, *usage, list);
     }
-    co_return wire::to_message(list);
+    co_return list;
 }
 
-void list_stuck_work(Context& context, google::protobuf::RepeatedPtrField<pb::Stuck>& into) {
-    for (const auto& [layer, cause] : context.gateway.context().stuck_layers) {
-        pb::Stuck& stuck = *into.Add();
-        stuck.set_layer(layer.value);
-        stuck.set_full(cause.code == Code::full);
-        stuck.set_reason(cause.message);
+Task<> list_stuck_work(Context& context, google::protobuf::RepeatedPtrField<pb::Stuck>& into) {
+    for (const volume::Gateways::Lane& lane : context.gateways.lanes()) {
+        const auto layers =
+            co_await run_on(*lane.thread, [&lane] { return lane.gateway->context().stuck_layers; });
+        for (const auto& [layer, cause] : layers) {
+            pb::Stuck& stuck = *into.Add();
+            stuck.set_layer(layer.value);
+            stuck.set_full(cause.code == Code::full);
+            stuck.set_reason(cause.message);
+        }
     }
 }
 
-Task<wire::Reply> vdi_usage(Context& context, const pb::Nothing& /*request*/) {
-    const auto found = co_await context.replica.term_for(context.membership.log().epoch());
-    if (!found) co_return pass_on(found);
-    replica::Term& term = **found;
+Task<Result<pb::LayerUsage>> vdi_usage(Context& context, const pb::Nothing& /*request*/) {
     pb::LayerUsage usage;
-    usage.set_epoch(term.epoch().value);
-    list_stuck_work(context, *usage.mutable_stuck());
-    if (term.store == nullptr) co_return wire::to_message(usage);
-
-    usage.set_incomplete(term.store->table().lacking() > 0);
-    if (auto done = co_await term.store->checkpoint(); !done) co_return pass_on(done);
-    for (const auto& [place, blocks] : term.store->tallies()) {
-        const Holders* holders = term.map.holders(place.first);
-        if (holders != nullptr && !holders->nodes.empty() && holders->nodes.front()->id == term.self())
-            (*usage.mutable_blocks())[place.second.value] += blocks;
+    co_await list_stuck_work(context, *usage.mutable_stuck());
+    const std::function<Task<Result<pb::LayerUsage>>(replica::Term&)> work = count_blocks;
+    const auto parts = co_await context.on_each_disk(work);
+    if (!parts) co_return pass_on(parts);
+    usage.set_epoch(context.membership.log().epoch().value);
+    for (const pb::LayerUsage& part : *parts) {
+        usage.set_incomplete(usage.incomplete() || part.incomplete());
+        for (const auto& [layer, blocks] : part.blocks()) (*usage.mutable_blocks())[layer] += blocks;
     }
-    co_return wire::to_message(usage);
+    co_return usage;
 }
 
 }  // namespace sheepfold::api

@@ -7,7 +7,8 @@ namespace {
 
 constexpr Duration kRestPatience = 10s;
 
-Task<wire::Reply> change_and_describe(Context& context, catalog::Action action, const std::string& name) {
+Task<Result<pb::VdiInfo>> change_and_describe(Context& context, catalog::Action action,
+                                              const std::string& name) {
     if (auto done = co_await context.change(std::move(action)); !done) co_return pass_on(done);
     co_return describe_vdi(context, name);
 }
@@ -33,26 +34,29 @@ std::string next_tag(const catalog::Catalog& catalog, const std::string& name) {
 
 Task<Result<>> change_at_rest(Context& context, VdiId vdi,
                               const volume::Ownership::ActionMaker& make_action) {
-    const std::shared_ptr<volume::Disk> disk = context.gateway.disk(vdi);
-    const volume::Client client{.deadline = now() + kRestPatience};
-    co_return co_await disk->ownership().change_at_rest(client, make_action);
+    const volume::Gateways::Lane& lane = context.gateways.lane_of(vdi);
+    co_return co_await run_on(*lane.thread, [&]() -> Task<Result<>> {
+        const std::shared_ptr<volume::Disk> disk = lane.gateway->disk(vdi);
+        const volume::Client client{.deadline = now() + kRestPatience};
+        co_return co_await disk->ownership().change_at_rest(client, make_action);
+    });
 }
 
-Task<wire::Reply> vdi_create(Context& context, const pb::CreateVdi& request) {
+Task<Result<pb::VdiInfo>> vdi_create(Context& context, const pb::CreateVdi& request) {
     const catalog::CreateVdi create{
         .name = request.name(), .size = request.size(), .copies = request.copies(), .time = wall_time()};
     return change_and_describe(context, create, request.name());
 }
 
-Task<wire::Reply> vdi_delete(Context& context, const pb::VdiName& request) {
+Task<Result<pb::Deleted>> vdi_delete(Context& context, const pb::VdiName& request) {
     catalog::Action remove = catalog::DeleteVdi{.name = request.name()};
     if (auto done = co_await context.change(std::move(remove)); !done) co_return pass_on(done);
     pb::Deleted deleted;
     deleted.set_snapshots_kept(context.membership.view().catalog->snapshots_of(request.name()).size());
-    co_return wire::to_message(deleted);
+    co_return deleted;
 }
 
-Task<wire::Reply> vdi_snapshot(Context& context, const pb::VdiChange& request) {
+Task<Result<pb::VdiInfo>> vdi_snapshot(Context& context, const pb::VdiChange& request) {
     const auto vdi = co_await find_writable(context, request.name());
     if (!vdi) co_return pass_on(vdi);
     catalog::TakeSnapshot snapshot{.tag = request.tag(),
@@ -61,14 +65,16 @@ Task<wire::Reply> vdi_snapshot(Context& context, const pb::VdiChange& request) {
     const volume::Ownership::ActionMaker take = [&](const catalog::Claim& claim) {
         snapshot.claim = claim;
         snapshot.time = wall_time();
-        if (!request.has_tag()) snapshot.tag = next_tag(*context.membership.view().catalog, vdi->name);
+        if (!request.has_tag())
+            snapshot.tag = next_tag(
+                *context.gateways.lane_of(vdi->id).gateway->context().cluster.view().catalog, vdi->name);
         return snapshot;
     };
     if (auto done = co_await change_at_rest(context, vdi->id, take); !done) co_return pass_on(done);
     co_return describe_vdi(context, vdi->name + '@' + snapshot.tag);
 }
 
-Task<wire::Reply> vdi_rollback(Context& context, const pb::VdiChange& request) {
+Task<Result<pb::VdiInfo>> vdi_rollback(Context& context, const pb::VdiChange& request) {
     const auto vdi = co_await find_writable(context, request.name());
     if (!vdi) co_return pass_on(vdi);
     const volume::Ownership::ActionMaker roll_back = [&](const catalog::Claim& claim) {
@@ -78,23 +84,23 @@ Task<wire::Reply> vdi_rollback(Context& context, const pb::VdiChange& request) {
     co_return describe_vdi(context, vdi->name);
 }
 
-Task<wire::Reply> vdi_clone(Context& context, const pb::VdiChange& request) {
+Task<Result<pb::VdiInfo>> vdi_clone(Context& context, const pb::VdiChange& request) {
     const catalog::Clone clone{.snapshot = request.source(), .name = request.name(), .time = wall_time()};
     return change_and_describe(context, clone, request.name());
 }
 
-Task<wire::Reply> vdi_resize(Context& context, const pb::VdiChange& request) {
+Task<Result<pb::VdiInfo>> vdi_resize(Context& context, const pb::VdiChange& request) {
     return change_and_describe(context, catalog::Resize{.name = request.name(), .size = request.size()},
                                request.name());
 }
 
-Task<wire::Reply> vdi_flatten(Context& context, const pb::VdiChange& request) {
+Task<Result<pb::VdiInfo>> vdi_flatten(Context& context, const pb::VdiChange& request) {
     const catalog::Action flatten = catalog::Flatten{.name = request.name()};
     if (auto fits = co_await check_work(context, flatten); !fits) co_return pass_on(fits);
     co_return co_await change_and_describe(context, flatten, request.name());
 }
 
-Task<wire::Reply> vdi_alter_copy(Context& context, const pb::VdiChange& request) {
+Task<Result<pb::VdiInfo>> vdi_alter_copy(Context& context, const pb::VdiChange& request) {
     const auto vdi = co_await find_writable(context, request.name());
     if (!vdi) co_return pass_on(vdi);
     catalog::AlterCopies alter{.name = request.name(), .copies = request.copies()};
@@ -110,7 +116,7 @@ Task<wire::Reply> vdi_alter_copy(Context& context, const pb::VdiChange& request)
     co_return describe_vdi(context, vdi->name);
 }
 
-Task<wire::Reply> vdi_cancel(Context& context, const pb::VdiName& request) {
+Task<Result<pb::VdiInfo>> vdi_cancel(Context& context, const pb::VdiName& request) {
     const auto vdi = co_await find_writable(context, request.name());
     if (!vdi) co_return pass_on(vdi);
     if (context.membership.view().catalog->level < kLevel2) co_return catalog::needs_level(kLevel2);
@@ -121,16 +127,16 @@ Task<wire::Reply> vdi_cancel(Context& context, const pb::VdiName& request) {
     co_return describe_vdi(context, vdi->name);
 }
 
-Task<wire::Reply> vdi_setattr(Context& context, const pb::Attribute& request) {
+Task<Result<pb::Nothing>> vdi_setattr(Context& context, const pb::Attribute& request) {
     catalog::SetAttribute change{
         .name = request.name(), .key = request.key(), .exclusive = request.exclusive()};
     if (request.has_value()) change.value = request.value();
     catalog::Action action = std::move(change);
     if (auto done = co_await context.change(std::move(action)); !done) co_return pass_on(done);
-    co_return wire::Message();
+    co_return pb::Nothing();
 }
 
-Task<wire::Reply> vdi_getattr(Context& context, const pb::Attribute& request) {
+Task<Result<pb::Attribute>> vdi_getattr(Context& context, const pb::Attribute& request) {
     const auto vdi = co_await find_writable(context, request.name());
     if (!vdi) co_return pass_on(vdi);
     const auto* value = context.membership.view().catalog->attributes.find({vdi->id, request.key()});
@@ -140,7 +146,7 @@ Task<wire::Reply> vdi_getattr(Context& context, const pb::Attribute& request) {
     }
     pb::Attribute attribute = request;
     attribute.set_value(**value);
-    co_return wire::to_message(attribute);
+    co_return attribute;
 }
 
 }  // namespace sheepfold::api

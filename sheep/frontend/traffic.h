@@ -5,6 +5,7 @@
 #include <bit>
 #include <cstdint>
 
+#include <functional>
 #include "sheepfold/base/time.h"
 
 namespace sheepfold::frontend {
@@ -22,6 +23,12 @@ struct Tally {
         bytes += length;
     }
 
+    void operator+=(const Tally& other) {
+        std::ranges::transform(buckets, other.buckets, buckets.begin(), std::plus());
+        total_time += other.total_time;
+        bytes += other.bytes;
+    }
+
     /// The last has no bound.
     std::array<std::uint64_t, kBounds + 1> buckets{};
     Duration total_time{};
@@ -35,6 +42,13 @@ struct Traffic {
     /// Trims too.
     Tally zeroings;
     std::uint64_t errors = 0;
+
+    void operator+=(const Traffic& other) {
+        reads += other.reads;
+        writes += other.writes;
+        zeroings += other.zeroings;
+        errors += other.errors;
+    }
 };
 
 }  // namespace sheepfold::frontend

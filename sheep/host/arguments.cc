@@ -58,7 +58,7 @@ void declare_options(CLI::App& app, Arguments& into) {
         const auto keep = [&value](const std::string& given) { value = given; };
         app.add_option_function<std::string>(names, keep, help)->type_name(kind);
     };
-    text("DIR", "", into.directory, "The store's directory, created if need be");
+    text("DIR", "", into.directory, "The node's own directory, created if need be");
     text("-p,--port", "PORT", into.port,
          fmt::format("Port for peers and collie, from 1 to 65535 (default {})", kDefaultPort));
     text("-z,--zone", "NUMBER", into.zone, "Failure domain, from 0 to 4294967295 (default: one a host)");
@@ -69,8 +69,13 @@ void declare_options(CLI::App& app, Arguments& into) {
         ->type_name("WHERE")
         ->allow_extra_args(false);
     text("-s,--disk-space", "SIZE", into.disk_space,
-         fmt::format("Most that the store may take, from {} to {} (default: its file system)",
+         fmt::format("Most that DIR may take as a disk, from {} to {} (default: its file system)",
                      format_size(kMinStoreBytes), format_size(kMaxStoreBytes)));
+    app.add_option("--disk", into.disks, "PATH[,size=SIZE]: a folder on a disk; may repeat (default: DIR)")
+        ->type_name("DISK")
+        ->allow_extra_args(false);
+    text("--threads", "NUMBER", into.threads,
+         fmt::format("Data threads, from 1 to {} (default: one a disk, up to the cores)", kMaxThreads));
     app.add_flag("-g,--gateway", into.gateway, "Vote and serve clients, but store no objects");
     text("--http", "WHERE", into.http, "[ADDRESS:]PORT for metrics and the status page (default: off)");
     text("--key-file", "FILE", into.key_file, "The cluster's secret, from 'collie cluster keygen'");
@@ -98,7 +103,7 @@ std::string explain_mismatch(CLI::App& app, const std::string& message) {
 
 Result<Arguments> sort_arguments(std::vector<std::string> words) {
     Arguments arguments;
-    CLI::App app("Runs one node of a Sheepfold cluster, with its store in DIR.", "sheep");
+    CLI::App app("Runs one node of a Sheepfold cluster, with its state in DIR.", "sheep");
     declare_options(app, arguments);
     app.allow_extras()->allow_config_extras(CLI::config_extras_mode::error);
     std::ranges::reverse(words);  // CLI11 takes them from the back.

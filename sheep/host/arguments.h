@@ -19,6 +19,8 @@ struct Arguments {
     std::optional<std::string> advertised;
     std::vector<std::string> nbd;
     std::optional<std::string> disk_space;
+    std::vector<std::string> disks;
+    std::optional<std::string> threads;
     std::optional<std::string> http;
     std::optional<std::string> key_file;
     std::optional<std::string> nbd_psk;

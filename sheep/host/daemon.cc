@@ -1,5 +1,6 @@
 #include "host/daemon.h"
 
+#include <sched.h>
 #include <sys/stat.h>
 #include <systemd/sd-daemon.h>
 
@@ -7,6 +8,7 @@
 #include <cstdlib>
 
 #include "frontend/nbd/server.h"
+#include "host/disk_folders.h"
 #include "host/log_file.h"
 #include "host/pid_file.h"
 #include "host/process.h"
@@ -17,9 +19,21 @@
 #include "sheepfold/base/units.h"
 #include "sheepfold/io/tls_network.h"
 #include "sheepfold/io/uring_network.h"
+#include "storage/disks/intake.h"
 
 namespace sheepfold::host {
 namespace {
+
+std::string real_path_of(const std::filesystem::path& path) {
+    std::error_code error;
+    const std::filesystem::path real = std::filesystem::weakly_canonical(path, error);
+    return error ? path : real;
+}
+
+unsigned count_cores() {
+    cpu_set_t cores;
+    return sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : 1;
+}
 
 class Daemon {
 public:
@@ -31,7 +45,9 @@ public:
           stop_signals_(std::move(stop_signals)),
           background_(std::move(background)),
           network_(loop, options_.scope),
-          directory_(options_.directory, options_.pid_file) {
+          directory_(options_.directory, options_.pid_file),
+          real_directory_(real_path_of(options_.directory)),
+          folders_(real_directory_) {
         if (options_.key) tls_network_.emplace(network_, *options_.key);
     }
 
@@ -61,6 +77,12 @@ private:
         if (options_.pid_file) {
             if (auto usable = check_pid_file(*options_.pid_file, directory_); !usable) co_return usable;
         }
+        // The node does the same for a directory that has an identity.
+        if (!directory_.complete()) {
+            const auto disks =
+                co_await disks::examine_all(folders_, options_.disks, NodeId(), real_directory_);
+            if (!disks) co_return pass_on(disks);
+        }
         if (auto bound = co_await bind_ports(); !bound) {
             // The port may have gone to a sheep that started on this directory at the same moment.
             const auto usable = directory_.examine();
@@ -72,7 +94,7 @@ private:
         if (auto settled = settle_in_directory(); !settled) co_return settled;
         auto store = co_await open_store(loop_, directory_);
         if (!store) co_return pass_on(store);
-        store_ = std::move(*store);
+        epochs_ = std::move(*store);
         if (auto bound = co_await bind_nbd(true); !bound) co_return bound;
         if (auto built = build_node(); !built) co_return built;
         if (auto started = co_await node_->start(); !started) co_return started;
@@ -141,7 +163,7 @@ private:
         if (!available) return pass_on(available);
         const std::uint64_t capacity =
             options_.disk_space.value_or(std::clamp(*available, kMinStoreBytes, kMaxStoreBytes));
-        if (capacity > *available && !options_.gateway) {
+        if (capacity > *available && !options_.gateway && options_.disks.empty()) {
             log::warning("the store may take {}, but its file system has only {}", format_size(capacity),
                          format_size(*available));
         }
@@ -151,18 +173,27 @@ private:
                            .listener = *peer_listener_,
                            .random = random_,
                            .group = *group_,
-                           .epochs = *store_.epochs,
-                           .index = *store_.index,
-                           .journal = *store_.journal,
-                           .data = *store_.data},
+                           .epochs = *epochs_,
+                           .folders = folders_,
+                           .start_thread = [this] { return start_data_thread(); }},
                           {.address = options_.advertised,
                            .zone = options_.zone,
+                           .directory = real_directory_,
                            .capacity = capacity,
                            .memory_capacity = options_.disk_space.value_or(NodeConfig().memory_capacity),
+                           .disks = options_.disks,
+                           .threads = options_.threads,
+                           .cores = count_cores(),
                            .gateway = options_.gateway,
                            .collie_seats = seats_.collie,
                            .version = SHEEPFOLD_VERSION});
         return {};
+    }
+
+    Result<Thread*> start_data_thread() {
+        const auto loop = EventLoop::start_thread(fmt::format("sheep-data-{}", threads_started_++));
+        if (!loop) return pass_on(loop);
+        return *loop;
     }
 
     void begin_serving() {
@@ -178,7 +209,7 @@ private:
                       path != nullptr ? quoted_text(path->native()) : to_string(std::get<Address>(endpoint)));
         }
         if (options_.http) {
-            monitor::publish(*http_, node_->admin(), *nbd_server_);
+            monitor::publish(*http_, node_->management(), *nbd_server_);
             log::info("serving the status page and /metrics at http://{}/", to_string(*options_.http));
         }
         sd_notify(0, "READY=1");
@@ -222,11 +253,14 @@ private:
     std::optional<TlsNetwork> tls_network_;
     SystemRandom random_;
     StoreDirectory directory_;
+    std::string real_directory_;
+    DiskFolders folders_;
     std::vector<std::filesystem::path> pid_files_;
     std::unique_ptr<Listener> peer_listener_;
     std::vector<NbdListener> nbd_listeners_;
     std::unique_ptr<monitor::HttpServer> http_;
-    Store store_;
+    std::unique_ptr<KeyValue> epochs_;
+    unsigned threads_started_ = 0;
     std::unique_ptr<group::Group> group_;
     std::unique_ptr<Node> node_;
     std::unique_ptr<nbd::Server> nbd_server_;

@@ -5,6 +5,7 @@
 #include <spdlog/sinks/stdout_sinks.h>
 #include <unistd.h>
 
+#include <atomic>
 #include "sheepfold/base/limits.h"
 
 namespace sheepfold::host {
@@ -13,8 +14,8 @@ namespace {
 constexpr std::size_t kMaxFileBytes = 8 * kMiB;
 constexpr std::size_t kOlderFiles = 3;
 
-int current_file = -1;
-bool stderr_follows = false;
+std::atomic<int> current_file = -1;
+std::atomic<bool> stderr_follows = false;
 
 spdlog::level::level_enum spdlog_level(log::Level level) {
     switch (level) {
@@ -35,12 +36,12 @@ Result<> open_log_file(const std::filesystem::path& path, log::Level threshold, 
     };
     const auto logger = std::make_shared<spdlog::logger>("sheep");
     try {
-        logger->sinks().push_back(std::make_shared<spdlog::sinks::rotating_file_sink_st>(
+        logger->sinks().push_back(std::make_shared<spdlog::sinks::rotating_file_sink_mt>(
             path, kMaxFileBytes, kOlderFiles, false, events));
     } catch (const spdlog::spdlog_ex& error) {
         return fail(Code::failed, "cannot open the log: {}", error.what());
     }
-    if (copy_to_stderr) logger->sinks().push_back(std::make_shared<spdlog::sinks::stderr_sink_st>());
+    if (copy_to_stderr) logger->sinks().push_back(std::make_shared<spdlog::sinks::stderr_sink_mt>());
     logger->set_pattern("%Y-%m-%d %H:%M:%S.%e %l: %v");
     logger->set_level(spdlog::level::debug);
     logger->flush_on(spdlog::level::debug);

@@ -4,6 +4,7 @@ host_sources += files(
   'config_file.cc',
   'daemon.cc',
   'descriptors.cc',
+  'disk_folders.cc',
   'log_file.cc',
   'options.cc',
   'pid_file.cc',

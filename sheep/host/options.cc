@@ -9,6 +9,7 @@
 #include "node/node.h"
 #include "sheepfold/base/codec.h"
 #include "sheepfold/base/hash.h"
+#include "sheepfold/base/path.h"
 #include "sheepfold/base/text.h"
 #include "sheepfold/base/units.h"
 
@@ -232,6 +233,42 @@ Result<> read_placement(const Arguments& given, Options& options) {
     return {};
 }
 
+/// A path may have commas too, so only a last part with "=" is taken for an option.
+Result<disks::NamedDisk> parse_disk(std::string_view text) {
+    disks::NamedDisk disk;
+    if (const std::size_t comma = text.rfind(','); comma != std::string_view::npos &&
+                                                   text.substr(comma).contains('=') &&
+                                                   !text.substr(comma).contains('/')) {
+        const std::size_t equals = text.find('=', comma);
+        const std::string_view name = text.substr(comma + 1, equals - comma - 1);
+        if (keyword(name) != "size")
+            return fail(Code::invalid, "a disk has no option {}; write PATH[,size=SIZE]", quoted_text(name));
+        const auto size = parse_size(text.substr(equals + 1), kMinStoreBytes, kMaxStoreBytes);
+        if (!size) return pass_on(size);
+        disk.size = *size;
+        text = text.substr(0, comma);
+    }
+    const auto path = parse_path(text);
+    if (!path) return pass_on(path);
+    disk.path = normal_path(*path);
+    return disk;
+}
+
+Result<> read_disks(const Arguments& given, Options& options) {
+    if (given.gateway && !given.disks.empty()) return fail(Code::invalid, "--disk: a gateway has no disks");
+    if (given.disks.size() > kMaxDisks)
+        return fail(Code::invalid, "--disk: a node has at most {} disks", kMaxDisks);
+    for (const std::string& text : given.disks) {
+        auto disk = parse_disk(text);
+        if (!disk) return blame("--disk", disk);
+        options.disks.push_back(std::move(*disk));
+    }
+    const auto threads = given.threads ? parse_number(*given.threads, 1, kMaxThreads) : 0;
+    if (!threads) return blame("--threads", threads);
+    options.threads = static_cast<unsigned>(*threads);
+    return {};
+}
+
 Result<> read_process_options(const Arguments& given, Options& options) {
     if (given.log_level) {
         const auto level = parse_level(*given.log_level);
@@ -259,7 +296,7 @@ Result<Invocation> parse_command_line(std::vector<std::string> arguments) {
     if (const auto& text = given->printout) return Printout{*text};
     Options options;
     for (const auto step :
-         {read_addresses, read_keys, check_exposure, read_placement, read_process_options}) {
+         {read_addresses, read_keys, check_exposure, read_placement, read_disks, read_process_options}) {
         if (const auto done = step(*given, options); !done) {
             return fail(done.error().code, "{}", given->origins.locate(done.error().message));
         }

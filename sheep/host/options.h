@@ -13,6 +13,7 @@
 #include "sheepfold/base/address.h"
 #include "sheepfold/base/ids.h"
 #include "sheepfold/io/key.h"
+#include "storage/disks/folders.h"
 
 namespace sheepfold::host {
 
@@ -36,6 +37,9 @@ struct Options {
     std::shared_ptr<const KeyRing> nbd_keys;
     /// None stands for the size of the file system.
     std::optional<std::uint64_t> disk_space;
+    std::vector<disks::NamedDisk> disks;
+    /// 0 for one a disk.
+    unsigned threads = 0;
     bool gateway = false;
     bool foreground = false;
     std::optional<std::filesystem::path> pid_file;

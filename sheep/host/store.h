@@ -4,20 +4,13 @@
 
 #include "host/store_directory.h"
 #include "sheepfold/io/event_loop.h"
-#include "sheepfold/io/file.h"
+
 #include "sheepfold/io/key_value.h"
 
 namespace sheepfold::host {
 
-/// The open parts of a store's directory.
-struct Store {
-    std::unique_ptr<File> journal;
-    std::unique_ptr<File> data;
-    std::unique_ptr<KeyValue> epochs;
-    std::unique_ptr<KeyValue> index;
-};
-
-/// Opens the parts in a claimed directory, and creates them if its store is not complete yet.
-Task<Result<Store>> open_store(EventLoop& loop, StoreDirectory& directory);
+/// Opens the node's own table in a claimed directory. If the directory is not complete yet, it first creates
+/// that, and the parts that it needs as a disk.
+Task<Result<std::unique_ptr<KeyValue>>> open_store(EventLoop& loop, StoreDirectory& directory);
 
 }  // namespace sheepfold::host

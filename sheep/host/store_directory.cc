@@ -33,7 +33,8 @@ std::string marker_text(std::string_view stage) {
     return fmt::format("{}{}\n{}\n", kHeading, kLayout, stage);
 }
 
-/// Also creates missing parents, and makes each new name durable.
+}  // namespace
+
 Result<> create_durably(const fs::path& path, mode_t mode) {
     std::error_code ignored;
     if (fs::exists(path, ignored)) return {};
@@ -42,8 +43,6 @@ Result<> create_durably(const fs::path& path, mode_t mode) {
     if (mkdir(path.c_str(), mode) != 0 && errno != EEXIST) return fail_errno(errno, action);
     return sync_directory(path.parent_path());
 }
-
-}  // namespace
 
 StoreDirectory::StoreDirectory(fs::path path, std::optional<fs::path> pid_file)
     : path_(std::move(path)), name_(quoted_text(path_.native())), pid_file_(std::move(pid_file)) {}

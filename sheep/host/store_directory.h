@@ -15,6 +15,8 @@ namespace sheepfold::host {
 namespace entry {
 /// Holds the layout's version, whether the store was ever finished, and the lock of its sheep.
 inline constexpr std::string_view kMarker = "sheepfold-store";
+/// In the folder of a disk instead.
+inline constexpr std::string_view kLabel = "sheepfold-disk";
 inline constexpr std::string_view kEpochs = "epochs";
 inline constexpr std::string_view kIndex = "index";
 inline constexpr std::string_view kJournal = "journal";
@@ -23,6 +25,9 @@ inline constexpr std::string_view kSpare = "spare-space";
 inline constexpr std::string_view kLog = "sheep.log";
 inline constexpr std::string_view kPid = "sheep.pid";
 }  // namespace entry
+
+/// Also creates missing parents, and makes each new name durable. Blocks.
+Result<> create_durably(const std::filesystem::path& path, mode_t mode);
 
 /// Decides whether a directory may hold this sheep's store, and keeps other sheep out of it. Calls block.
 class StoreDirectory {

@@ -99,6 +99,24 @@ void add_store(Exposition& out, const pb::NodeUsage& self) {
                 self.recovery_bytes_received());
 }
 
+void add_disks(Exposition& out, const pb::NodeUsage& self) {
+    out.family("disks", "gauge", "This node's disks, by state.");
+    for (const std::string_view state : health::kDiskStates) {
+        out.sample(fmt::format(R"({{state="{}"}})", state),
+                   std::ranges::count(self.disks(), state,
+                                      [](const pb::Disk& disk) { return health::word_for(disk.state()); }));
+    }
+    const auto add_figure = [&](std::string_view name, std::string_view help,
+                                std::uint64_t (pb::Disk::*figure)() const) {
+        out.family(name, "gauge", help);
+        for (const pb::Disk& disk : self.disks())
+            out.sample(fmt::format(R"({{disk="{}"}})", disk.uuid().empty() ? "directory" : disk.uuid()),
+                       (disk.*figure)());
+    };
+    add_figure("disk_size_bytes", "The most that each disk may take, by its UUID.", &pb::Disk::size);
+    add_figure("disk_used_bytes", "Object data on each disk.", &pb::Disk::used);
+}
+
 void add_histogram(Exposition& out, std::string_view kind, const frontend::Tally& tally) {
     std::uint64_t count = 0;
     for (std::size_t i = 0; i < tally.buckets.size(); ++i) {
@@ -131,6 +149,7 @@ std::string render_metrics(const Snapshot& snapshot, const frontend::Traffic& tr
     add_cluster(out, snapshot.cluster);
     add_health(out, snapshot.health, snapshot.self.address());
     add_store(out, snapshot.self);
+    add_disks(out, snapshot.self);
     add_clients(out, traffic);
     out.gauge("nbd_connections", "Open NBD connections.", nbd_connections);
     return out.take();

@@ -6,23 +6,24 @@
 namespace sheepfold::monitor {
 namespace {
 
-Task<std::string> status_page(net::Handler& admin) {
-    const Snapshot snapshot = co_await take_snapshot(admin, Freshness::fresh);
-    const Inventory inventory = co_await take_inventory(admin, snapshot);
+Task<std::string> status_page(api::Context& node) {
+    const Snapshot snapshot = co_await take_snapshot(node, Freshness::fresh);
+    const Inventory inventory = co_await take_inventory(node, snapshot);
     co_return render_status_page(snapshot, inventory, wall_time());
 }
 
-Task<std::string> metrics(net::Handler& admin, const nbd::Server& nbd) {
-    const Snapshot snapshot = co_await take_snapshot(admin, Freshness::may_be_stale);
-    co_return render_metrics(snapshot, nbd.traffic(), nbd.connections());
+Task<std::string> metrics(api::Context& node, nbd::Server& nbd) {
+    const Snapshot snapshot = co_await take_snapshot(node, Freshness::may_be_stale);
+    const frontend::Traffic traffic = co_await nbd.traffic();
+    co_return render_metrics(snapshot, traffic, nbd.connections());
 }
 
 }  // namespace
 
-void publish(HttpServer& http, net::Handler& admin, const nbd::Server& nbd) {
-    http.add_page("/", "text/html; charset=utf-8", [&admin] { return status_page(admin); });
+void publish(HttpServer& http, api::Context& node, nbd::Server& nbd) {
+    http.add_page("/", "text/html; charset=utf-8", [&node] { return status_page(node); });
     http.add_page("/metrics", "text/plain; version=0.0.4; charset=utf-8",
-                  [&admin, &nbd] { return metrics(admin, nbd); });
+                  [&node, &nbd] { return metrics(node, nbd); });
     http.start();
 }
 

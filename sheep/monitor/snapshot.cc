@@ -1,21 +1,11 @@
 #include "monitor/snapshot.h"
 
 namespace sheepfold::monitor {
-namespace {
 
-using wire::Method;
-
-template <typename Answer>
-Task<Result<Answer>> ask(net::Handler& admin, Method method, const wire::Message* request = nullptr) {
-    Task<wire::Reply> call = admin.handle(method, request != nullptr ? *request : wire::Message());
-    co_return wire::parse_reply<Answer>(co_await call);
-}
-
-}  // namespace
-
-Task<Snapshot> take_snapshot(net::Handler& admin, Freshness freshness) {
-    auto cluster = co_await ask<pb::ClusterInfo>(admin, Method::cluster_info);
-    auto self = co_await ask<pb::NodeUsage>(admin, Method::node_stat);
+Task<Snapshot> take_snapshot(api::Context& node, Freshness freshness) {
+    const pb::Nothing nothing;
+    auto cluster = co_await api::cluster_info(node, nothing);
+    auto self = co_await api::node_stat(node, nothing);
     Snapshot snapshot;
     if (cluster) {
         snapshot.cluster = std::move(*cluster);
@@ -29,22 +19,21 @@ Task<Snapshot> take_snapshot(net::Handler& admin, Freshness freshness) {
 
     pb::HealthQuery query;
     query.set_may_be_stale(freshness == Freshness::may_be_stale);
-    const wire::Message request = wire::to_message(query);
-    auto found = co_await ask<pb::Health>(admin, Method::cluster_health, &request);
+    auto found = co_await api::cluster_health(node, query);
     if (found) snapshot.health = std::move(*found);
     co_return snapshot;
 }
 
-Task<Inventory> take_inventory(net::Handler& admin, const Snapshot& snapshot) {
+Task<Inventory> take_inventory(api::Context& node, const Snapshot& snapshot) {
     const auto idle = fail(Code::unavailable, "the cluster does not serve");
     Inventory inventory{.usage = idle, .vdis = idle};
     // Each request would wait for it to serve, just when the page is needed at once.
     if (snapshot.cluster.status() != pb::ClusterInfo::RUNNING) co_return inventory;
-    inventory.usage = co_await ask<pb::Usage>(admin, Method::node_usage);
+    const pb::UsageQuery everyone;
+    inventory.usage = co_await api::node_usage(node, everyone);
     pb::VdiQuery first_page;
     first_page.set_paged(true);
-    const wire::Message request = wire::to_message(first_page);
-    inventory.vdis = co_await ask<pb::VdiList>(admin, Method::vdi_list, &request);
+    inventory.vdis = co_await api::vdi_list(node, first_page);
     co_return inventory;
 }
 

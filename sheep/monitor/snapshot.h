@@ -3,8 +3,7 @@
 #include <array>
 #include <string_view>
 
-#include "admin.pb.h"
-#include "net/handler.h"
+#include "api/management.h"
 #include "sheepfold/health/findings.h"
 
 namespace sheepfold::monitor {
@@ -26,9 +25,8 @@ struct Inventory {
 
 enum class Freshness : std::uint8_t { fresh, may_be_stale };
 
-/// Both ask what collie would.
-Task<Snapshot> take_snapshot(net::Handler& admin, Freshness freshness);
-Task<Inventory> take_inventory(net::Handler& admin, const Snapshot& snapshot);
+Task<Snapshot> take_snapshot(api::Context& node, Freshness freshness);
+Task<Inventory> take_inventory(api::Context& node, const Snapshot& snapshot);
 
 inline constexpr std::array<std::string_view, 6> kStatuses{"running", "degraded", "read-only",
                                                            "waiting", "halted",   "unformatted"};

@@ -16,7 +16,7 @@ class Account;
 /// Each has half of the budget, so that writes which wait for the cluster keep nobody from reading.
 enum class Use : std::uint8_t { reading, writing };
 
-/// The memory that all clients of a sheep share for their requests and replies. Peers never draw on it: a
+/// The memory that all clients of one thread share for their requests and replies. Peers never draw on it: a
 /// client's request waits for them, so two sheep could then wait for each other.
 ///
 /// No client may hold more than it leaves free, so there is room for smaller requests behind large ones that

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/log.h"
+#include "sheepfold/base/limits.h"
 
 namespace sheepfold::net {
 namespace {
@@ -12,8 +13,8 @@ constexpr Duration kAcceptPause = 100ms;
 /// Lets a connection that gave way end before the next is taken.
 constexpr Duration kEvictionPause = 100us;
 constexpr Duration kLogInterval = 1s;
-/// Each peer makes up to five connections, and those of an ended epoch may linger.
-constexpr std::size_t kPeerSeats = 1024;
+/// Each peer makes four connections, and two for each of its data threads.
+constexpr std::size_t kPeerSeats = std::size_t{kMaxNodes} * (4 + 2 * kMaxThreads);
 constexpr std::size_t kLeastStanding = 16;
 
 }  // namespace

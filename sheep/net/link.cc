@@ -36,6 +36,7 @@ Task<Result<>> Link::take_replies(Network& network) {
         auto message = co_await read_body(*channel_, *header);
         if (!message) co_return pass_on(message);
         progress_at_ = now();
+        ++replies_;
         for (Pending& pending : pending_) {
             if (pending.call != header->call) continue;
             pending.reply = wire::to_reply(*header, std::move(*message));
@@ -46,11 +47,12 @@ Task<Result<>> Link::take_replies(Network& network) {
     }
 }
 
-Task<wire::Reply> Link::call(wire::Method method, const wire::Message& request) {
+Task<wire::Reply> Link::call(wire::Method method, const wire::Message& request, const void* group) {
     if (closed()) co_return fail(Code::unavailable, "cannot reach {}", to_string(to_.address));
-    if (pending_.empty()) progress_at_ = now();
+    if (replies_ >= last_call_) progress_at_ = now();
     Pending pending;
     pending.call = ++last_call_;
+    pending.group = group;
     pending_.push_back(pending);
     send_frame(*channel_, method, 0, pending.call, request);
     while (!pending.reply) co_await pending.answered.wait();
@@ -61,18 +63,27 @@ void Link::tell(wire::Method method, const wire::Message& message) {
     if (channel_->backlog() < kMaxUnsentBytes) send_frame(*channel_, method, 0, 0, message);
 }
 
-void Link::close(std::string_view reason) {
-    channel_->close();
-    while (!pending_.empty()) {
-        Pending& pending = pending_.front();
-        pending.reply = fail(Code::unavailable, "cannot reach {}: {}", to_string(to_.address), reason);
-        pending.answered.notify_all();
-        pending.unlink();
+void Link::fail_call(Pending& pending, std::string_view reason) const {
+    pending.reply = fail(Code::unavailable, "cannot reach {}: {}", to_string(to_.address), reason);
+    pending.answered.notify_all();
+    pending.unlink();
+}
+
+void Link::abandon(const void* group, std::string_view reason) {
+    for (auto next = pending_.begin(); next != pending_.end();) {
+        Pending& pending = *next;
+        ++next;
+        if (pending.group == group) fail_call(pending, reason);
     }
 }
 
+void Link::close(std::string_view reason) {
+    channel_->close();
+    while (!pending_.empty()) fail_call(pending_.front(), reason);
+}
+
 std::optional<Instant> Link::silent_since() const {
-    if (pending_.empty()) return std::nullopt;
+    if (replies_ >= last_call_ || closed()) return std::nullopt;
     return progress_at_;
 }
 

@@ -16,8 +16,10 @@ public:
     static std::shared_ptr<Link> open(Network& network, const Destination& to);
     explicit Link(const Destination& to) : to_(to) {}
 
-    /// Code::unavailable if the link fails first.
-    Task<wire::Reply> call(wire::Method method, const wire::Message& request);
+    /// Code::unavailable if the link fails first, or `group` is abandoned.
+    Task<wire::Reply> call(wire::Method method, const wire::Message& request, const void* group);
+    /// Stops waiting for the replies to those calls. Their requests may still arrive.
+    void abandon(const void* group, std::string_view reason);
     /// Expects no reply, and drops the message if the peer is far behind with reading.
     void tell(wire::Method method, const wire::Message& message);
     void close(std::string_view reason);
@@ -31,18 +33,21 @@ public:
 private:
     struct Pending : ListLink {
         std::uint64_t call = 0;
+        const void* group = nullptr;
         std::optional<wire::Reply> reply;
         Condition answered;
     };
 
     static Task<> run(std::shared_ptr<Link> self, Network& network);
     Task<Result<>> take_replies(Network& network);
+    void fail_call(Pending& pending, std::string_view reason) const;
 
     Destination to_;
     std::shared_ptr<Channel> channel_ = std::make_shared<Channel>();
     Instant opened_at_ = now();
     Instant progress_at_ = opened_at_;
     std::uint64_t last_call_ = 0;
+    std::uint64_t replies_ = 0;
     /// Replies come nearly in order, so the search for one is short.
     IntrusiveList<Pending> pending_;
 };

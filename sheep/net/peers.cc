@@ -5,6 +5,8 @@ namespace {
 
 /// The failure detector is much quicker. This is for a connection that dies while its peer lives.
 constexpr Duration kStallTime = 30s;
+/// TCP backs off, so a link that has been cut stays silent for long after the network has healed.
+constexpr Duration kDoubtfulAfter = 300ms;
 
 }  // namespace
 
@@ -14,33 +16,44 @@ const std::shared_ptr<Link>& Peers::link_to(const Destination& to) {
     return link;
 }
 
-Task<wire::Reply> Peers::call(const Member& to, wire::Method method, const wire::Message& request) {
+Task<wire::Reply> Peers::call(const Member& to, wire::Method method, const wire::Message& request,
+                              const EpochCalls* group) {
     if (to.id == self_) return local_.handle(method, request);
-    return call_peer({.node = to.id, .address = to.address}, method, request);
+    return call_peer({.node = to.id, .address = to.address}, method, request, group);
 }
 
-Task<wire::Reply> Peers::call_peer(Destination to, wire::Method method, const wire::Message& request) {
-    if (shut_down_) co_return fail(Code::unavailable, "the epoch has ended");
+Task<wire::Reply> Peers::call_peer(Destination to, wire::Method method, const wire::Message& request,
+                                   const EpochCalls* group) {
+    if (group != nullptr && group->ended()) co_return fail(Code::unavailable, "the epoch has ended");
     const std::shared_ptr<Link> link = link_to(to);
-    co_return co_await link->call(method, request);
+    co_return co_await link->call(method, request, group);
 }
 
 void Peers::tell(const Destination& to, wire::Method method, const wire::Message& message) {
-    if (!shut_down_) link_to(to)->tell(method, message);
+    link_to(to)->tell(method, message);
 }
 
-void Peers::shut_down(std::string_view reason) {
-    shut_down_ = true;
-    close_if([](const Destination&, const Link&) { return true; }, reason);
-    stopping_.notify_all();
+void Peers::begin_epoch(const EpochRecord& record) {
+    const auto is_doubtful = [&](const Destination& to, const Link& link) {
+        const Member* run = find_member(members_, to.node);
+        return run == nullptr || !record.includes(*run) ||
+               now() - link.silent_since().value_or(now()) > kDoubtfulAfter;
+    };
+    close_if(is_doubtful, "the epoch has ended");
+    members_ = record.members;
+}
+
+void EpochCalls::end() {
+    ended_ = true;
+    for (const auto& [to, link] : peers_.links_) link->abandon(this, "the epoch has ended");
 }
 
 Task<> Peers::watch_for_stalls() {
     const auto stalled = [](const Destination&, const Link& link) {
         return now() - link.silent_since().value_or(now()) > kStallTime;
     };
-    while (!shut_down_) {
-        co_await stopping_.wait_for(kStallTime / 4);
+    while (true) {
+        co_await sleep_for(kStallTime / 4);
         close_if(stalled, "it has stopped answering");
     }
 }

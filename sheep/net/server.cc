@@ -51,9 +51,9 @@ public:
     }
 
     /// Yields why the connection ended, once its requests have.
-    Task<Error> run() {
+    Task<Error> run(Result<wire::Header> header) {
         Result<> outcome;
-        while (outcome) outcome = co_await take_request();
+        while ((outcome = co_await take_request(header))) header = co_await read_header(channel_);
         channel_.close();
         handler_.hang_up();
         co_await requests_.drained();
@@ -61,8 +61,7 @@ public:
     }
 
 private:
-    Task<Result<>> take_request() {
-        const auto header = co_await read_header(channel_);
+    Task<Result<>> take_request(const Result<wire::Header>& header) {
         if (!header) co_return pass_on(header);
         if (auto fits = check_request_size(*header, is_peer_); !fits) {
             co_await turn_down(channel_, *header, fits.error());
@@ -139,11 +138,8 @@ private:
 
 }  // namespace
 
-Server::Server(NodeId self, HandlerFactory make_handler, Budget& budget, std::size_t seats)
-    : self_(self),
-      make_handler_(std::move(make_handler)),
-      budget_(budget),
-      door_("a caller", seats, kHelloTime) {}
+Server::Server(NodeId self, std::vector<Station> stations, Budget& budget, std::size_t seats)
+    : self_(self), stations_(std::move(stations)), budget_(budget), door_("a caller", seats, kHelloTime) {}
 
 Task<> Server::serve(Listener& listener) {
     return door_.serve(listener,
@@ -156,14 +152,26 @@ Task<> Server::converse(std::unique_ptr<Stream> stream) {
     const auto caller = co_await door_.admit(socket, greet(*channel));
     Error ending;
     if (caller) {
-        const std::unique_ptr<Handler> handler = make_handler_();
-        Exchange exchange(*channel, *handler, caller->is_peer ? nullptr : &budget_);
-        ending = co_await exchange.run();
+        ending = co_await exchange(*channel, caller->is_peer);
     } else {
         ending = caller.error();
         channel->close();
     }
     if (ending.code != Code::closed) door_.log_refusal(ending.message);
+}
+
+Task<Error> Server::exchange(Channel& channel, bool is_peer) {
+    const auto first = co_await read_header(channel);
+    const wire::Service service = first ? wire::service_of(first->method) : wire::Service::admin;
+    const bool moves = is_peer && service != wire::Service::membership && service != wire::Service::admin;
+    const Station& station = stations_[moves ? 1 + moved_++ % (stations_.size() - 1) : 0];
+    co_return co_await run_on(*station.thread, [&]() -> Task<Error> {
+        const std::unique_ptr<Handler> handler = station.make_handler();
+        Exchange requests(channel, *handler, is_peer ? nullptr : &budget_);
+        Error ending = co_await requests.run(first);
+        co_await channel.at_rest();
+        co_return ending;
+    });
 }
 
 Task<Result<Server::Caller>> Server::greet(Channel& channel) {

@@ -6,6 +6,7 @@
 #include "net/budget.h"
 #include "net/door.h"
 #include "net/handler.h"
+#include "sheepfold/async/thread.h"
 #include "sheepfold/io/channel.h"
 
 namespace sheepfold::net {
@@ -13,10 +14,16 @@ namespace sheepfold::net {
 /// Serves a sheep's port, to peers and collie alike. A peer names the node that it wants, and a client none.
 class Server {
 public:
-    using HandlerFactory = std::function<std::unique_ptr<Handler>()>;
+    /// Where a connection is served. `make_handler` is called on that thread.
+    struct Station {
+        Thread* thread = nullptr;
+        std::function<std::unique_ptr<Handler>()> make_handler;
+    };
 
-    /// `budget` and `seats` are for clients.
-    Server(NodeId self, HandlerFactory make_handler, Budget& budget, std::size_t seats);
+    /// The first station is on this thread, and takes clients, and what peers say about the cluster. A peer's
+    /// connection that begins with anything else moves to one of the others. `budget` and `seats` are for
+    /// clients.
+    Server(NodeId self, std::vector<Station> stations, Budget& budget, std::size_t seats);
 
     Task<> serve(Listener& listener);
 
@@ -28,9 +35,11 @@ private:
 
     Task<> converse(std::unique_ptr<Stream> stream);
     Task<Result<Caller>> greet(Channel& channel);
+    Task<Error> exchange(Channel& channel, bool is_peer);
 
     NodeId self_;
-    HandlerFactory make_handler_;
+    std::vector<Station> stations_;
+    std::size_t moved_ = 0;
     Budget& budget_;
     Door door_;
 };

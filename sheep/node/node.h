@@ -4,25 +4,23 @@
 #include <memory>
 #include <string>
 
+#include <functional>
+#include <vector>
+
 #include "control/group/group.h"
 #include "sheepfold/base/limits.h"
 #include "sheepfold/cluster/level.h"
-#include "sheepfold/io/file.h"
-#include "sheepfold/io/key_value.h"
 #include "sheepfold/io/network.h"
 #include "sheepfold/io/random.h"
+#include "storage/disks/folders.h"
 #include "storage/store/geometry.h"
 #include "volume/volume.h"
 
 namespace sheepfold {
 
-namespace net {
-class Budget;
-class Handler;
-}  // namespace net
-
-inline constexpr std::uint64_t kMinStoreBytes = 64 * kMiB;
-inline constexpr std::uint64_t kMaxStoreBytes = kPiB;
+namespace api {
+struct Context;
+}
 
 /// All that a node touches outside its memory: the host's, or the simulator's.
 struct Platform {
@@ -31,21 +29,27 @@ struct Platform {
     Listener& listener;
     Random& random;
     group::Group& group;
-    /// Identity, epoch log, votes and catalog.
+    /// Identity, epoch log, votes, catalog and the roster of disks.
     KeyValue& epochs;
-    KeyValue& index;
-    File& journal;
-    File& data;
+    disks::Folders& folders;
+    /// Starts a data thread. The node itself is made and called on the control thread.
+    std::function<Result<Thread*>()> start_thread;
 };
 
 struct NodeConfig {
     /// Where peers reach this node.
     Address address;
     Zone zone;
-    /// The most that the store may take, and its weight in placement.
+    /// The real path of its own directory.
+    std::string directory;
+    /// The most that the directory may take while it is a disk.
     std::uint64_t capacity = 0;
     /// The same, if the cluster turns out to be held in memory.
     std::uint64_t memory_capacity = kGiB;
+    std::vector<disks::NamedDisk> disks;
+    /// Data threads. 0 stands for one a disk, up to `cores`.
+    unsigned threads = 0;
+    unsigned cores = 1;
     /// Stores no objects.
     bool gateway = false;
     /// How many connections of collie it takes at once.
@@ -65,13 +69,13 @@ class Node {
 public:
     virtual ~Node() = default;
 
-    /// Opens the store and meets the nodes present. Fails if either refuses this node.
+    /// Opens the disks and meets the nodes present. Fails if either refuses this node.
     virtual Task<Result<>> start() = 0;
     /// Valid after a successful start.
     virtual volume::Volumes& volumes() = 0;
-    /// Answers what collie could ask. Valid after a successful start.
-    virtual net::Handler& admin() = 0;
-    /// The memory that its clients share, whichever way they come in.
+    /// For the calls of api/management.h. Valid after a successful start.
+    virtual api::Context& management() = 0;
+    /// The memory that the clients of the control thread share.
     virtual net::Budget& budget() = 0;
     /// Begins a clean leave, which ends within a few seconds.
     virtual void leave() = 0;

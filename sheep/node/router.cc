@@ -8,26 +8,50 @@ namespace {
 using wire::Method;
 using wire::Service;
 
-class Router final : public net::Handler {
+class DataRouter final : public net::Handler {
 public:
-    explicit Router(api::Context& parts) : parts_(parts), admin_(api::make_session(parts)) {}
+    DataRouter(net::Handler& storage, const volume::Gateways& gateways)
+        : storage_(storage), gateways_(gateways) {}
 
     Task<wire::Reply> handle(Method method, wire::Message request) override {
-        if (method == Method::control) return control(std::move(request));
-        if (method == Method::hand_over) return parts_.gateway.serve_hand_over(std::move(request));
-        if (method == Method::last_write) return parts_.gateway.serve_last_write(std::move(request));
-        return handler_of(method).handle(method, std::move(request));
+        if (wire::service_of(method) == Service::gateway) return gateways_.handle(method, std::move(request));
+        return storage_.handle(method, std::move(request));
     }
 
     [[nodiscard]] std::uint64_t reply_bytes(Method method, const wire::Message& request) const override {
-        return handler_of(method).reply_bytes(method, request);
+        return storage_.reply_bytes(method, request);
+    }
+
+private:
+    net::Handler& storage_;
+    const volume::Gateways& gateways_;
+};
+
+class ControlRouter final : public net::Handler {
+public:
+    ControlRouter(api::Context& parts, Thread& thread, net::Handler& storage)
+        : parts_(parts),
+          admin_(api::make_session(parts)),
+          data_thread_(thread),
+          data_(storage, parts.gateways) {}
+
+    Task<wire::Reply> handle(Method method, wire::Message request) override {
+        if (method == Method::control) return control(std::move(request));
+        if (wire::service_of(method) == Service::admin) return admin_->handle(method, std::move(request));
+        return pass_to_data_thread(method, std::move(request));
+    }
+
+    [[nodiscard]] std::uint64_t reply_bytes(Method method, const wire::Message& request) const override {
+        return (wire::service_of(method) == Service::admin ? *admin_
+                                                           : static_cast<const net::Handler&>(data_))
+            .reply_bytes(method, request);
     }
 
     void hang_up() override { admin_->hang_up(); }
 
 private:
-    [[nodiscard]] net::Handler& handler_of(Method method) const {
-        return wire::service_of(method) == Service::admin ? *admin_ : parts_.replica;
+    Task<wire::Reply> pass_to_data_thread(Method method, wire::Message request) {
+        co_return co_await run_on(data_thread_, [&] { return data_.handle(method, std::move(request)); });
     }
 
     Task<wire::Reply> control(wire::Message request) {
@@ -39,12 +63,19 @@ private:
 
     api::Context& parts_;
     std::unique_ptr<net::Handler> admin_;
+    Thread& data_thread_;
+    DataRouter data_;
 };
 
 }  // namespace
 
-std::unique_ptr<net::Handler> make_router(api::Context& parts) {
-    return std::make_unique<Router>(parts);
+std::unique_ptr<net::Handler> make_data_router(net::Handler& storage, const volume::Gateways& gateways) {
+    return std::make_unique<DataRouter>(storage, gateways);
+}
+
+std::unique_ptr<net::Handler> make_control_router(api::Context& parts, Thread& thread,
+                                                  net::Handler& storage) {
+    return std::make_unique<ControlRouter>(parts, thread, storage);
 }
 
 }  // namespace sheepfold

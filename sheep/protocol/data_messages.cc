@@ -12,6 +12,12 @@ std::unexpected<Error> malformed(std::string_view what) {
 
 }  // namespace
 
+Result<Target> decode_target(const wire::Message& message) {
+    Target target;
+    if (!Decoder(message.head).into(target.epoch, target.shard).ok()) return malformed("request");
+    return target;
+}
+
 wire::Message encode(const Prepare& prepare) {
     return {.head = encode_fields(prepare.epoch, prepare.object, std::uint8_t{prepare.reclaim},
                                   std::uint8_t{prepare.frees})};
@@ -28,6 +34,10 @@ Result<Prepare> decode_prepare(const wire::Message& message) {
 }
 
 wire::Message encode(const Receipt& receipt) {
+    if (receipt.disk != 0) {
+        return {.head = encode_fields(receipt.version, receipt.room, std::uint8_t{receipt.in_gap},
+                                      receipt.disk, receipt.guest_margin)};
+    }
     if (receipt.in_gap) return {.head = encode_fields(receipt.version, receipt.room, std::uint8_t{1})};
     return {.head = encode_fields(receipt.version, receipt.room)};
 }
@@ -38,6 +48,7 @@ Result<Receipt> decode_receipt(const wire::Reply& reply) {
     Decoder in(reply->head);
     in.into(receipt.version, receipt.room);
     receipt.in_gap = in.remaining() > 0 && in.get<std::uint8_t>() != 0;
+    if (in.remaining() > 0) in.into(receipt.disk, receipt.guest_margin);
     if (!in.complete()) return malformed("receipt");
     return receipt;
 }

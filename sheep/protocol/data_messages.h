@@ -27,6 +27,16 @@ struct Receipt {
     std::uint64_t room = 0;
     /// The object has lost blocks, even if it has no version.
     bool in_gap = false;
+    /// Which of the holder's disks has that room, and how much of it is kept for guests. They are 0 from a
+    /// node whose only disk is its own directory.
+    std::uint16_t disk = 0;
+    std::uint64_t guest_margin = 0;
+};
+
+/// What every message to a holder begins with.
+struct Target {
+    Epoch epoch;
+    ShardId shard;
 };
 
 struct WriteOrder {
@@ -55,6 +65,7 @@ wire::Message encode(const WriteOrder& order);
 wire::Message encode(const Query& query);
 wire::Message encode(Findings findings);
 
+Result<Target> decode_target(const wire::Message& message);
 Result<Prepare> decode_prepare(const wire::Message& message);
 Result<Receipt> decode_receipt(const wire::Reply& reply);
 /// Also verifies the blocks.

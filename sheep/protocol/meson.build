@@ -2,5 +2,6 @@ core_sources += files(
   'blocks.cc',
   'data_messages.cc',
   'findings.cc',
+  'holder_history.cc',
   'shard_map.cc',
 )

@@ -1,25 +1,13 @@
 #include "volume/gateway.h"
 
 #include "base/log.h"
-#include "control/catalog/codec.h"
-#include "peering.pb.h"
-#include "proto/convert.h"
 #include "sheepfold/base/units.h"
-#include "volume/open_volume.h"
 
 namespace sheepfold::volume {
-namespace {
-
-constexpr std::size_t kNamesAtOnce = 4096;
-
-Task<> watch_for_stalls(RoutePointer route) {
-    co_await route->peers.watch_for_stalls();
-}
-
-}  // namespace
 
 Gateway::Gateway(membership::Cluster& cluster, Network& network, net::Handler& local)
-    : network_(network), local_(local), context_{.cluster = cluster} {
+    : peers_(network, cluster.self().id, local), context_{.cluster = cluster} {
+    cluster.watch(peers_);
     cluster.subscribe([this] { on_view(); });
 }
 
@@ -28,12 +16,12 @@ void Gateway::on_view() {
     RoutePointer& route = context_.route;
     if (route && (!view.serving || view.serving->number != route->epoch())) {
         route->ended = true;
-        std::exchange(route, nullptr)->peers.shut_down("the epoch has ended");
+        std::exchange(route, nullptr)->peers.end();
     }
     if (view.serving && !route) {
         revoke_if_dropped(*view.serving);
-        route = std::make_shared<Route>(context_.cluster, network_, local_);
-        spawn(watch_for_stalls(route));
+        peers_.begin_epoch(*view.serving);
+        route = std::make_shared<Route>(context_.cluster, peers_);
     }
     if (route) route->map.learn(*view.catalog);
     context_.changed.notify_all();
@@ -80,71 +68,15 @@ std::shared_ptr<Disk> Gateway::disk(VdiId vdi) {
 }
 
 Task<Result<std::shared_ptr<const catalog::Catalog>>> Gateway::current_catalog() {
-    const membership::Cluster& cluster = context_.cluster;
-    const Instant deadline = now() + kCatalogPatience;
-    std::shared_ptr<const catalog::Catalog> first_seen;
-    while (true) {
-        const membership::View& view = cluster.view();
-        if (cluster.has_lease()) {
-            // A change that was on its way at the first look is the only one that can have been confirmed.
-            if (view.catalog_is_current || (first_seen && first_seen != view.catalog)) co_return view.catalog;
-            first_seen = view.catalog;
-        }
-        if (now() >= deadline) co_return fail(Code::unavailable, "the cluster does not serve");
-        co_await context_.changed.wait_until(deadline);
-    }
+    return context_.cluster.current_catalog(context_.changed);
 }
 
-Task<Result<std::vector<std::string>>> Gateway::names() {
-    const auto catalog = co_await current_catalog();
-    if (!catalog) co_return pass_on(catalog);
-    std::vector<std::string> names;
-    for (const auto& [key, id] : (*catalog)->names) {
-        names.push_back(catalog::Catalog::name_key(key));
-        if (names.size() % kNamesAtOnce == 0) co_await breathe();
-    }
-    co_return names;
-}
-
-Task<Result<std::vector<Snapshot>>> Gateway::snapshots(std::string name) {
-    const auto catalog = co_await current_catalog();
-    if (!catalog) co_return pass_on(catalog);
-    const auto vdi = (*catalog)->find(name);
-    if (!vdi) co_return pass_on(vdi);
-    std::vector<Snapshot> snapshots;
-    for (const catalog::Vdi* snapshot : (*catalog)->snapshots_of((*vdi)->name)) {
-        if (snapshot != *vdi) snapshots.push_back({.id = snapshot->id, .tag = snapshot->tag});
-    }
-    co_return snapshots;
-}
-
-Task<Result<std::unique_ptr<Volume>>> Gateway::open(std::string name) {
-    const auto catalog = co_await current_catalog();
-    if (!catalog) co_return pass_on(catalog);
-    const auto vdi = (*catalog)->find(name);
-    if (!vdi) co_return pass_on(vdi);
-    co_return open_volume(*this, **vdi);
-}
-
-Task<wire::Reply> Gateway::serve_hand_over(wire::Message request) {
-    const auto parsed = wire::parse<pb::HandOver>(request.head);
-    if (!parsed) co_return pass_on(parsed);
-    const catalog::Claim claim = catalog::from_proto(parsed->claim());
+Task<Result<>> Gateway::hand_over(catalog::Claim claim, NodeId to) {
     const RoutePointer route = context_.route;
-    const Member* to = route ? route->map.record().member(NodeId(from_proto(parsed->to()))) : nullptr;
-    if (to == nullptr) co_return fail(Code::retry, "this node does not serve that epoch");
+    const Member* run = route ? route->map.record().member(to) : nullptr;
+    if (run == nullptr) co_return fail(Code::retry, "this node does not serve that epoch");
     const std::shared_ptr<Disk> held = disk(claim.vdi);
-    if (auto done = co_await held->ownership().hand_over(claim, catalog::Owner::of(*to)); !done)
-        co_return pass_on(done);
-    co_return wire::Message();
-}
-
-Task<wire::Reply> Gateway::serve_last_write(wire::Message request) {
-    const auto query = wire::parse<pb::WriteQuery>(request.head);
-    if (!query) co_return pass_on(query);
-    pb::LastWrite last;
-    last.set_nanoseconds_ago((now() - disk(VdiId(query->vdi()))->ownership().last_write_at()).count());
-    co_return wire::to_message(last);
+    co_return co_await held->ownership().hand_over(claim, catalog::Owner::of(*run));
 }
 
 Task<> Gateway::drained() {

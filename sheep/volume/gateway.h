@@ -8,24 +8,18 @@
 
 namespace sheepfold::volume {
 
-/// How long a request about the catalog waits for a cluster that does not serve.
-inline constexpr Duration kCatalogPatience = 4s;
-
-/// Makes the cluster's VDIs available as block devices on this node.
-class Gateway final : public Volumes {
+/// Does the I/O of the VDIs that fall to one data thread.
+class Gateway {
 public:
-    /// `local` is this node's own replica.
+    /// `local` reaches this node's own disks.
     Gateway(membership::Cluster& cluster, Network& network, net::Handler& local);
 
-    Task<Result<std::vector<std::string>>> names() override;
-    Task<Result<std::vector<Snapshot>>> snapshots(std::string name) override;
-    Task<Result<std::unique_ptr<Volume>>> open(std::string name) override;
-
+    /// Runs for as long as the node.
+    Task<> watch_links() { return peers_.watch_for_stalls(); }
     /// Has every change that was confirmed, on any node, before the call.
     Task<Result<std::shared_ptr<const catalog::Catalog>>> current_catalog();
     std::shared_ptr<Disk> disk(VdiId vdi);
-    Task<wire::Reply> serve_hand_over(wire::Message request);
-    Task<wire::Reply> serve_last_write(wire::Message request);
+    Task<Result<>> hand_over(catalog::Claim claim, NodeId to);
     /// Ends when no write is under way. For a shutdown, during which no new one begins.
     Task<> drained();
     Context& context() { return context_; }
@@ -35,8 +29,7 @@ private:
     void revoke_if_dropped(const EpochRecord& record);
     [[nodiscard]] std::vector<std::pair<VdiId, std::shared_ptr<Disk>>> open_disks() const;
 
-    Network& network_;
-    net::Handler& local_;
+    net::Peers peers_;
     Context context_;
     Epoch last_served_;
     std::map<VdiId, std::weak_ptr<Disk>> disks_;

@@ -21,7 +21,8 @@ bool is_lasting(const Error& error) {
 
 class Housekeeper {
 public:
-    explicit Housekeeper(Gateway& gateway) : gateway_(gateway), context_(gateway.context()) {}
+    Housekeeper(const Gateways& all, Gateway& gateway)
+        : all_(all), gateway_(gateway), context_(gateway.context()) {}
 
     Task<> run() {
         while (true) {
@@ -73,6 +74,8 @@ private:
 
     [[nodiscard]] bool is_mine(const RoutePointer& route, const catalog::Chore& chore) const {
         if (route->ended || !catalog().layers.contains(chore.layer)) return false;
+        // All frozen layers, which have no writer, fall to the same gateway.
+        if (all_.lane_of(chore.writer).gateway != &gateway_) return false;
         const catalog::Vdi* vdi = catalog().find(chore.writer);
         if (chore.writer && (vdi == nullptr || vdi->is_snapshot() || vdi->layer != chore.layer)) return false;
         const Member* owner = vdi == nullptr ? nullptr : vdi->owner_in(route->map.record());
@@ -132,6 +135,7 @@ private:
         co_return co_await disk->ownership().change_at_rest(client, sink);
     }
 
+    const Gateways& all_;
     Gateway& gateway_;
     Context& context_;
     struct Delay {
@@ -142,44 +146,11 @@ private:
     std::map<LayerId, Delay> put_off_;
 };
 
-/// A node discards its own once their client is gone, and the master those whose node is.
-std::vector<catalog::StageId> abandoned_restores(const Context& context) {
-    std::vector<catalog::StageId> abandoned;
-    if (!context.route) return abandoned;
-    const EpochRecord& record = context.route->map.record();
-    const catalog::Catalog& catalog = *context.cluster.view().catalog;
-    const NodeId self = context.cluster.self().id;
-    for (const auto& [stage, vdi] : catalog.staged) {
-        const Member* owner = catalog.vdis.at(vdi).owner_in(record);
-        if (owner == nullptr ? record.members.front().id == self
-                             : owner->id == self && !context.restores.contains(stage))
-            abandoned.push_back(stage);
-    }
-    return abandoned;
-}
-
-Task<> discard_abandoned_restores(Context& context) {
-    while (true) {
-        const std::vector<catalog::StageId> abandoned = abandoned_restores(context);
-        if (abandoned.empty()) co_await context.changed.wait();
-        for (const catalog::StageId stage : abandoned) {
-            catalog::Action discard = catalog::Discard{.stage = stage};
-            const auto done = co_await context.cluster.change(std::move(discard), now() + kPatience);
-            if (!done) co_await sleep_for(kChorePause);
-        }
-    }
-}
-
 }  // namespace
 
-Task<> keep_house(Gateway& gateway) {
-    spawn(discard_abandoned_restores(gateway.context()));
-    Housekeeper housekeeper(gateway);
+Task<> keep_house(const Gateways& all, Gateway& gateway) {
+    Housekeeper housekeeper(all, gateway);
     co_await housekeeper.run();
-}
-
-std::size_t count_chores(const Context& context) {
-    return catalog::find_chores(*context.cluster.view().catalog).size() + abandoned_restores(context).size();
 }
 
 }  // namespace sheepfold::volume

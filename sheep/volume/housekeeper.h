@@ -1,15 +1,12 @@
 #pragma once
 
-#include "volume/gateway.h"
+#include "volume/gateways.h"
 
 namespace sheepfold::volume {
 
-/// Does this node's share of the catalog's chores, one at a time, for as long as the node runs: those on a
-/// writable layer if it owns the VDI, and all others if it is the master. So a layer never has two writers.
-/// It also discards the restores that have lost their client or their node.
-Task<> keep_house(Gateway& gateway);
-
-/// The chores of the whole cluster, and the abandoned restores that this node is to discard.
-std::size_t count_chores(const Context& context);
+/// Does one gateway's share of the catalog's chores, one at a time, for as long as the node runs. A node has
+/// those on a writable layer if it owns the VDI, and all others if it is the master. So a layer never has two
+/// writers.
+Task<> keep_house(const Gateways& all, Gateway& gateway);
 
 }  // namespace sheepfold::volume

@@ -3,6 +3,7 @@ core_sources += files(
   'comparison.cc',
   'disk.cc',
   'gateway.cc',
+  'gateways.cc',
   'housekeeper.cc',
   'moving.cc',
   'open_volume.cc',

@@ -28,14 +28,14 @@ Piece first_piece_to_zero(std::uint64_t offset, std::uint64_t end) {
 
 class OpenVolume final : public Volume {
 public:
-    OpenVolume(Gateway& gateway, const catalog::Vdi& vdi)
+    OpenVolume(Gateway& gateway, const VolumeInfo& vdi)
         : gateway_(gateway),
           vdi_(vdi.id),
           disk_(gateway.disk(vdi.id)),
           size_(vdi.size),
-          read_only_(vdi.is_snapshot()) {
+          read_only_(vdi.read_only) {
         if (!read_only_) disk_->attach(attachment_);
-        if (vdi.stage) attachment_.client.priority = Priority::background;
+        if (vdi.staged) attachment_.client.priority = Priority::background;
     }
 
     [[nodiscard]] std::uint64_t size() const override { return size_; }
@@ -176,7 +176,7 @@ private:
 
 }  // namespace
 
-std::unique_ptr<Volume> open_volume(Gateway& gateway, const catalog::Vdi& vdi) {
+std::unique_ptr<Volume> open_volume(Gateway& gateway, const VolumeInfo& vdi) {
     return std::make_unique<OpenVolume>(gateway, vdi);
 }
 

@@ -5,6 +5,6 @@
 namespace sheepfold::volume {
 
 /// A Volume that splits its requests by object.
-std::unique_ptr<Volume> open_volume(Gateway& gateway, const catalog::Vdi& vdi);
+std::unique_ptr<Volume> open_volume(Gateway& gateway, const VolumeInfo& vdi);
 
 }  // namespace sheepfold::volume

@@ -2,7 +2,7 @@
 
 #include "peering.pb.h"
 #include "protocol/data_messages.h"
-#include "storage/replica/peering.h"
+#include "protocol/holder_history.h"
 
 namespace sheepfold::volume {
 namespace {
@@ -51,7 +51,7 @@ void take_good_blocks(const RoutePointer& route, const Member& holder, const Que
 bool misses_a_node(Route& route, ShardId shard) {
     const bool named = route.map.record().level >= kLevel2 || !route.map.holders(shard)->is_full_set();
     return named &&
-           !replica::absent_keepers(route.cluster.log(), *route.cluster.view().catalog, shard).empty();
+           !protocol::absent_keepers(route.cluster.log(), *route.cluster.view().catalog, shard).empty();
 }
 
 struct Answer {
@@ -170,6 +170,7 @@ Task<Result<Findings>> look_up(RoutePointer route, std::span<const catalog::Laye
 
 Task<Result<std::vector<std::uint32_t>>> list_objects(RoutePointer route,
                                                       std::span<const catalog::Layer> layers) {
+    if (count_zones(route->map.record().members) == 0) co_return fail(Code::retry, "no holder is present");
     std::map<std::uint8_t, pb::LayerRequest> requests;
     for (const catalog::Layer& layer : layers) {
         pb::LayerRequest& request = requests[layer.copies];

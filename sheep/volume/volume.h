@@ -7,11 +7,14 @@
 #include <vector>
 
 #include <optional>
-#include "sheepfold/async/scheduler.h"
-#include "sheepfold/async/task.h"
+#include "sheepfold/async/thread.h"
 #include "sheepfold/base/buffer.h"
 #include "sheepfold/base/error.h"
 #include "sheepfold/base/ids.h"
+
+namespace sheepfold::net {
+class Budget;
+}
 
 namespace sheepfold::volume {
 
@@ -28,8 +31,9 @@ struct Snapshot {
     std::string tag;
 };
 
-/// One client's open VDI. Calls may overlap, have any alignment, and wait while the cluster does not serve.
-/// A change is durable, and visible through every node, when its call returns.
+/// One client's open VDI, on the thread that has the VDI. Calls may overlap, have any alignment, and wait
+/// while the cluster does not serve. A change is durable, and visible through every node, when its call
+/// returns.
 ///
 /// Errors: Code::invalid past the end or past kMaxRequestBytes of data, Code::full, Code::corrupt where no
 /// good copy is left, Code::missing once the VDI is deleted, and Code::closed once the volume is closed.
@@ -69,7 +73,20 @@ public:
     virtual void on_revoked(std::function<void()> hang_up) = 0;
 };
 
-/// All calls wait a few seconds for a cluster that does not serve, then fail with Code::unavailable.
+/// A VDI as it was found, and where its clients are served.
+struct VolumeInfo {
+    VdiId id;
+    std::uint64_t size = 0;
+    bool read_only = false;
+    /// It is being restored, so its writes leave the guests their margin of space.
+    bool staged = false;
+    Thread* thread = nullptr;
+    /// That thread's.
+    net::Budget* budget = nullptr;
+};
+
+/// What a front end knows of the node. The tasks run on the control thread. They wait a few seconds for a
+/// cluster that does not serve, then fail with Code::unavailable.
 class Volumes {
 public:
     virtual ~Volumes() = default;
@@ -77,8 +94,9 @@ public:
     virtual Task<Result<std::vector<std::string>>> names() = 0;
     /// Those of the VDI that `name` is or is a snapshot of, other than `name` itself.
     virtual Task<Result<std::vector<Snapshot>>> snapshots(std::string name) = 0;
-    /// Takes no lock. The volume must outlive the calls made on it.
-    virtual Task<Result<std::unique_ptr<Volume>>> open(std::string name) = 0;
+    virtual Task<Result<VolumeInfo>> find(std::string name) = 0;
+    /// On `info.thread`. Takes no lock. The volume must outlive the calls made on it.
+    virtual std::unique_ptr<Volume> open(const VolumeInfo& info) = 0;
 };
 
 }  // namespace sheepfold::volume

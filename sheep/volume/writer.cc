@@ -10,6 +10,11 @@ constexpr std::size_t kMaxSlots = 16384;
 /// Other gateways fill the stores too.
 constexpr Duration kRoomLifetime = 500ms;
 
+void note_room(Route::Room& room, const protocol::Receipt& receipt) {
+    room.advertised = receipt.room;
+    room.advertised_at = now();
+}
+
 /// Only a full store and a deleted layer are the caller's business.
 std::unexpected<Error> for_caller(const Error& error) {
     const bool lasting = error.code == Code::full || error.code == Code::missing;
@@ -34,7 +39,7 @@ Writer::Ticket::~Ticket() {
     if (writer_ == nullptr) return;
     --slot_->tickets;
     if (reserved_ == 0) return;
-    for (const Member* holder : holders_->nodes) writer_->route_->rooms[holder->id].reserved -= reserved_;
+    for (Route::Room* room : slot_->rooms) room->reserved -= reserved_;
     writer_->route_->room_changed.notify_all();
 }
 
@@ -60,17 +65,17 @@ Task<Result<Writer::Ticket>> Writer::prepare(ObjectId object, std::uint32_t data
     co_return ticket;
 }
 
-void Writer::note_room(const Member& holder, std::uint64_t room) {
-    Route::Room& known = route_->rooms[holder.id];
-    known.advertised = room;
-    known.advertised_at = now();
+Route::Room& Writer::room_of(const Member& holder, const protocol::Receipt& receipt) {
+    Route::Room& room = route_->rooms[{holder.id, receipt.disk}];
+    room.guest_margin = receipt.disk == 0 ? guest_margin(holder.weight) : receipt.guest_margin;
+    return room;
 }
 
 Task<Result<protocol::Receipt>> Writer::ask(const Member& holder, protocol::Prepare request) {
     const wire::Message message = protocol::encode(request);
     auto receipt =
         protocol::decode_receipt(co_await route_->peers.call(holder, wire::Method::prepare, message));
-    if (receipt) note_room(holder, receipt->room);
+    if (receipt) note_room(room_of(holder, *receipt), *receipt);
     if (receipt || receipt.error().code != Code::full) co_return receipt;
     co_return fail(Code::full, "the store at {} is full", to_string(holder.address));
 }
@@ -98,6 +103,8 @@ Task<Result<>> Writer::learn_version(Ticket& ticket, bool frees) {
     }
     slot.version = receipts.front()->version;
     slot.in_gap = receipts.front()->in_gap;
+    for (std::size_t i = 0; i < receipts.size(); ++i)
+        slot.rooms.push_back(&room_of(*ticket.holders_->nodes[i], *receipts[i]));
     slot.known = true;
     co_return {};
 }
@@ -107,10 +114,9 @@ Task<Result<>> Writer::reserve(Ticket& ticket, std::uint32_t blocks, Priority pr
     // Fixed, or on a slow network one answer would always have expired before the last one came.
     const Instant fresh_after = now() - kRoomLifetime;
     for (auto holder = holders.begin(); holder != holders.end();) {
-        const Route::Room& room = route_->rooms[(*holder)->id];
+        const Route::Room& room = *ticket.slot_->rooms[holder - holders.begin()];
         const bool fresh = room.advertised_at > fresh_after;
-        const std::uint64_t needed =
-            blocks + (priority == Priority::guest ? 0 : guest_margin((*holder)->weight));
+        const std::uint64_t needed = blocks + (priority == Priority::guest ? 0 : room.guest_margin);
         if (fresh && room.advertised >= room.reserved + needed) {
             ++holder;
             continue;
@@ -135,7 +141,7 @@ Task<Result<>> Writer::reserve(Ticket& ticket, std::uint32_t blocks, Priority pr
         }
         holder = holders.begin();
     }
-    for (const Member* holder : holders) route_->rooms[holder->id].reserved += blocks;
+    for (Route::Room* room : ticket.slot_->rooms) room->reserved += blocks;
     ticket.reserved_ = blocks;
     co_return {};
 }
@@ -172,7 +178,7 @@ Task<Result<>> Writer::send(const Ticket& ticket, BlockRange range, Buffer data,
     for (std::size_t i = 0; i < holders.size(); ++i) {
         const auto receipt = protocol::decode_receipt(co_await calls[i]);
         if (receipt) {
-            note_room(*holders[i], receipt->room);
+            note_room(*ticket.slot_->rooms[i], *receipt);
         } else if (receipt.error().code == Code::missing) {
             outcome = pass_on(receipt);
         } else {

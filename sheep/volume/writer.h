@@ -57,6 +57,8 @@ private:
     struct Slot {
         /// Of the last write that was sent.
         Version version;
+        /// One for each holder.
+        std::vector<Route::Room*> rooms;
         bool known = false;
         bool in_gap = false;
         bool asking = false;
@@ -67,7 +69,7 @@ private:
     Task<Result<protocol::Receipt>> ask(const Member& holder, protocol::Prepare request);
     Task<Result<>> learn_version(Ticket& ticket, bool frees);
     Task<Result<>> reserve(Ticket& ticket, std::uint32_t blocks, Priority priority);
-    void note_room(const Member& holder, std::uint64_t room);
+    Route::Room& room_of(const Member& holder, const protocol::Receipt& receipt);
 
     RoutePointer route_;
     std::map<ObjectId, Slot> slots_;

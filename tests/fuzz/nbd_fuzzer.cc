@@ -29,7 +29,7 @@ std::string client_bytes(Decoder& input) {
 
 void try_input(Decoder input) {
     nbd::fake::ManualClock clock;
-    Scheduler scheduler(clock);
+    Scheduler scheduler(clock, &clock);
     const Scheduler::Scope scope(scheduler);
     nbd::fake::Disks disks;
     nbd::fake::Disk& disk = disks.by_name["a"];
@@ -37,7 +37,7 @@ void try_input(Decoder input) {
     disk.read_only = input.get<std::uint8_t>() == 1;
     disk.extents = {{.length = 1}};
     nbd::fake::Door door;
-    net::Budget budget;
+    net::Budget& budget = disks.budget;
     nbd::Server server(disks, budget);
     spawn(server.serve(door));
 

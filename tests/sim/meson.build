@@ -27,6 +27,7 @@ simulator_sources = files(
   'random/workload.cc',
   'world/connection.cc',
   'world/file.cc',
+  'world/folders.cc',
   'world/group.cc',
   'world/host.cc',
   'world/network.cc',

@@ -18,12 +18,16 @@ public:
     [[nodiscard]] virtual WallTime wall_time() const = 0;
 };
 
+class Thread;
 class Waiter;
 
-/// Runs the coroutines of one node, one at a time. The event loop or the simulator drives it.
+/// Runs the coroutines of one thread, one at a time. The event loop or the simulator drives it.
 class Scheduler {
 public:
-    explicit Scheduler(const Clock& clock) : clock_(clock) {}
+    /// The tasks of a simulated process must end in the order of their ages, whichever thread they are on. So
+    /// those of its other threads are listed with the `first`.
+    explicit Scheduler(const Clock& clock, Thread* thread = nullptr, Scheduler* first = nullptr)
+        : clock_(clock), thread_(thread), roots_(first != nullptr ? first->roots_ : own_roots_) {}
     Scheduler(const Scheduler&) = delete;
     Scheduler& operator=(const Scheduler&) = delete;
     ~Scheduler() { destroy_tasks(); }
@@ -44,10 +48,12 @@ public:
 
     /// Resumes coroutines, those whose deadline has passed included, until all of them wait.
     void run();
+    [[nodiscard]] bool has_ready() const { return !ready_.empty(); }
     [[nodiscard]] std::optional<Instant> next_deadline() const;
     /// Those that were spawned and have not ended.
     [[nodiscard]] std::size_t task_count() const { return task_count_; }
     [[nodiscard]] const Clock& clock() const { return clock_; }
+    [[nodiscard]] Thread& thread() const;
     /// Ends every spawned task where it stands, newest first, as the death of a process would.
     void destroy_tasks();
 
@@ -60,8 +66,10 @@ private:
     static Root run_detached(Task<> task);
 
     const Clock& clock_;
+    Thread* thread_;
     IntrusiveList<Waiter> ready_;
-    IntrusiveList<ListLink> roots_;
+    IntrusiveList<ListLink> own_roots_;
+    IntrusiveList<ListLink>& roots_;
     std::size_t task_count_ = 0;
     std::multimap<Instant, Waiter*> deadlines_;
 };

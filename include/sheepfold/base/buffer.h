@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cstddef>
 #include <span>
 #include <utility>
@@ -10,7 +11,7 @@ using Bytes = std::span<const std::byte>;
 using MutableBytes = std::span<std::byte>;
 
 /// A counted reference to memory that starts out aligned for direct I/O. Copies and slices share the
-/// bytes. Not for use across threads.
+/// bytes, and may go to other threads, which is how a block reaches its disk without being copied.
 class Buffer {
 public:
     Buffer() = default;
@@ -18,11 +19,11 @@ public:
     explicit Buffer(std::size_t size);
     static Buffer zeroed(std::size_t size);
     static Buffer copy_of(Bytes bytes);
-    /// What all buffers of this thread take, without the spare ones.
+    /// What buffers take, without the spare ones, in a program with one thread.
     static std::size_t bytes_in_use();
 
     Buffer(const Buffer& other) : allocation_(other.allocation_), bytes_(other.bytes_) {
-        if (allocation_ != nullptr) ++allocation_->references;
+        if (allocation_ != nullptr) allocation_->references.fetch_add(1, std::memory_order_relaxed);
     }
     Buffer(Buffer&& other) noexcept
         : allocation_(std::exchange(other.allocation_, nullptr)), bytes_(std::exchange(other.bytes_, {})) {}
@@ -32,7 +33,10 @@ public:
         return *this;
     }
     ~Buffer() {
-        if (allocation_ != nullptr && --allocation_->references == 0) recycle(allocation_);
+        // The last reference is the usual one, and needs no locked instruction.
+        if (allocation_ != nullptr &&
+            (allocation_->references.load(std::memory_order_acquire) == 1 || --allocation_->references == 0))
+            recycle(allocation_);
     }
 
     [[nodiscard]] Buffer slice(std::size_t offset, std::size_t size) const;
@@ -45,7 +49,7 @@ private:
     struct Allocation {
         std::byte* memory;
         unsigned size_class;
-        unsigned references;
+        std::atomic<unsigned> references;
     };
     struct Pool;
 

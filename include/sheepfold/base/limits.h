@@ -15,6 +15,9 @@ inline constexpr std::size_t kBlockBytes = 4 * kKiB;
 inline constexpr std::uint32_t kBlocksPerObject = 1024;
 inline constexpr std::uint64_t kObjectBytes = kBlockBytes * kBlocksPerObject;
 
+inline constexpr std::uint64_t kMinStoreBytes = 64 * kMiB;
+inline constexpr std::uint64_t kMaxStoreBytes = kPiB;
+
 inline constexpr std::uint64_t kMaxVdiBytes = 4 * kPiB;
 /// Snapshots count too.
 inline constexpr std::size_t kMaxVdis = 1'000'000;
@@ -24,6 +27,7 @@ inline constexpr std::size_t kMaxSnapshots = 4096;
 inline constexpr std::uint64_t kMaxAttributeBytes = 64 * kKiB;
 inline constexpr std::uint64_t kMaxAllAttributesBytes = 16 * kMiB;
 inline constexpr std::size_t kMaxNameBytes = 255;
+inline constexpr std::size_t kMaxPathBytes = 4000;
 inline constexpr unsigned kMaxCopies = 31;
 /// Of a new cluster. With fewer, chance would give some of 20 hosts over 10% more than their share.
 inline constexpr std::uint16_t kBuckets = 16384;
@@ -31,6 +35,7 @@ inline constexpr std::uint16_t kBucketsAtLevel1 = 4096;
 inline constexpr unsigned kMaxNodes = 128;
 /// Of one node.
 inline constexpr unsigned kMaxDisks = 32;
+inline constexpr unsigned kMaxThreads = 64;
 /// The most that one read or write of a client may carry.
 inline constexpr std::uint64_t kMaxRequestBytes = 32 * kMiB;
 

@@ -31,7 +31,8 @@ inline constexpr Kind kNoQuorum{"no-quorum", Finding::ERROR,
                                 "'collie cluster recover --force'."};
 inline constexpr Kind kWaiting{"waiting", Finding::ERROR,
                                "Start those nodes. If one is gone for good, give it up with 'collie cluster "
-                               "recover' after a crash, and with 'collie node lost' otherwise."};
+                               "recover' after a crash, and with 'collie node lost' otherwise. For a disk, "
+                               "that is 'collie node md lost'."};
 inline constexpr Kind kNotServing{"not-serving", Finding::ERROR,
                                   "Ask again in a moment, or ask another node."};
 inline constexpr Kind kReadOnly{"read-only", Finding::ERROR,
@@ -49,6 +50,9 @@ inline constexpr Kind kDegraded{"degraded", Finding::WARNING,
 inline constexpr Kind kSlow{"slow", Finding::WARNING,
                             "Look at that host's disk, its load, and the MTU and errors of its switch port. "
                             "A node that is set aside returns by itself once it is mended."};
+inline constexpr Kind kDiskAbsent{"disk-absent", Finding::WARNING,
+                                  "See 'collie node md info' on that node. Mend or mount the disk and plug "
+                                  "it in again, or give it up with 'collie node md lost'."};
 inline constexpr Kind kHeldOut{"held-out", Finding::WARNING,
                                "Its log says why. It returns by itself, and at once if it is needed."};
 inline constexpr Kind kNoAnswer{"no-answer", Finding::WARNING,
@@ -68,7 +72,7 @@ inline constexpr Kind kRebalancing{"rebalancing", Finding::INFO,
 inline constexpr std::array kKinds{kUnformatted, kNoQuorum,      kWaiting,    kNotServing,   kReadOnly,
                                    kLostData,    kFull,          kNearlyFull, kRecoveryFull, kDegraded,
                                    kSlow,        kHeldOut,       kNoAnswer,   kStuck,        kRecoveryOff,
-                                   kCrowdedHost, kMixedVersions, kUpgradeDue, kRebalancing};
+                                   kCrowdedHost, kMixedVersions, kUpgradeDue, kRebalancing,  kDiskAbsent};
 
 /// Keeps the findings in order of severity, and otherwise of arrival. `nodes` are addresses.
 Finding& add(Health& health, const Kind& kind, std::string message,
@@ -77,6 +81,10 @@ Finding& add(Health& health, const Kind& kind, std::string message,
 void add_fullness(Health& health, const std::string& address, Fullness fullness);
 /// All that the members' own figures say of their space, and who gave none.
 void add_usage(Health& health, const admin::pb::Usage& usage);
+
+/// "ok", "slow", "failed", "missing" or "draining".
+std::string_view word_for(admin::pb::Disk::State state);
+inline constexpr std::array<std::string_view, 5> kDiskStates{"ok", "slow", "failed", "missing", "draining"};
 
 /// Null if there is none.
 const Finding* find(const Health& health, const Kind& kind);
@@ -89,5 +97,7 @@ std::string_view verdict_of(const Health& health);
 
 /// A sheep of level 1 knows only its size, and so is taken to have all of it.
 Space space_of(const admin::pb::NodeUsage& node);
+/// One full disk is enough to stop writes.
+Fullness fullest_of(const admin::pb::NodeUsage& node);
 
 }  // namespace sheepfold::health

@@ -46,6 +46,8 @@ public:
     /// Drops what is queued and fails reads. A failed send closes the channel too.
     void close();
     [[nodiscard]] bool closed() const { return closed_; }
+    /// Ends when nothing is being sent or watched for, so that the channel can move to another thread.
+    Task<> at_rest();
 
 private:
     /// Copied bytes, followed by a payload.
@@ -67,6 +69,7 @@ private:
     std::optional<Instant> read_due_;
     Condition pause_;
     bool watching_ = false;
+    bool watch_has_ended_ = false;
     bool input_ended_ = false;
     bool all_read_ahead_ = false;
 

@@ -1,8 +1,11 @@
 #pragma once
 
+#include <atomic>
 #include <memory>
+#include <mutex>
+#include <vector>
 
-#include "sheepfold/async/scheduler.h"
+#include "sheepfold/async/thread.h"
 #include "sheepfold/base/error.h"
 #include "sheepfold/io/descriptor.h"
 
@@ -12,7 +15,7 @@ struct io_uring_sqe;
 namespace sheepfold {
 
 /// Drives the thread that made it from an io_uring, with one system call a turn.
-class EventLoop final : public Clock {
+class EventLoop final : public Clock, public Thread {
 public:
     /// One request to the kernel: prepare `entry()`, then await `finished()`, with no suspension between.
     class Operation {
@@ -42,7 +45,12 @@ public:
     };
 
     static Result<std::unique_ptr<EventLoop>> create();
+    /// Starts a thread whose loop runs until the process ends.
+    static Result<EventLoop*> start_thread(const std::string& name);
+    static EventLoop& current() { return static_cast<EventLoop&>(Thread::current()); }
     ~EventLoop() override;
+
+    void post(Job job) override;
 
     /// Returns when `main` has ended. Other tasks stay suspended, and the kernel may still use their memory.
     void run(Task<> main);
@@ -54,7 +62,10 @@ public:
     [[nodiscard]] WallTime wall_time() const override;
 
 private:
-    EventLoop(std::unique_ptr<io_uring> ring, Descriptor bell);
+    EventLoop(std::unique_ptr<io_uring> ring, Descriptor bell, Descriptor doorbell);
+
+    void listen_for_jobs();
+    void run_jobs();
 
     /// False if nothing has completed by then.
     bool poll_until(Instant end);
@@ -69,7 +80,16 @@ private:
     /// How many waits in a row have been short enough to poll through.
     std::uint64_t short_waits_ = 0;
     Instant poll_again_at_;
-    Scheduler scheduler_{*this};
+
+    /// An eventfd by which `post` wakes the loop, but only if it sleeps.
+    Descriptor doorbell_;
+    std::atomic<bool> sleeping_ = false;
+    std::atomic<bool> has_jobs_ = false;
+    std::mutex jobs_mutex_;
+    std::vector<Job> jobs_;
+    std::vector<Job> running_jobs_;
+
+    Scheduler scheduler_{*this, this};
     Scheduler::Scope scope_{scheduler_};
 };
 

@@ -34,7 +34,7 @@ public:
     virtual void shut_down() = 0;
 };
 
-/// The seam for the network.
+/// The seam for the network. Any thread may connect.
 class Network {
 public:
     virtual ~Network() = default;

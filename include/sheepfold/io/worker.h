@@ -39,4 +39,7 @@ private:
     std::jthread thread_;
 };
 
+/// For a call that may block for ever, as on a disk that hangs: it has a thread of its own.
+Task<> run_apart(const std::function<void()>& call);
+
 }  // namespace sheepfold

@@ -47,6 +47,9 @@ enum class Method : std::uint16_t {
     node_lost = 0x0512,         ///< NodeRef -> Warnings
     node_drain = 0x0513,        ///< Drain -> nothing
     node_stat = 0x0514,         ///< nothing -> NodeUsage of this node, even while the cluster does not serve
+    disk_plug = 0x0515,         ///< DiskRef -> nothing
+    disk_unplug = 0x0516,       ///< DiskRef -> Disk with a path and a UUID, once it has begun
+    disk_lost = 0x0517,         ///< DiskRef -> nothing
     vdi_create = 0x0520,        ///< CreateVdi -> VdiInfo
     vdi_list = 0x0521,          ///< VdiQuery -> VdiList
     vdi_delete = 0x0522,        ///< VdiName -> Deleted

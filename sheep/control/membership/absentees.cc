@@ -24,7 +24,9 @@ bool is_short_of_copies(const EpochLog& log, const catalog::Catalog& catalog) {
     if (!epoch) return false;
     const EpochRecord& before = *log.at(epoch);
     const auto lacks = [&](const Member& run) {
-        return !run.excused.empty() || (run.weight > 0 && !log.latest().includes(run));
+        const bool stays = log.latest().includes(run);
+        return !run.excused.empty() || run.diskless || (run.weight > 0 && !stays) ||
+               (stays && log.latest().member(run.id)->absent_disks != run.absent_disks);
     };
     const auto has_too_many = [&, zones = count_zones(before.members)](const auto& entry) {
         return entry.second.copies > zones && is_in_use(entry.second, catalog);

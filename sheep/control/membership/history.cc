@@ -167,6 +167,8 @@ Result<bool> Membership::admit(const catalog::Catalog& catalog) {
 
     const std::vector<RecordPointer> records = std::exchange(fetched_, {});
     if (is_abandoned_by(*records.front())) return fail(Code::failed, "{}", forked_store_reason());
+    if (state_.self.software.needs_level_2 && records.back()->level < kLevel2)
+        return fail(Code::failed, "--disk: {}", catalog::needs_level(kLevel2).error().message);
     if (departure_.is_released_by(*records.back())) return false;
     // Drops that a node learns of long afterwards say little about who is unstable now.
     if (records.size() == 1 && !state_.log.empty()) {

@@ -5,8 +5,6 @@ namespace {
 
 /// More than a jumbo frame. It comes back with the answer, so both directions are tried.
 constexpr std::uint64_t kProbeBytes = 16 * kKiB;
-/// Far more than a working network takes, however busy.
-constexpr Duration kLateAfter = 100ms;
 constexpr Duration kDoubtTime = 2s;
 constexpr Duration kProofTime = 1s;
 /// TCP backs off, so only a new connection sees soon that a link has healed.
@@ -26,9 +24,6 @@ void LinkProber::doubt_members() {
 }
 
 void LinkProber::find_doubts() {
-    for (const net::Peers& calls : watched_) {
-        for (const NodeId node : calls.silent_for(kLateAfter)) doubt(state_.detector.trusted(node));
-    }
     const bool admits = !state_.log.empty() && state_.situation().master() == state_.id();
     if (!admits && !state_.detector.has_heard_of_stalls()) return;
 

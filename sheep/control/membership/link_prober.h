@@ -17,8 +17,8 @@ public:
     /// `peers` carries nothing else.
     LinkProber(const State& state, net::Peers& peers) : state_(state), peers_(peers) {}
 
-    /// For as long as it lives, a peer that keeps its calls waiting is probed.
-    void watch(net::Peers& calls) { watched_.push_back(calls); }
+    /// Does nothing for null.
+    void doubt(const Report* peer);
     void doubt_members();
     /// `step` is the time since the last tick in which this node ran.
     void tick(Duration step, Observations& seen);
@@ -35,14 +35,13 @@ private:
         std::optional<Duration> owed;
     };
 
-    void doubt(const Report* peer);
     void find_doubts();
     void attend(Target& target, Duration step);
     Task<> probe(Target& target);
 
     const State& state_;
     net::Peers& peers_;
-    IntrusiveList<net::Peers> watched_;
+
     std::map<StartId, Target> targets_;
 };
 

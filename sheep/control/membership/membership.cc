@@ -249,14 +249,24 @@ void Membership::end_epoch() {
     state_.flush();
 }
 
-void Membership::set_awaited(NodeSet nodes) {
+void Membership::set_needs(const Needs& needs) {
     stirred_ = true;
-    state_.self.awaited = std::move(nodes);
+    state_.self.awaited = needs.awaited;
+    state_.self.rebuilding = needs.rebuilding;
+    state_.self.member.excused = needs.excused;
 }
 
-void Membership::set_excused(std::vector<ShardId> shards) {
+void Membership::set_disks(const Member& run) {
     stirred_ = true;
-    state_.self.member.excused = std::move(shards);
+    Member& own = state_.self.member;
+    if (own.absent_disks != run.absent_disks) {
+        state_.self.catching_up = true;
+        state_.self.rebalancing = false;
+        state_.flush();
+    }
+    own.weight = run.weight;
+    own.absent_disks = run.absent_disks;
+    own.diskless = run.diskless;
 }
 
 void Membership::caught_up() {

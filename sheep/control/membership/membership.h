@@ -3,6 +3,7 @@
 #include <map>
 #include <optional>
 
+#include "control/membership/cluster.h"
 #include "control/membership/departure.h"
 #include "control/membership/formatting.h"
 #include "control/membership/standing.h"
@@ -34,9 +35,9 @@ public:
     void withdraw();
     /// Stops serving, which leads to another epoch.
     void end_epoch();
-    void set_awaited(NodeSet nodes);
-    void set_rebuilding(bool rebuilding) { state_.self.rebuilding = rebuilding; }
-    void set_excused(std::vector<ShardId> shards);
+    void set_needs(const Needs& needs);
+    /// Takes the weight and the absent disks of `run`.
+    void set_disks(const Member& run);
     /// This node has all of its copies in the latest epoch.
     void caught_up();
     void set_fullness(health::Fullness fullness) { state_.self.fullness = fullness; }

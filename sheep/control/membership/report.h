@@ -42,6 +42,8 @@ struct Software {
     /// The highest that it can run.
     Level level = kHighestLevel;
     std::string version;
+    /// It has disks of its own, which level 1 knows nothing of. This is not sent.
+    bool needs_level_2 = false;
 
     bool operator==(const Software&) const = default;
 };

@@ -69,8 +69,9 @@ void Service::act(const std::function<void(Membership&)>& event) {
     membership_.set_time({.now = now(), .wall_time = wall_time()});
     event(membership_);
     Effects effects = membership_.take_effects();
+    const bool has_new_records = logged_epoch_ != log().epoch();
     log_new_records();
-    publish_view();
+    publish_view(has_new_records);
 
     for (const Envelope& envelope : effects.send_now) deliver(envelope);
     std::ranges::move(effects.persist, std::back_inserter(unwritten_));
@@ -109,36 +110,38 @@ void Service::log_slowness() {
     logged_spared_ = state().spared;
 }
 
-void Service::publish_view() {
+void Service::publish_view(bool has_new_records) {
     const State& current = state();
     const View view{
         .serving = current.serves() ? log().at(log().epoch()) : nullptr,
         .catalog = current.catalog.committed(),
         .catalog_is_current = &current.catalog.held() == current.catalog.committed().get(),
         .draining = current.self.intent == Intent::draining || current.self.intent == Intent::drained};
-    const bool had_lease = has_lease();
-    const bool changed = view != view_;
+    const bool changed = has_new_records || view != view_;
+    if (view.serving != view_.serving) lease_.revoke();
     if (view.serving && !view_.serving) log::info("serving epoch {}", log().epoch().value);
     view_ = view;
+    const Instant old_end = lease_.end();
     // Working it out takes a sort, so a lease is renewed only when a good part of it has passed.
-    if (view.serving && (changed || lease_end_ < now() + kLease - kBeatInterval)) {
-        lease_end_ = current.detector.lease_end(log().electorate());
-    }
-    if (!changed && (had_lease || !has_lease())) return;
+    if (view.serving && old_end < now() + kLease - kBeatInterval)
+        lease_.grant(view.serving->number, current.detector.lease_end(log().electorate()));
+    // Only now, since a data thread may have seen the old one run out until a moment ago.
+    const bool regained = old_end <= now() && has_lease();
+    if (!changed && !regained) return;
     for (const auto& observer : observers_) observer();
+    view_changed_.notify_all();
 }
 
 Task<> Service::run_ticks() {
-    const auto hangs = [](std::optional<Instant> since) { return since && now() - *since > kDiskHungAfter; };
     bool hung = false;
     Instant last_tick = now();
     while (!stop_) {
-        const bool was_hung = std::exchange(hung, hangs(writing_since_) || hangs(ports_.disk.busy_since()));
+        const bool is_stuck = !errands_.empty() && now() - errands_.front().began > kDiskHungAfter;
+        const bool was_hung = std::exchange(hung, disk_hangs_ || is_stuck);
         if (hung && !was_hung) log::error("the disk does not answer; falling silent until it does");
         // Time in which this node did not run is held against neither its disk nor its peers.
         const Duration step = std::min(now() - std::exchange(last_tick, now()), 2 * kTick);
-        Observations seen{.disk_hangs = hung};
-        disk_prober_.tick(step, seen);
+        Observations seen{.disk_hangs = hung, .stalls = {.disk = disk_stall_}};
         link_prober_.tick(step, seen);
         act([&seen](Membership& membership) { membership.tick(std::move(seen)); });
         log_slowness();
@@ -155,6 +158,7 @@ void Service::close_stale_links() {
                now() - link.opened_at() > kSuspectAfter;
     };
     ports_.peers.close_if(stale, "it is silent");
+    ports_.bulk_peers.close_if(stale, "it is silent");
 }
 
 Task<> Service::run_outbox() {
@@ -163,14 +167,16 @@ Task<> Service::run_outbox() {
     while (!unwritten_.empty() || !unsent_.empty()) {
         const std::vector<Envelope> envelopes = std::exchange(unsent_, {});
         if (!unwritten_.empty()) {
-            writing_since_ = now();
+            Errand writing;
+            note(writing);
             const auto written = co_await ports_.table.write(std::exchange(unwritten_, {}));
-            writing_since_.reset();
+
             if (!written) {
                 abort(written.error());
                 co_return;
             }
         }
+        co_await views_on_their_way_.drained();
         for (const Envelope& envelope : envelopes) deliver(envelope);
     }
 }
@@ -179,7 +185,8 @@ void Service::deliver(const Envelope& envelope) {
     if (envelope.to.node == self().id) {
         act([&](Membership& membership) { membership.receive(envelope.message); });
     } else {
-        ports_.peers.tell(envelope.to, wire::Method::control, wire::to_message(envelope.message));
+        net::Peers& peers = envelope.message.has_history() ? ports_.bulk_peers : ports_.peers;
+        peers.tell(envelope.to, wire::Method::control, wire::to_message(envelope.message));
     }
 }
 
@@ -213,17 +220,26 @@ void Service::end_epoch(Epoch epoch) {
     act([](Membership& membership) { membership.end_epoch(); });
 }
 
-void Service::set_rebuilding(bool rebuilding) {
-    if (rebuilding != state().self.rebuilding)
-        act([=](Membership& membership) { membership.set_rebuilding(rebuilding); });
+void Service::report(std::size_t part, const Needs& needs) {
+    needs_[part] = needs;
+    Needs all;
+    for (const auto& [key, some] : needs_) {
+        if (some.epoch == log().epoch()) all.awaited.insert(some.awaited.begin(), some.awaited.end());
+        all.rebuilding |= some.rebuilding;
+        all.excused.insert(all.excused.end(), some.excused.begin(), some.excused.end());
+    }
+    std::ranges::sort(all.excused);
+    all.excused.erase(std::ranges::unique(all.excused).begin(), all.excused.end());
+    act([&all](Membership& membership) { membership.set_needs(all); });
 }
 
-void Service::set_excused(std::vector<ShardId> shards) {
-    if (shards != self().excused) act([&](Membership& membership) { membership.set_excused(shards); });
+void Service::doubt_links_to(const std::vector<NodeId>& nodes) {
+    for (const NodeId node : nodes) link_prober_.doubt(state().detector.trusted(node));
 }
 
-void Service::set_awaited(NodeSet nodes) {
-    if (nodes != state().self.awaited) act([&](Membership& membership) { membership.set_awaited(nodes); });
+void Service::set_disk_condition(bool hangs, std::chrono::seconds stall) {
+    disk_hangs_ = hangs;
+    disk_stall_ = stall;
 }
 
 }  // namespace sheepfold::membership

@@ -4,22 +4,29 @@
 #include <vector>
 
 #include "control/membership/cluster.h"
-#include "control/membership/disk_prober.h"
+#include "control/membership/lease.h"
 #include "control/membership/link_prober.h"
 #include "control/membership/membership.h"
 #include "net/peers.h"
 
 namespace sheepfold::membership {
 
-/// Drives Membership: gives it time and messages, and carries out its effects in their order.
-class Service final : public Cluster {
+/// Drives Membership on the control thread: gives it time and messages, and carries out its effects in their
+/// order.
+class Service final : public ViewSource {
 public:
     struct Ports {
         KeyValue& table;
         net::Peers& peers;
         net::Peers& probe_peers;
+        /// For records and catalogs, which must not delay a beat.
+        net::Peers& bulk_peers;
         group::Group& group;
-        WatchedDisk& disk;
+    };
+
+    /// Work for a disk or a data thread. A node falls silent while one of them takes far too long.
+    struct Errand : ListLink {
+        Instant began = now();
     };
 
     Service(const Member& self, const Software& software, Stored stored, Ports ports);
@@ -38,22 +45,33 @@ public:
     [[nodiscard]] const State& state() const { return membership_.state(); }
     /// Wakes after every event.
     Condition& stirred() { return stirred_; }
+    /// Wakes whenever observers are called.
+    Condition& view_changed() { return view_changed_; }
 
-    [[nodiscard]] const Member& self() const override { return state().self.member; }
-    [[nodiscard]] const EpochLog& log() const override { return state().log; }
+    [[nodiscard]] const Member& self() const { return state().self.member; }
+    [[nodiscard]] const EpochLog& log() const { return state().log; }
     [[nodiscard]] const View& view() const override { return view_; }
-    [[nodiscard]] bool has_lease() const override { return view_.serving && now() < lease_end_; }
-    void subscribe(std::function<void()> observer) override { observers_.push_back(std::move(observer)); }
-    Task<Result<>> change(catalog::Action action, Instant deadline) override;
-    void end_epoch(Epoch epoch) override;
-    void watch(net::Peers& calls) override { link_prober_.watch(calls); }
-    void set_awaited(NodeSet nodes) override;
-    void set_rebuilding(bool rebuilding) override;
-    void set_excused(std::vector<ShardId> shards) override;
+    [[nodiscard]] bool has_lease() const override { return view_.serving && now() < lease_.end(); }
+    /// Any thread may read it.
+    [[nodiscard]] const Lease& lease() const { return lease_; }
+
+    // These are as in Cluster.
+    void subscribe(std::function<void()> observer) { observers_.push_back(std::move(observer)); }
+    Task<Result<>> change(catalog::Action action, Instant deadline);
+    void end_epoch(Epoch epoch);
+    void report(std::size_t part, const Needs& needs);
+
+    /// No message but beats leaves while anybody holds one.
+    Gate::Pass hold_messages() { return Gate::Pass(views_on_their_way_); }
+    /// It counts until it is destroyed.
+    void note(Errand& errand) { errands_.push_back(errand); }
+    void doubt_links_to(const std::vector<NodeId>& nodes);
+    /// Of the disks that this node cannot do without.
+    void set_disk_condition(bool hangs, std::chrono::seconds stall);
 
 private:
     Task<Result<>> await_outcome(std::function<void(Membership&)> event, Instant deadline);
-    void publish_view();
+    void publish_view(bool has_new_records);
     void log_new_records();
     void log_slowness();
     Task<> run_ticks();
@@ -64,20 +82,25 @@ private:
     Ports ports_;
     Membership membership_;
     LinkProber link_prober_{state(), ports_.probe_peers};
-    DiskProber disk_prober_{state(), ports_.disk};
+
     bool joined_ = false;
     View view_;
-    Instant lease_end_ = Instant::min();
+    Lease lease_;
+    Gate views_on_their_way_;
+    IntrusiveList<Errand> errands_;
+    bool disk_hangs_ = false;
+    std::chrono::seconds disk_stall_{};
+    std::map<std::size_t, Needs> needs_;
     Epoch logged_epoch_;
     Slowness logged_slowness_ = Slowness::none;
     NodeSet logged_spared_;
     std::vector<std::function<void()>> observers_;
     Condition stirred_;
+    Condition view_changed_;
 
     Batch unwritten_;
     std::vector<Envelope> unsent_;
     Gate outbox_work_;
-    std::optional<Instant> writing_since_;
 
     bool requesting_ = false;
     std::optional<Result<>> outcome_;

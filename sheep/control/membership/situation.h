@@ -53,6 +53,8 @@ struct Situation {
     /// The slow members without which a quorum, `min-copies` and a current copy of everything remain.
     [[nodiscard]] NodeSet spared() const;
     [[nodiscard]] bool has_members_of_level_1() const;
+    /// For writes.
+    [[nodiscard]] bool has_too_few_zones(const std::vector<Member>& members) const;
     [[nodiscard]] bool meshes_with(const Member& node, const std::vector<Member>& members) const;
 
     /// For the master. With `everyone`, all who are present become members at once.
@@ -70,7 +72,7 @@ private:
     [[nodiscard]] bool is_live(const Member& member) const;
     [[nodiscard]] bool may_join(const Report& report) const;
     [[nodiscard]] bool is_welcome(const Member& joiner, const std::vector<Member>& members) const;
-    [[nodiscard]] bool has_too_few_zones(const std::vector<Member>& members) const;
+
     /// `last` is the latest of `going` to be added.
     [[nodiscard]] bool can_spare(const NodeSet& going, const Report& last) const;
     [[nodiscard]] bool keeps_a_current_copy(const NodeSet& going, const Report& last) const;

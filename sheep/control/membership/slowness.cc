@@ -16,7 +16,7 @@ bool disk_stands_out(const Report& node, Reports present) {
     std::size_t peers = 0;
     std::size_t better = 0;
     for (const Report* other : present) {
-        if (other == &node || other->member.weight == 0) continue;
+        if (other == &node || !other->member.stores()) continue;
         ++peers;
         better += is_far_better(other->stalls.disk, node.stalls.disk) ? 1 : 0;
     }

@@ -33,6 +33,9 @@ inline constexpr std::chrono::seconds kStillSlow = 2s;
 /// Between the probes of a disk or a link that is in doubt and answers promptly.
 inline constexpr Duration kProbeInterval = 250ms;
 
+/// An answer that has not come by then is late. It is far more than a working network takes, however busy.
+inline constexpr Duration kLateAfter = 100ms;
+
 static_assert(kLease >= 4 * kBeatInterval, "a late beat must not end the lease");
 
 }  // namespace sheepfold::membership

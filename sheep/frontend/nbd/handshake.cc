@@ -33,7 +33,7 @@ public:
 
     Task<Result<Export>> run() {
         Result<> progress;
-        while (progress && !export_.volume) {
+        while (progress && !export_.seat) {
             // A client that reads no replies gets no further.
             co_await channel_.flushed();
             progress = co_await take_option();
@@ -92,13 +92,13 @@ private:
     Task<Result<>> enter_by_name(std::string_view name) {
         auto seat = door_.seat_client();
         if (!seat) co_return pass_on(seat);
-        auto volume = co_await open(name);
+        auto volume = co_await find(name);
         if (!volume) co_return pass_on(volume);
         export_.seat = std::move(*seat);
-        channel_.send(encode_fields((*volume)->size(), flags_of(**volume)));
+        channel_.send(encode_fields(volume->size, flags_of(*volume)));
         if (opening_.pad_export) channel_.send(std::string(kExportPaddingBytes, '\0'));
         export_.name = name;
-        export_.volume = std::move(*volume);
+        export_.info = *volume;
         co_return {};
     }
 
@@ -134,17 +134,17 @@ private:
             door_.log_refusal(seat.error().message);
             co_return refuse(option_reply::kPolicy, seat.error().message);
         }
-        auto volume = co_await open(name);
+        auto volume = co_await find(name);
         if (!volume) co_return refuse(volume.error());
-        reply(option_reply::kInfo, encode_fields(info::kExport, (*volume)->size(), flags_of(**volume)));
+        reply(option_reply::kInfo, encode_fields(info::kExport, volume->size, flags_of(*volume)));
         reply(option_reply::kInfo,
               encode_fields(info::kBlockSize, std::uint32_t{1}, std::uint32_t{kBlockBytes},
                             std::uint32_t{kMaxRequestBytes}));
         reply(option_reply::kAck);
-        if (option_ == option::kInfo) co_return (*volume)->close();
+        if (option_ == option::kInfo) co_return;
         export_.seat = std::move(*seat);
         export_.name = name;
-        export_.volume = std::move(*volume);
+        export_.info = *volume;
     }
 
     void agree_on_structured_replies(std::string_view payload) {
@@ -181,7 +181,7 @@ private:
         export_.contexts = std::move(*found);
     }
 
-    Task<Result<std::unique_ptr<volume::Volume>>> open(std::string_view name) {
+    Task<Result<volume::VolumeInfo>> find(std::string_view name) {
         if (name.empty()) {
             co_return fail(Code::missing,
                            "there is no default export: name a VDI, as in nbd://HOST:PORT/NAME");
@@ -189,14 +189,14 @@ private:
         if (name.size() > kMaxStringBytes) {
             co_return fail(Code::invalid, "an export name may have at most {} bytes", kMaxStringBytes);
         }
-        co_return co_await volumes_.open(std::string(name));
+        co_return co_await volumes_.find(std::string(name));
     }
 
-    [[nodiscard]] std::uint16_t flags_of(const volume::Volume& volume) const {
+    [[nodiscard]] std::uint16_t flags_of(const volume::VolumeInfo& volume) const {
         using namespace export_flag;
         // Each change is durable and visible everywhere once answered, which is all that kMultiConn asks.
         std::uint16_t flags = kHasFlags | kFlush | kFua | kMultiConn | kCache;
-        if (volume.read_only()) {
+        if (volume.read_only) {
             flags |= kReadOnly;
         } else {
             flags |= kTrim | kWriteZeroes | kFastZero;

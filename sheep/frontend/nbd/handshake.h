@@ -14,7 +14,7 @@ namespace sheepfold::nbd {
 /// What a handshake agreed on.
 struct Export {
     std::string name;
-    std::unique_ptr<volume::Volume> volume;
+    volume::VolumeInfo info;
     std::optional<net::Door::Seat> seat;
     bool structured_replies = false;
     /// Those that the client selected. Their ids count from kFirstContextId.

@@ -27,7 +27,7 @@ std::optional<Request> Request::decode(Bytes header) {
     return request;
 }
 
-std::optional<Refusal> vet(const Request& request, const Export& target) {
+std::optional<Refusal> vet(const Request& request, const Export& target, std::uint64_t size) {
     if (request.command > command::kBlockStatus) return Refusal{error::kInvalid, "unknown command"};
     if ((request.flags & ~allowed_flags(request, target)) != 0) {
         return Refusal{error::kInvalid, "a flag is unknown or does not go with this command"};
@@ -35,10 +35,10 @@ std::optional<Refusal> vet(const Request& request, const Export& target) {
     if (request.command == command::kFlush) return std::nullopt;
 
     const bool writes = request.command == command::kWrite || request.command == command::kWriteZeroes;
-    if ((writes || request.command == command::kTrim) && target.volume->read_only()) {
+    if ((writes || request.command == command::kTrim) && target.info.read_only) {
         return Refusal{error::kNotPermitted, "the export is read-only"};
     }
-    const std::uint64_t size = target.volume->size();
+
     if (request.offset > size || request.length > size - request.offset) {
         return Refusal{writes ? error::kNoSpace : error::kInvalid,
                        "the range goes past the end of the export"};

@@ -28,6 +28,6 @@ struct Refusal {
 };
 
 /// Says why a request must not reach the volume, if so.
-std::optional<Refusal> vet(const Request& request, const Export& target);
+std::optional<Refusal> vet(const Request& request, const Export& target, std::uint64_t size);
 
 }  // namespace sheepfold::nbd

@@ -10,6 +10,8 @@
 namespace sheepfold::nbd {
 namespace {
 
+constexpr net::Account::Bounds kInFlight{.bytes = kMaxBytesInFlight, .requests = kMaxRequestsInFlight};
+
 /// `stream` goes to `channel` once the opening is over.
 Task<Result<Export>> shake_hands(std::unique_ptr<Stream>& stream, const StartTls& start_tls, Channel& channel,
                                  Premises premises) {
@@ -32,21 +34,43 @@ Task<> Server::serve(Listener& listener, StartTls start_tls) {
     });
 }
 
+Task<Result<Export>> Server::admit(std::unique_ptr<Stream> stream, const StartTls& start_tls,
+                                   Channel& channel) {
+    net::Account account(channel, kInFlight, &budget_);
+    // A watch for the end would tie the channel to this thread.
+    account.ignore_end();
+    const Premises premises{.volumes = volumes_, .door = door_, .account = account};
+    auto target = co_await door_.admit(*stream, shake_hands(stream, start_tls, channel, premises));
+    if (!target) channel.close();
+    co_await channel.at_rest();
+    co_return target;
+}
+
 Task<> Server::serve_client(std::unique_ptr<Stream> stream, StartTls start_tls) {
     const auto channel = std::make_shared<Channel>();
-    net::Account account(*channel, {.bytes = kMaxBytesInFlight, .requests = kMaxRequestsInFlight}, &budget_);
-    const Premises premises{.volumes = volumes_, .door = door_, .account = account};
-    auto target = co_await door_.admit(*stream, shake_hands(stream, start_tls, *channel, premises));
-    if (target) {
-        const std::string name = quoted_text(target->name);
-        log::debug("an NBD client opened {}", name);
-        Task<Result<>> transmission = transmit(channel, account, std::move(*target), traffic_);
-        const Result<> ended = co_await transmission;
-        if (!ended) log::warning("dropped an NBD client of {}: {}", name, ended.error().message);
-    } else if (target.error().code != Code::closed) {
-        door_.log_refusal(target.error().message);
+    const auto target = co_await admit(std::move(stream), start_tls, *channel);
+    if (!target) {
+        if (target.error().code != Code::closed) door_.log_refusal(target.error().message);
+        co_return;
     }
-    channel->close();
+    const std::string name = quoted_text(target->name);
+    log::debug("an NBD client opened {}", name);
+    frontend::Traffic& traffic = traffic_[target->info.thread];
+    const Result<> ended = co_await run_on(*target->info.thread, [&]() -> Task<Result<>> {
+        const std::unique_ptr<volume::Volume> volume = volumes_.open(target->info);
+        net::Account account(*channel, kInFlight, target->info.budget);
+        Result<> outcome = co_await transmit(channel, account, *target, *volume, traffic);
+        channel->close();
+        co_await channel->at_rest();
+        co_return outcome;
+    });
+    if (!ended) log::warning("dropped an NBD client of {}: {}", name, ended.error().message);
+}
+
+Task<frontend::Traffic> Server::traffic() {
+    frontend::Traffic all;
+    for (const auto& entry : traffic_) co_await run_on(*entry.first, [&] { all += entry.second; });
+    co_return all;
 }
 
 }  // namespace sheepfold::nbd

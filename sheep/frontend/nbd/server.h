@@ -4,7 +4,9 @@
 #include <functional>
 #include <memory>
 
+#include <map>
 #include "frontend/nbd/bounds.h"
+#include "frontend/nbd/handshake.h"
 #include "frontend/traffic.h"
 #include "net/budget.h"
 #include "net/door.h"
@@ -15,7 +17,8 @@ namespace sheepfold::nbd {
 /// Puts a connection under TLS, once its client has asked for that.
 using StartTls = std::function<std::unique_ptr<Stream>(std::unique_ptr<Stream>)>;
 
-/// Exports volumes over NBD. It spawns a task for each client, and must outlive them.
+/// Exports volumes over NBD. A client shakes hands on this thread, and its connection then moves to that of
+/// its VDI. It spawns a task for each client, and must outlive them.
 class Server {
 public:
     Server(volume::Volumes& volumes, net::Budget& budget, std::size_t seats = net::kMaxSeats)
@@ -25,14 +28,16 @@ public:
     /// `start_tls`, the clients of this one must use TLS.
     Task<> serve(Listener& listener, StartTls start_tls = {});
     [[nodiscard]] std::size_t connections() const { return door_.connections(); }
-    [[nodiscard]] const frontend::Traffic& traffic() const { return traffic_; }
+    Task<frontend::Traffic> traffic();
 
 private:
+    Task<Result<Export>> admit(std::unique_ptr<Stream> stream, const StartTls& start_tls, Channel& channel);
     Task<> serve_client(std::unique_ptr<Stream> stream, StartTls start_tls);
 
     volume::Volumes& volumes_;
     net::Budget& budget_;
-    frontend::Traffic traffic_;
+    /// Each is used on its own thread.
+    std::map<Thread*, frontend::Traffic> traffic_;
     net::Door door_;
 };
 

@@ -60,8 +60,9 @@ std::uint32_t error_number(Code code) {
 
 class Transmission {
 public:
-    Transmission(Channel& channel, net::Account& account, const Export& target, frontend::Traffic& traffic)
-        : channel_(channel), account_(account), export_(target), volume_(*target.volume), traffic_(traffic) {}
+    Transmission(Channel& channel, net::Account& account, const Export& target, volume::Volume& volume,
+                 frontend::Traffic& traffic)
+        : channel_(channel), account_(account), export_(target), volume_(volume), traffic_(traffic) {}
 
     Task<Result<>> run() {
         const Result<> ended = co_await receive_requests();
@@ -87,7 +88,7 @@ private:
             if (!request) co_return fail(Code::invalid, "a request has the wrong magic number");
             if (request->command == command::kDisconnect) co_return {};
 
-            const std::optional<Refusal> refusal = vet(*request, export_);
+            const std::optional<Refusal> refusal = vet(*request, export_, volume_.size());
             const std::uint64_t charge = std::max(refusal ? 0 : bytes_held_by(*request), kMinChargeBytes);
             auto share = channel_.ended() ? std::nullopt : account_.try_take(charge, use_of(*request));
             if (!share) share = co_await await_share(*request, charge);
@@ -289,10 +290,10 @@ private:
 
 }  // namespace
 
-Task<Result<>> transmit(std::shared_ptr<Channel> channel, net::Account& account, Export target,
-                        frontend::Traffic& traffic) {
-    target.volume->on_revoked([channel] { channel->close(); });
-    Transmission transmission(*channel, account, target, traffic);
+Task<Result<>> transmit(std::shared_ptr<Channel> channel, net::Account& account, const Export& target,
+                        volume::Volume& volume, frontend::Traffic& traffic) {
+    volume.on_revoked([channel] { channel->close(); });
+    Transmission transmission(*channel, account, target, volume, traffic);
     co_return co_await transmission.run();
 }
 

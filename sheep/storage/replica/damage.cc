@@ -59,7 +59,7 @@ public:
 
     const NodeSet& of(ShardId shard) {
         const auto [known, fresh] = known_.try_emplace(shard);
-        if (fresh) known->second = absent_keepers(term_.cluster.log(), term_.catalog(), shard);
+        if (fresh) known->second = protocol::absent_keepers(term_.cluster.log(), term_.catalog(), shard);
         return known->second;
     }
 
@@ -96,7 +96,7 @@ void for_each_in_gap(const Term& term, ShardId shard, LayerId layer, std::uint32
 
 Task<wire::Reply> serve_damage_listing(Term& term, const pb::DamageRequest& request) {
     DamageList list(request);
-    if (term.store == nullptr) co_return wire::to_message(list.answer());
+
     Keepers keepers(term);
     for (const ObjectId& object : term.store->table().marked()) {
         if (!list.wants(object.layer) || !is_served(term, object)) continue;

@@ -22,6 +22,14 @@ Result<> check_readable(const Term& term, std::span<const LayerId> layers) {
     return term.check_current();
 }
 
+wire::Message receipt_for(const Term& term, Version version, bool in_gap) {
+    return protocol::encode(protocol::Receipt{.version = version,
+                                              .room = term.store->room(),
+                                              .in_gap = in_gap,
+                                              .disk = term.disk,
+                                              .guest_margin = guest_margin(term.store->capacity_bytes())});
+}
+
 /// Fetches the highest of the query's objects that is lacking.
 Task<Result<>> fetch_lacking(Term& term, Recovery& recovery, const protocol::Query& query) {
     const auto layer = std::ranges::find_if(
@@ -48,10 +56,7 @@ Task<wire::Reply> serve_prepare(Term& term, Recovery& recovery, protocol::Prepar
     if (auto valid = check_readable(term, std::span(&request.object.layer, 1)); !valid)
         co_return pass_on(valid);
     const Version version = term.store->table().find(request.object).version;
-    co_return protocol::encode(
-        protocol::Receipt{.version = version,
-                          .room = term.store->room(),
-                          .in_gap = term.catalog().lost_in_gap(request.object, version) > 0});
+    co_return receipt_for(term, version, term.catalog().lost_in_gap(request.object, version) > 0);
 }
 
 Task<wire::Reply> serve_write(Term& term, Write write) {
@@ -65,7 +70,7 @@ Task<wire::Reply> serve_write(Term& term, Write write) {
     const Version version = write.makes;
     write.lost_in_gap = term.catalog().lost_in_gap(write.object, write.follows);
     if (auto written = co_await term.store->write(std::move(write)); !written) co_return pass_on(written);
-    co_return protocol::encode(protocol::Receipt{.version = version, .room = term.store->room()});
+    co_return receipt_for(term, version, false);
 }
 
 Task<wire::Reply> serve_query(Term& term, Recovery& recovery, protocol::Query query, bool with_data) {

@@ -19,18 +19,18 @@ ShardId shard_at(const pb::Shards& shards, std::uint32_t bucket) {
             .bucket = static_cast<std::uint16_t>(bucket)};
 }
 
-/// Waits for the catalog to bring a new class of shards.
+/// Waits for a new class of shards to be dealt.
 Task<Result<>> check_role(Term& term, const pb::Shards& shards, bool holder) {
     const Instant deadline = now() + kPatience;
-    while (term.map.holders(shard_at(shards, 0)) == nullptr) {
+    while (!term.assignment->classes.contains(shard_at(shards, 0).copies)) {
         if (term.ended || now() >= deadline)
             co_return fail(Code::retry, "this node knows no such shards yet");
         co_await term.changed.wait_until(deadline);
     }
     const auto fits = [&](std::uint32_t bucket) {
-        return term.map.holds(term.self(), shard_at(shards, bucket)) == holder;
+        return term.assignment->has(shard_at(shards, bucket)) == holder;
     };
-    if (term.store == nullptr || !std::ranges::all_of(shards.buckets(), fits)) {
+    if (!std::ranges::all_of(shards.buckets(), fits)) {
         co_return fail(Code::failed, "the nodes disagree on who holds a shard");
     }
     co_return {};
@@ -81,7 +81,6 @@ Task<Result<>> activate(Term& term, const std::vector<ShardId>& shards, const pb
 Task<wire::Reply> serve_survey(Term& term, const pb::Shards& request) {
     pb::Survey survey;
     for (const std::uint32_t bucket : request.buckets()) {
-        if (term.store == nullptr) break;
         const store::ShardState state = term.store->table().shard(shard_at(request, bucket));
         if (!state.activated && state.objects == 0) continue;
         pb::Survey::Shard& shard = *survey.add_shards();
@@ -95,7 +94,6 @@ Task<wire::Reply> serve_survey(Term& term, const pb::Shards& request) {
 }
 
 Task<wire::Reply> serve_listing(Term& term, const pb::Shards& request) {
-    if (term.store == nullptr) co_return fail(Code::failed, "this node stores no objects");
     pb::Listings listings;
     for (const std::uint32_t bucket : request.buckets()) {
         pb::Listing& listing = *listings.add_shards();
@@ -151,15 +149,14 @@ Task<wire::Reply> serve_opening(Term& term, const pb::Shards& request) {
 Task<wire::Reply> serve_layer_listing(Term& term, const pb::LayerRequest& request) {
     const std::set<std::uint64_t> layers(request.layers().begin(), request.layers().end());
     pb::Indexes found;
-    for (std::uint16_t bucket = 0; bucket < term.map.record().charter.buckets; ++bucket) {
-        const ShardId shard{.copies = static_cast<std::uint8_t>(request.copies()), .bucket = bucket};
-        const Holders* holders = term.map.holders(shard);
-        if (holders != nullptr && !holders->nodes.empty() && !holders->contains(term.self())) continue;
+    if (!term.assignment->classes.contains(static_cast<std::uint8_t>(request.copies())))
+        co_return fail(Code::retry, "this node knows no such shards yet");
+    for (const ShardId shard : term.assignment->shards) {
+        if (shard.copies != request.copies()) continue;
         if (!term.open.contains(shard)) co_return fail(Code::retry, "a shard has not been peered yet");
-        for (const auto& [id, state] : term.store->table().objects_of(shard)) {
-            if (layers.contains(id.layer.value)) found.add_indexes(id.index);
-        }
         for (const std::uint64_t layer : layers) {
+            for (const auto& entry : term.store->table().objects_of(shard, LayerId(layer)))
+                found.add_indexes(entry.first.index);
             for_each_in_gap(term, shard, LayerId(layer), 0, [&found](std::uint32_t index) {
                 found.add_indexes(index);
                 return found.indexes_size() <= kMaxListedObjects;
@@ -179,9 +176,11 @@ Task<wire::Reply> serve_purge(Term& term, const pb::Shards& request) {
     std::vector<ObjectId> objects;
     for (const std::uint32_t bucket : request.buckets()) {
         const ShardId shard = shard_at(request, bucket);
+        if (!term.store->table().shards().contains(shard)) continue;
         forget.activations.push_back({.shard = shard});
         for (const auto& [id, state] : term.store->table().objects_of(shard)) objects.push_back(id);
     }
+    if (forget.empty()) co_return wire::Message();
     if (auto done = co_await term.commit(std::move(forget)); !done) co_return pass_on(done);
     if (auto done = co_await remove_objects(term, objects); !done) co_return pass_on(done);
     term.changed.notify_all();

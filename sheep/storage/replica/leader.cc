@@ -20,6 +20,13 @@ using Answers = std::map<std::uint16_t, std::vector<Answer>>;
 template <typename Proto>
 using ByNode = std::map<NodeId, Proto>;
 
+store::ShardState state_in(const pb::Survey::Shard& shard) {
+    return {.activated = Epoch(shard.activated()),
+            .digest = shard.digest(),
+            .objects = shard.objects(),
+            .lacking = shard.lacking()};
+}
+
 class Leader {
 public:
     Leader(Term& term, const Redundancy& redundancy) : term_(term), redundancy_(redundancy) {
@@ -104,12 +111,11 @@ private:
             if (!parsed) co_return pass_on(parsed);
             const Member* member = term_.map.record().member(node);
             for (const pb::Survey::Shard& shard : parsed->shards()) {
-                const store::ShardState state{.activated = Epoch(shard.activated()),
-                                              .digest = shard.digest(),
-                                              .objects = shard.objects(),
-                                              .lacking = shard.lacking()};
                 answers[static_cast<std::uint16_t>(shard.bucket())].push_back(
-                    {.node = member, .state = state});
+                    {.node = member,
+                     .state = state_in(shard),
+                     .home = shard.has_home() ? std::optional(state_in(shard.home())) : std::nullopt,
+                     .has_leftovers = shard.has_leftovers()});
             }
         }
         co_return answers;
@@ -124,13 +130,14 @@ private:
         if (!answers) co_return pass_on(answers);
 
         const Grounds grounds = current_grounds();
-        Peering peering(term_.cluster.log(), term_.epoch(), redundancy_, grounds.lost);
+        protocol::HolderHistory history(term_.cluster.log(), term_.epoch(), redundancy_, grounds.lost);
         NodeSet awaited;
         Gaps gaps;
         std::vector<ShardPlan> undisturbed;
         std::vector<ShardPlan> disturbed;
         for (const std::uint16_t bucket : closed_) {
-            ShardPlan plan = peering.plan(bucket, holders(bucket), (*answers)[bucket], grounds.first_use);
+            ShardPlan plan =
+                plan_shard(history, bucket, holders(bucket), (*answers)[bucket], grounds.first_use);
             if (plan.awaited.empty() && plan.gap) gaps[*plan.gap].push_back(bucket);
             awaited.insert(plan.awaited.begin(), plan.awaited.end());
             if (plan.awaited.empty())
@@ -246,7 +253,7 @@ private:
         ByNode<pb::Shards> purges;
         std::vector<std::uint16_t> buckets;
         for (const auto& [bucket, nodes] : strays_) {
-            const auto is_whole = [](const Answer& answer) { return answer.state.lacking == 0; };
+            const auto is_whole = [](const Answer& answer) { return answer.at_home().lacking == 0; };
             const std::vector<Answer>& some = (*answers)[bucket];
             if (std::cmp_less(std::ranges::count_if(some, is_whole), holders(bucket).nodes.size())) continue;
             buckets.push_back(bucket);
@@ -267,7 +274,8 @@ private:
 }  // namespace
 
 Task<> lead_shards(TermPointer term, Redundancy redundancy) {
-    while (!term->ready && !term->ended) co_await term->changed.wait();
+    // Not from within the observer of the view.
+    co_await yield();
     if (term->ended) co_return;
     Leader leader(*term, redundancy);
     // A shard that waits for an absent node keeps the old copies of the others too, which does no harm.

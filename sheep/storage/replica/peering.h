@@ -5,9 +5,8 @@
 #include <span>
 #include <vector>
 
-#include "control/catalog/catalog.h"
-#include "control/membership/epoch_log.h"
 #include "peering.pb.h"
+#include "protocol/holder_history.h"
 #include "sheepfold/cluster/placement.h"
 #include "storage/store/object_table.h"
 
@@ -19,7 +18,14 @@ using membership::NodeSet;
 /// One member's word on one shard.
 struct Answer {
     const Member* node = nullptr;
+    /// On the disk that has activated it last.
     store::ShardState state;
+    /// On the disk that is to have it in this epoch, if that is another.
+    std::optional<store::ShardState> home;
+    /// It is a holder, and has something of the shard on other disks too.
+    bool has_leftovers = false;
+
+    [[nodiscard]] store::ShardState at_home() const { return home.value_or(state); }
 };
 
 struct ShardPlan {
@@ -37,47 +43,14 @@ struct ShardPlan {
     /// The longest of those lists.
     std::uint64_t objects = 0;
     unsigned whole_copies = 0;
-    /// Members that are not holders and still keep something.
+    /// Members that keep something which they do not serve.
     std::vector<const Member*> strays;
 };
 
-/// For one class of shards in one serving epoch, all of whose members have answered.
-class Peering {
-public:
-    Peering(const membership::EpochLog& log, Epoch epoch, const Redundancy& redundancy, catalog::Losses lost);
-
-    /// `answers` leaves out the members that know nothing of the shard.
-    /// What was written before `first_use` has been deleted, so nobody is awaited for it.
-    ShardPlan plan(std::uint16_t bucket, const Holders& holders, std::span<const Answer> answers,
-                   Epoch first_use = Epoch(1));
-    struct Whereabouts {
-        /// The latest holders that are absent; older ones are named once these are back or lost.
-        NodeSet absent;
-        bool any_lost = false;
-    };
-    /// Of the copies of an object that was written in `written`.
-    Whereabouts whereabouts(std::uint16_t bucket, Epoch written);
-    /// Those of `absent` that have ever held the shard.
-    NodeSet keepers(std::uint16_t bucket, std::span<const Member> absent);
-
-private:
-    struct Attendance {
-        bool any_present = false;
-        bool any_lost = false;
-        NodeSet absent;
-    };
-
-    Attendance attendance(std::uint16_t bucket, Epoch epoch);
-
-    const membership::EpochLog& log_;
-    Epoch epoch_;
-    Redundancy redundancy_;
-    catalog::Losses lost_;
-    std::map<Epoch, Placement> placements_;
-};
-
-/// The absent nodes that may come back with a good copy of a block of the shard.
-NodeSet absent_keepers(const membership::EpochLog& log, const catalog::Catalog& catalog, ShardId shard);
+/// For a shard about which all members have answered. `answers` leaves out those that know nothing of it.
+/// What was written before `first_use` has been deleted, so nobody is awaited for it.
+ShardPlan plan_shard(protocol::HolderHistory& history, std::uint16_t bucket, const Holders& holders,
+                     std::span<const Answer> answers, Epoch first_use = Epoch(1));
 
 /// The highest version of each object wins. An object on which the sources differ is marked as disputed.
 pb::Listing choose_winners(std::uint16_t bucket, std::span<const pb::Listing> sources);

@@ -40,7 +40,7 @@ Task<> Recovery::report_progress(std::shared_ptr<Recovery> self) {
     const Instant quiet_until = now() + kQuietTime;
     while (!term.ended) {
         const bool lacking = self->lacks_anything();
-        if (!lacking || now() >= quiet_until) term.cluster.set_rebuilding(lacking);
+        if (!lacking || now() >= quiet_until) term.reporter.set_rebuilding(lacking);
         co_await term.changed.wait_for(kPatience);
     }
 }
@@ -181,7 +181,7 @@ Task<Result<>> Recovery::keep_own_version(ObjectId object) {
 /// For a version that no member has. The result goes by that version, so that all holders agree.
 Task<Result<store::Update>> Recovery::give_up_or_wait(ObjectId object, Version wanted) {
     if (term_->ended || !is_lacking(object)) co_return fail(Code::retry, "the object is no longer wanted");
-    auto [absent, any_lost] = whereabouts(*term_, object, wanted);
+    auto [any_present, any_lost, absent] = whereabouts(*term_, object, wanted);
     if (!absent.empty()) {
         unfound_.insert(object);
         awaited_.merge(absent);

@@ -1,11 +1,11 @@
 #include "storage/replica/replica.h"
 
+#include "net/handler.h"
 #include "storage/replica/damage.h"
 #include "storage/replica/data_service.h"
 #include "storage/replica/holder.h"
-#include "storage/replica/leader.h"
+
 #include "storage/replica/mender.h"
-#include "storage/replica/sweeper.h"
 
 namespace sheepfold::replica {
 namespace {
@@ -23,49 +23,55 @@ Epoch epoch_of(const pb::Activate& request) {
 
 }  // namespace
 
-Replica::Replica(membership::Cluster& cluster, Network& network, StoreSource store_source)
-    : cluster_(cluster), network_(network), store_source_(std::move(store_source)) {
-    cluster.subscribe([this] { on_view(); });
+Replica::Replica(membership::Cluster& cluster, net::Peers& peers, store::Store& store, std::uint16_t disk,
+                 Counters& counters)
+    : cluster_(cluster),
+      peers_(peers),
+      store_(store),
+      disk_(disk),
+      counters_(counters),
+      reporter_(cluster, disk) {}
+
+void Replica::end_term() {
+    if (!term_) return;
+    std::exchange(term_, nullptr)->end();
+    recovery_.reset();
+    catalog_.reset();
+    term_changed_.notify_all();
+}
+
+void Replica::suspend() {
+    end_term();
+    reporter_.set({});
 }
 
 void Replica::on_view() {
     const membership::View& view = cluster_.view();
-    if (term_ && (!view.serving || view.serving->number != term_->epoch())) {
-        std::exchange(term_, nullptr)->end();
-        recovery_.reset();
-        term_changed_.notify_all();
-    }
-    if (!view.serving || (term_ && catalog_ == view.catalog)) return;
-    catalog_ = view.catalog;
-    if (!term_) {
-        term_ = std::make_shared<Term>(cluster_, network_, *this, counters_);
-        recovery_ = std::make_shared<Recovery>(term_, excusal_);
-        spawn(run_term(term_));
-    }
-    for (const Redundancy& redundancy : term_->map.learn(*view.catalog))
-        spawn(lead_shards(term_, redundancy));
+    if (!view.serving || !serves(view.serving->number)) return end_term();
+    if (std::exchange(catalog_, view.catalog) == view.catalog) return;
+    term_->map.learn(*view.catalog);
     term_->changed.notify_all();
 }
 
-Task<> Replica::run_term(TermPointer term) {
-    co_await yield();
-    store::Store* store = co_await store_source_(term->map.record().charter);
-    if (store != nullptr) {
-        // Writes of the last epoch may still be on their way to the disk, and peering must see them.
-        if (const auto synced = co_await store->sync(); !synced) co_return;
+void Replica::assign(std::shared_ptr<const Assignment> assignment) {
+    const membership::View& view = cluster_.view();
+    if (!view.serving || view.serving->number != assignment->epoch) return;
+    if (term_) {
+        term_->assignment = std::move(assignment);
+        return term_->changed.notify_all();
     }
-    if (term->ended) co_return;
-    store_ = term->store = store;
-    term->ready = true;
-    term->changed.notify_all();
+    term_ = std::make_shared<Term>(cluster_, peers_, reporter_, counters_);
+    term_->store = &store_;
+    term_->disk = disk_;
+    term_->assignment = std::move(assignment);
+    term_->token = terms_;
+    on_view();
     term_changed_.notify_all();
-    if (store != nullptr) {
-        spawn(sweep(term));
-        spawn(Recovery::run(recovery_));
-        spawn(scrub(term, scrub_cursor_));
-        if (term->level() >= kLevel2) spawn(search_for_good_blocks(term));
-    }
-    co_await term->peers.watch_for_stalls();
+    recovery_ = std::make_shared<Recovery>(term_, excusal_);
+    spawn(sweeper_.run(term_));
+    spawn(Recovery::run(recovery_));
+    spawn(scrub(term_, scrub_cursor_));
+    if (term_->level() >= kLevel2) spawn(search_for_good_blocks(term_));
 }
 
 Task<Result<TermPointer>> Replica::term_for(Epoch epoch) {
@@ -97,13 +103,6 @@ Task<wire::Reply> Replica::handle(Method method, wire::Message request) {
         case Method::pull: return handle_peering(serve_pull, std::move(request));
         default: return net::refuse_unknown(method);
     }
-}
-
-std::uint64_t Replica::reply_bytes(Method method, const wire::Message& request) const {
-    if (method == Method::pull) return kObjectBytes;
-    if (method != Method::read) return 0;
-    const auto query = protocol::decode_query(request);
-    return query ? query->range.count * kBlockBytes : 0;
 }
 
 /// It follows a Prepare in the same epoch, so it never waits for the epoch and cannot be overtaken.
@@ -146,23 +145,19 @@ Task<wire::Reply> Replica::handle_peering(Task<wire::Reply> (*serve)(Term&, cons
 }
 
 Backlog Replica::backlog() {
-    if (!term_ || term_->store == nullptr) return {};
+    if (!term_) return {};
     Term& term = *term_;
-    Backlog backlog{.to_free = count_garbage(term),
-                    .out_of_space = recovery_->is_out_of_space() || !cluster_.self().excused.empty()};
-    for (const auto& [copies, redundancy] : term.catalog().redundancies) {
-        for (std::uint16_t bucket = 0; bucket < term.map.record().charter.buckets; ++bucket) {
-            const ShardId shard{.copies = copies, .bucket = bucket};
-            const Holders* holders = term.map.holders(shard);
-            const store::ShardState state = term.store->table().shard(shard);
-            if (holders == nullptr) {
-                ++backlog.unpeered_shards;
-            } else if (holders->contains(term.self())) {
-                backlog.unpeered_shards += term.open.contains(shard) ? 0 : 1;
-                backlog.lacking_objects += state.lacking;
-            } else if (holders->is_full_set() && (state.activated || state.objects > 0)) {
-                backlog.to_free += std::max<std::uint64_t>(state.objects, 1);
-            }
+    const std::vector<ShardId>& own = term.assignment->shards;
+    Backlog backlog{.unpeered_shards = own.size() - term.open.size(),
+                    .to_free = sweeper_.count_garbage(term),
+                    .out_of_space = recovery_->is_out_of_space() || !reporter_.needs().excused.empty()};
+    for (const auto& [shard, state] : store_.table().shards()) {
+        if (!term.catalog().redundancies.contains(shard.copies)) continue;
+        if (term.assignment->has(shard)) {
+            backlog.lacking_objects += state.lacking;
+        } else if (const Holders* holders = term.map.holders(shard);
+                   holders != nullptr && holders->is_full_set()) {
+            backlog.to_free += std::max<std::uint64_t>(state.objects, 1);
         }
     }
     return backlog;

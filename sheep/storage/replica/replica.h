@@ -1,18 +1,17 @@
 #pragma once
 
-#include <functional>
 #include <memory>
 
 #include "control/membership/cluster.h"
-#include "net/handler.h"
 #include "storage/replica/excusal.h"
+#include "storage/replica/sweeper.h"
 #include "storage/replica/term.h"
 
 namespace sheepfold::replica {
 
 class Recovery;
 
-/// What is left to do before this node's data is where it belongs.
+/// What is left to do before a disk's data is where it belongs.
 struct Backlog {
     std::uint64_t unpeered_shards = 0;
     std::uint64_t lacking_objects = 0;
@@ -23,29 +22,29 @@ struct Backlog {
     [[nodiscard]] std::uint64_t total() const { return unpeered_shards + lacking_objects + to_free; }
 };
 
-/// This node's copies: serves gateways and other holders, and runs peering and recovery in each epoch.
-class Replica final : public net::Handler {
+/// One disk's copies: serves gateways, leaders and other holders, and runs recovery in each epoch.
+class Replica {
 public:
-    /// Yields the store for a cluster, or null on a node that has none.
-    using StoreSource = std::function<Task<store::Store*>(Charter)>;
+    Replica(membership::Cluster& cluster, net::Peers& peers, store::Store& store, std::uint16_t disk,
+            Counters& counters);
 
-    Replica(membership::Cluster& cluster, Network& network, StoreSource store_source);
+    void on_view();
+    /// The store must have been synced since the last term ended, since peering must see all its writes.
+    void assign(std::shared_ptr<const Assignment> assignment);
+    /// Ends the term, and takes back what this disk has asked of the cluster.
+    void suspend();
+    /// Whether the work of all terms has ended.
+    [[nodiscard]] bool is_idle() const { return terms_.use_count() == 1; }
 
-    Task<wire::Reply> handle(wire::Method method, wire::Message request) override;
-    [[nodiscard]] std::uint64_t reply_bytes(wire::Method method, const wire::Message& request) const override;
-
+    Task<wire::Reply> handle(wire::Method method, wire::Message request);
     /// Waits a little for the epoch to begin here. Code::retry if it does not, or has ended.
     Task<Result<TermPointer>> term_for(Epoch epoch);
     /// Empty while no epoch serves.
     Backlog backlog();
-    /// Null until an epoch has served, and on a node that has none.
-    [[nodiscard]] const store::Store* store() const { return store_; }
-    [[nodiscard]] const Counters& counters() const { return counters_; }
 
 private:
-    void on_view();
-    Task<> run_term(TermPointer term);
-    [[nodiscard]] bool serves(Epoch epoch) const { return term_ && term_->ready && term_->epoch() == epoch; }
+    void end_term();
+    [[nodiscard]] bool serves(Epoch epoch) const { return term_ && term_->epoch() == epoch; }
     Task<wire::Reply> handle_write(wire::Message request);
     Task<wire::Reply> handle_prepare(wire::Message request);
     Task<wire::Reply> handle_query(wire::Method method, wire::Message request);
@@ -53,10 +52,14 @@ private:
     Task<wire::Reply> handle_peering(Task<wire::Reply> (*serve)(Term&, const Proto&), wire::Message request);
 
     membership::Cluster& cluster_;
-    Network& network_;
-    StoreSource store_source_;
-    const store::Store* store_ = nullptr;
-    Counters counters_;
+    net::Peers& peers_;
+    store::Store& store_;
+    std::uint16_t disk_;
+    Counters& counters_;
+    Reporter reporter_;
+    Sweeper sweeper_;
+    /// Each term holds a copy.
+    std::shared_ptr<bool> terms_ = std::make_shared<bool>();
     ObjectId scrub_cursor_;
     Excusal excusal_;
     std::shared_ptr<const catalog::Catalog> catalog_;

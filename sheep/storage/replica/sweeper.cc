@@ -6,10 +6,17 @@ namespace {
 /// Each removal dirties all of its object's pages.
 constexpr std::size_t kRemovalsAtOnce = 256;
 
-Task<Result<>> sweep_once(Term& term) {
+/// Each takes a search in every shard.
+constexpr std::size_t kLayersAtOnce = 16;
+
+Task<Result<>> sweep_some(Term& term, const std::set<LayerId>& layers) {
+    const store::ObjectTable& table = term.store->table();
     std::vector<ObjectId> garbage;
-    for (const auto& [id, state] : term.store->table().objects()) {
-        if (term.is_deleted(id.layer)) garbage.push_back(id);
+    for (const LayerId layer : layers) {
+        for (const auto& [shard, state] : table.shards()) {
+            if (state.objects == 0) continue;
+            for (const auto& entry : table.objects_of(shard, layer)) garbage.push_back(entry.first);
+        }
     }
     co_return co_await remove_objects(term, garbage);
 }
@@ -28,24 +35,44 @@ Task<Result<>> remove_objects(Term& term, std::span<const ObjectId> objects) {
     co_return {};
 }
 
-std::uint64_t count_garbage(const Term& term) {
+void Sweeper::look(Term& term) {
+    const catalog::Catalog& catalog = term.catalog();
+    const auto& present = term.store->table().layers();
+    unknown_.merge(term.store->take_new_layers());
+    std::erase_if(unknown_, [&](LayerId layer) {
+        if (catalog.is_deleted(layer)) garbage_.insert(layer);
+        return layer.value < catalog.next_id;
+    });
+    if (seen_.empty()) seen_ = catalog.layers.nodes();
+    catalog.layers.nodes().for_each_change_since(
+        seen_, [&](LayerId layer, const auto* /*before*/, const auto* after) {
+            if (after == nullptr && present.contains(layer)) garbage_.insert(layer);
+        });
+    seen_ = catalog.layers.nodes();
+    std::erase_if(garbage_,
+                  [&](LayerId layer) { return !present.contains(layer) || !catalog.is_deleted(layer); });
+}
+
+std::uint64_t Sweeper::count_garbage(Term& term) {
+    look(term);
     std::uint64_t count = 0;
-    for (const auto& [layer, objects] : term.store->table().layers()) {
-        if (term.is_deleted(layer)) count += objects;
-    }
+    for (const LayerId layer : garbage_) count += term.store->table().layers().at(layer);
     return count;
 }
 
-Task<> sweep(TermPointer term) {
+Task<> Sweeper::run(TermPointer term) {
     while (!term->ended) {
         const auto catalog = term->cluster.view().catalog;
-        // Writes to a layer are refused once it is deleted, and those that came before end here.
-        if (const auto synced = co_await term->store->sync(); !synced) co_return;
         if (count_garbage(*term) > 0) {
-            if (const auto swept = co_await sweep_once(*term); !swept) co_return;
+            // Writes to a layer are refused once it is deleted, and those that came before end here.
+            const std::set<LayerId> layers(
+                garbage_.begin(), std::next(garbage_.begin(), std::min(garbage_.size(), kLayersAtOnce)));
+            if (const auto synced = co_await term->store->sync(); !synced) co_return;
+            if (const auto swept = co_await sweep_some(*term, layers); !swept) co_return;
+            co_await breathe();
             continue;
         }
-        // A copy or an activation that was under way may yet leave an object behind.
+        // A write, a copy or an activation that was under way may yet leave an object behind.
         const Instant deadline = now() + kPatience;
         do {
             co_await term->changed.wait_until(deadline);

@@ -2,10 +2,17 @@
 
 namespace sheepfold::replica {
 
-Term::Term(membership::Cluster& owner, Network& network, net::Handler& local, Counters& totals)
-    : cluster(owner), counters(totals), map(owner.view().serving), peers(network, owner.self().id, local) {
-    owner.watch(peers);
+void Reporter::set_rebuilding(bool rebuilding) {
+    if (std::exchange(needs_.rebuilding, rebuilding) != rebuilding) cluster_.report(part_, needs_);
 }
+
+void Reporter::set_excused(std::vector<ShardId> shards) {
+    needs_.excused = std::move(shards);
+    cluster_.report(part_, needs_);
+}
+
+Term::Term(membership::Cluster& owner, net::Peers& links, Reporter& teller, Counters& totals)
+    : cluster(owner), reporter(teller), counters(totals), map(owner.view().serving), peers(links) {}
 
 Result<> Term::check_current() const {
     if (ended) return fail(Code::retry, "epoch {} has ended", epoch().value);
@@ -29,7 +36,7 @@ Task<> Term::pause(Duration time) {
 
 void Term::end() {
     ended = true;
-    peers.shut_down("the epoch has ended");
+    peers.end();
     changed.notify_all();
 }
 
@@ -47,9 +54,11 @@ store::Store::GapFinder Term::gap_finder() const {
 void Term::set_awaited(Wait wait, membership::NodeSet nodes) {
     if (ended) return;
     awaited_[wait] = std::move(nodes);
-    membership::NodeSet all;
-    for (const auto& [key, some] : awaited_) all.insert(some.begin(), some.end());
-    cluster.set_awaited(std::move(all));
+    membership::Needs needs = reporter.needs();
+    needs.awaited.clear();
+    for (const auto& [key, some] : awaited_) needs.awaited.insert(some.begin(), some.end());
+    needs.epoch = needs.awaited.empty() ? Epoch() : epoch();
+    reporter.set(std::move(needs));
 }
 
 }  // namespace sheepfold::replica

@@ -17,7 +17,7 @@ inline constexpr Duration kRetryPause = 100ms;
 /// A node counts as having clients for this long after a request.
 inline constexpr Duration kBusyTime = 500ms;
 
-/// Counted since the sheep started.
+/// Of one disk, since the sheep started.
 struct Counters {
     std::uint64_t recovery_bytes_received = 0;
     std::uint64_t objects_recovered = 0;
@@ -39,10 +39,44 @@ struct Wait {
     auto operator<=>(const Wait&) const = default;
 };
 
-/// A replica's state for one serving epoch. Work holds on to its term, and changes the store only if the term
-/// has not ended. The next term begins with a sync of the store, so nothing straddles two epochs.
+/// What the node has dealt to one disk for an epoch. A class of shards that begins in it brings a new one.
+struct Assignment {
+    Epoch epoch;
+    std::set<std::uint8_t> classes;
+    /// Ascending.
+    std::vector<ShardId> shards;
+    /// Ascending: those of which several of the node's disks have, or will have, something.
+    std::shared_ptr<const std::vector<ShardId>> scattered;
+
+    [[nodiscard]] bool has(ShardId shard) const { return std::ranges::binary_search(shards, shard); }
+};
+
+/// Keeps membership told what a disk, or the leader of shards, needs. It outlives the terms.
+class Reporter {
+public:
+    /// A disk goes by its number.
+    static constexpr std::size_t kLeader = SIZE_MAX;
+
+    Reporter(membership::Cluster& cluster, std::size_t part) : cluster_(cluster), part_(part) {}
+
+    [[nodiscard]] const membership::Needs& needs() const { return needs_; }
+    void set(membership::Needs needs) {
+        if (needs != needs_) cluster_.report(part_, needs_ = std::move(needs));
+    }
+    void set_rebuilding(bool rebuilding);
+    void set_excused(std::vector<ShardId> shards);
+
+private:
+    membership::Cluster& cluster_;
+    std::size_t part_;
+    membership::Needs needs_;
+};
+
+/// The state of a disk's replica, or of the leader of shards, for one serving epoch. Work holds on to its
+/// term, and changes the store only if the term has not ended. The next term begins with a sync of the store,
+/// so nothing straddles two epochs.
 struct Term {
-    Term(membership::Cluster& owner, Network& network, net::Handler& local, Counters& totals);
+    Term(membership::Cluster& owner, net::Peers& links, Reporter& teller, Counters& totals);
 
     [[nodiscard]] Epoch epoch() const { return map.record().number; }
     [[nodiscard]] Level level() const { return map.record().level; }
@@ -65,14 +99,18 @@ struct Term {
     [[nodiscard]] store::Store::GapFinder gap_finder() const;
 
     membership::Cluster& cluster;
+    Reporter& reporter;
     Counters& counters;
     protocol::ShardMap map;
-    net::Peers peers;
-    /// Null until the store is synced, and on a node that has none.
+    net::EpochCalls peers;
+    /// The leader has none of these four.
     store::Store* store = nullptr;
-    bool ready = false;
+    std::uint16_t disk = 0;
+    std::shared_ptr<const Assignment> assignment;
+    /// By which the replica knows when its store is no longer used.
+    std::shared_ptr<bool> token;
     bool ended = false;
-    /// Wakes when the term becomes ready or ends, a shard opens, or the catalog changes.
+    /// Wakes when the term ends, a shard opens, or the catalog or the assignment changes.
     Condition changed;
 
     /// Taken by a mend, which no write may overtake between its look and its change.

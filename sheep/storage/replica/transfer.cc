@@ -23,12 +23,15 @@ ObjectId object_of(const pb::ObjectRequest& request) {
             .index = request.index()};
 }
 
-/// The other members: the shard's holders come first, in an order that spreads the load.
+/// The members to ask: this node if its other disks have the shard too, then the shard's holders in an order
+/// that spreads the load, and then the rest.
 std::vector<const Member*> other_members(Term& term, const ObjectId& object) {
     std::vector<const Member*> nodes;
     if (const Holders* holders = term.map.holders(object.shard)) nodes = holders->nodes;
     std::erase_if(nodes, [&](const Member* node) { return node->id == term.self(); });
     if (!nodes.empty()) std::ranges::rotate(nodes, nodes.begin() + object.index % nodes.size());
+    if (std::ranges::binary_search(*term.assignment->scattered, object.shard))
+        nodes.insert(nodes.begin(), term.map.record().member(term.self()));
     for (const Member& member : term.map.record().members) {
         if (member.id != term.self() && !term.map.holds(member.id, object.shard)) nodes.push_back(&member);
     }
@@ -113,11 +116,11 @@ Task<Result<Original>> find_original(Term& term, ObjectId object, Version versio
     co_return outcome;
 }
 
-Peering::Whereabouts whereabouts(Term& term, const ObjectId& object, Version version) {
+protocol::HolderHistory::Fates whereabouts(Term& term, const ObjectId& object, Version version) {
     const catalog::Catalog& catalog = term.catalog();
     const auto redundancy = catalog.redundancies.find(object.shard.copies);
     if (term.ended || redundancy == catalog.redundancies.end()) return {};
-    return Peering(term.cluster.log(), term.epoch(), redundancy->second, catalog.lost)
+    return protocol::HolderHistory(term.cluster.log(), term.epoch(), redundancy->second, catalog.lost)
         .whereabouts(object.shard.bucket, version.epoch);
 }
 
@@ -146,7 +149,10 @@ Task<Result<Pulled>> pull_blocks(Term& term, ObjectId object, std::span<const st
     // Twice round: a passing read error must not become a bad block while the original is deleted.
     for (std::size_t turn = 0; turn < 2 * nodes.size() && !pulled.bad.empty(); ++turn) {
         pb::ObjectRequest request = request_for(term, object);
-        for (const std::size_t position : pulled.bad) request.add_blocks(blocks[position]);
+        for (const std::size_t position : pulled.bad) {
+            request.add_blocks(blocks[position]);
+            request.add_checksums(checksums[position]);
+        }
         const wire::Message message = wire::to_message(request);
         const wire::Reply reply =
             co_await term.peers.call(*nodes[turn % nodes.size()], wire::Method::pull, message);
@@ -208,7 +214,7 @@ Task<Result<store::Update>> stage_copy(Term& term, ObjectId object, Version vers
         if (*keeps_own) co_return fail(Code::exists, "this node has the only good copy of some blocks");
         // Level 1 has no marks, which keep an absent node's copy from being deleted on its return.
         if (term.level() < kLevel2 && !whereabouts(term, object, version).absent.empty() &&
-            !absent_keepers(term.cluster.log(), term.catalog(), object.shard).empty())
+            !protocol::absent_keepers(term.cluster.log(), term.catalog(), object.shard).empty())
             co_return fail(Code::missing, "no member has a good copy of the object");
         // They keep the checksums that they fail, so a good copy is known when it turns up.
         log::error("{} blocks of {} have no good copy", pulled->bad.size(), to_string(object));
@@ -226,7 +232,7 @@ Task<Result<store::Update>> stage_copy(Term& term, ObjectId object, Version vers
 Task<wire::Reply> serve_manifest(Term& term, const pb::ObjectRequest& request) {
     const ObjectId object = object_of(request);
     pb::Manifest manifest;
-    if (term.store == nullptr) co_return wire::to_message(manifest);
+
     const Version version = term.store->table().find(object).version;
     *manifest.mutable_version() = to_proto(version);
     manifest.set_has_clients(term.has_clients());
@@ -250,7 +256,7 @@ Task<wire::Reply> serve_pull(Term& term, const pb::ObjectRequest& request) {
         co_return fail(Code::corrupt, "malformed pull request");
     }
     const ObjectId object = object_of(request);
-    if (term.store == nullptr || !term.store->table().find(object).version) co_return wire::Message();
+    if (!term.store->table().find(object).version) co_return wire::Message();
 
     std::vector<Task<Result<Blocks>>> reads;
     for (int first = 0, end = 0; first < blocks.size(); first = end) {

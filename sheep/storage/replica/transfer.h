@@ -3,7 +3,7 @@
 #include <span>
 
 #include "peering.pb.h"
-#include "storage/replica/peering.h"
+#include "protocol/holder_history.h"
 #include "storage/replica/term.h"
 
 /// Copying between nodes. Only blocks that differ travel, and each is verified when it arrives.
@@ -39,8 +39,8 @@ struct Pulled {
 Task<Result<Pulled>> pull_blocks(Term& term, ObjectId object, std::span<const std::uint32_t> blocks,
                                  std::span<const std::uint64_t> checksums, const Member* first);
 
-/// Of the nodes that are not members and may have that version.
-Peering::Whereabouts whereabouts(Term& term, const ObjectId& object, Version version);
+/// Of the nodes and disks that are absent and may have that version.
+protocol::HolderHistory::Fates whereabouts(Term& term, const ObjectId& object, Version version);
 
 Task<wire::Reply> serve_manifest(Term& term, const pb::ObjectRequest& request);
 Task<wire::Reply> serve_pull(Term& term, const pb::ObjectRequest& request);

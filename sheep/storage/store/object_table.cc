@@ -44,8 +44,11 @@ void ObjectTable::count(const ObjectId& object, const ObjectState& state, int si
         lacking_ += sign;
     }
     std::uint64_t& objects = layers_[object.layer];
+    if (objects == 0) new_layers_.insert(object.layer);
     objects += sign;
-    if (objects == 0) layers_.erase(object.layer);
+    if (objects > 0) return;
+    layers_.erase(object.layer);
+    new_layers_.erase(object.layer);
 }
 
 void ObjectTable::set_activated(ShardId shard, Epoch epoch) {
@@ -70,6 +73,12 @@ ShardState ObjectTable::shard(ShardId shard) const {
 std::ranges::subrange<ObjectTable::Objects::const_iterator> ObjectTable::objects_of(ShardId shard) const {
     return {objects_.lower_bound({.shard = shard}),
             objects_.upper_bound({.shard = shard, .layer = LayerId(UINT64_MAX), .index = UINT32_MAX})};
+}
+
+std::ranges::subrange<ObjectTable::Objects::const_iterator> ObjectTable::objects_of(ShardId shard,
+                                                                                    LayerId layer) const {
+    return {objects_.lower_bound({.shard = shard, .layer = layer}),
+            objects_.upper_bound({.shard = shard, .layer = layer, .index = UINT32_MAX})};
 }
 
 }  // namespace sheepfold::store

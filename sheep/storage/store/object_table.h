@@ -30,11 +30,15 @@ public:
     [[nodiscard]] ObjectState find(const ObjectId& object) const;
     [[nodiscard]] ShardState shard(ShardId shard) const;
     [[nodiscard]] std::ranges::subrange<Objects::const_iterator> objects_of(ShardId shard) const;
+    [[nodiscard]] std::ranges::subrange<Objects::const_iterator> objects_of(ShardId shard,
+                                                                            LayerId layer) const;
     [[nodiscard]] const Objects& objects() const { return objects_; }
     /// Those with an activation or an object.
     [[nodiscard]] const std::map<ShardId, ShardState>& shards() const { return shards_; }
     /// How many objects each layer has here.
     [[nodiscard]] const std::map<LayerId, std::uint64_t>& layers() const { return layers_; }
+    /// Those that have got their first object here since the last call.
+    std::set<LayerId> take_new_layers() { return std::exchange(new_layers_, {}); }
     [[nodiscard]] std::uint64_t lacking() const { return lacking_; }
     [[nodiscard]] const std::set<ObjectId>& marked() const { return marked_; }
 
@@ -46,6 +50,7 @@ private:
     std::set<ObjectId> marked_;
     std::map<ShardId, ShardState> shards_;
     std::map<LayerId, std::uint64_t> layers_;
+    std::set<LayerId> new_layers_;
     std::uint64_t lacking_ = 0;
 };
 

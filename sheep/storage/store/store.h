@@ -18,7 +18,7 @@
 
 namespace sheepfold::store {
 
-/// One node's objects. Changes pass through the journal in the order of their calls, and become visible only
+/// One disk's objects. Changes pass through the journal in the order of their calls, and become visible only
 /// once they are durable. The first failed write or sync ends the store for good.
 class Store {
 public:
@@ -42,6 +42,8 @@ public:
     /// For a clean stop. Refuses further changes and empties the journal into the index, so that no damage
     /// can pass for a torn write at the next start.
     Task<Result<>> close();
+    /// Writes nothing more, and ends once the store's own tasks have, so that it can be destroyed.
+    Task<> abandon();
 
     /// Refuses a write that does not follow the object's latest version, or an object that is lacking.
     Task<Result<>> write(Write write);
@@ -66,6 +68,9 @@ public:
                                    bool with_data, GapFinder lost_in_gap = nullptr);
 
     [[nodiscard]] const ObjectTable& table() const { return table_; }
+    std::set<LayerId> take_new_layers() { return table_.take_new_layers(); }
+    /// It never goes back, so a lower one shows an old copy of the store.
+    [[nodiscard]] std::uint64_t checkpointed_position() const { return checkpointed_position_; }
     [[nodiscard]] std::uint64_t capacity_bytes() const { return options_.capacity_bytes; }
     /// The capacity, as far as the file system allows.
     [[nodiscard]] std::uint64_t usable_bytes() const;
@@ -116,6 +121,7 @@ private:
     Task<Result<std::vector<Entry>>> locate(ObjectId object, BlockRange range);
     Task<Buffer> fetch(std::span<const Entry> entries);
     Task<Result<>> read_at(Place place, MutableBytes into);
+    Task<bool> still_answers();
 
     // store_space.cc
     [[nodiscard]] std::uint64_t committed_blocks() const;
@@ -145,6 +151,7 @@ private:
     ObjectTable table_;
     std::optional<Error> failure_;
     bool closed_ = false;
+    Gate own_tasks_;
 
     /// Keeps writes in order while one of them waits for space.
     Semaphore admission_{1};

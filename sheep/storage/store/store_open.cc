@@ -45,6 +45,14 @@ Task<Result<>> Store::close() {
     co_return co_await index_.write_clean_stop(checkpointed_position_);
 }
 
+Task<> Store::abandon() {
+    options_.on_failure = nullptr;
+    stop({Code::failed, "the disk is no longer in use"});
+    for (Condition* condition : {&journal_may_go_on_, &checkpoint_due_, &growth_due_})
+        condition->notify_all();
+    co_await own_tasks_.drained();
+}
+
 Task<Result<>> Store::load_superblock() {
     const auto stored = co_await index_.read_superblock();
     if (!stored) co_return pass_on(stored);

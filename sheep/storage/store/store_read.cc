@@ -58,6 +58,7 @@ Task<Result<Blocks>> Store::read(ObjectId object, BlockRange range) {
     if (!entries) co_return pass_on(entries);
     Blocks blocks{.infos = infos_of(*entries)};
     blocks.data = co_await fetch(*entries);
+    if (failure_) co_return std::unexpected(*failure_);
     co_return blocks;
 }
 
@@ -95,6 +96,7 @@ Task<Result<Findings>> Store::look_up(ObjectId top, std::span<const LayerId> lay
         }
     }
     if (with_data) findings.data = co_await fetch(entries);
+    if (failure_) co_return std::unexpected(*failure_);
     co_return findings;
 }
 
@@ -117,9 +119,20 @@ Task<Buffer> Store::fetch(std::span<const Entry> entries) {
     // An unreadable block fails its checksum like any other bad one, and must not take its neighbours along.
     for (std::size_t i = 0; i < entries.size(); ++i) {
         if (!entries[i].place.has_data()) continue;
-        if (!co_await read_at(entries[i].place, block_at(data, i))) fill_zeros(block_at(data, i));
+        if (co_await read_at(entries[i].place, block_at(data, i))) continue;
+        fill_zeros(block_at(data, i));
+        if (!co_await still_answers()) break;
     }
     co_return data;
+}
+
+/// A disk that has gone may come back whole, so its blocks must not pass for bad ones and be given up.
+Task<bool> Store::still_answers() {
+    const Buffer block(kBlockBytes);
+    Result<> outcome = co_await journal_file_.read(0, block.bytes());
+    if (outcome) outcome = co_await data_.sync();
+    if (!outcome) stop(outcome.error());
+    co_return outcome.has_value();
 }
 
 }  // namespace sheepfold::store

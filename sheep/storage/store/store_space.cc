@@ -86,6 +86,7 @@ Task<> Store::grow_data_file() {
 }
 
 Task<> Store::run_growth() {
+    const Gate::Pass pass(own_tasks_);
     while (!failure_) {
         if (file_system_full_) {
             co_await sleep_for(kAskFileSystemEvery);

@@ -54,6 +54,7 @@ Task<Result<>> Store::checkpoint() {
 }
 
 Task<> Store::run_checkpoints() {
+    const Gate::Pass pass(own_tasks_);
     while (!failure_) {
         const std::uint64_t position = applied_position_;
         if (position == checkpointed_position_) {
@@ -64,13 +65,14 @@ Task<> Store::run_checkpoints() {
             const Instant idle_at =
                 now() + (last_frame_is_empty_ ? kIdleBeforeCheckpoint : kIdleBeforeEmptyFrame);
             co_await checkpoint_due_.wait_until(idle_at);
-            if (applied_position_ != position || now() < idle_at) continue;
+            if (failure_ || applied_position_ != position || now() < idle_at) continue;
             if (!last_frame_is_empty_) {
                 // Only a frame after it shows that the last one was whole.
                 if (queue_.empty()) (void)co_await append_empty_frame();
                 continue;
             }
         }
+        if (failure_) break;
         if (auto done = co_await checkpoint_once(); !done) stop(done.error());
     }
 }

@@ -168,6 +168,7 @@ std::vector<Store::Queued*> Store::next_group() {
 
 /// Group commit without a timer: whatever gathers during one write goes into the next.
 Task<> Store::run_journal() {
+    const Gate::Pass pass(own_tasks_);
     std::vector<Transaction> transactions;
     while (!failure_) {
         const std::vector<Queued*> group = next_group();

@@ -10,7 +10,7 @@ Result<std::vector<Inventory>> take_inventories(Cluster& cluster) {
     std::vector<Inventory> members;
     for (const Machine& machine : cluster.machines) {
         if (!machine.running()) continue;
-        auto inventory = take_inventory(machine.disk(), machine.config.capacity);
+        auto inventory = take_inventory(machine);
         if (!inventory) return pass_on(inventory);
         members.push_back(std::move(*inventory));
     }
@@ -31,7 +31,9 @@ Result<> audit_empty(Cluster& cluster) {
     const auto members = take_inventories(cluster);
     if (!members) return pass_on(members);
     for (const Inventory& member : *members) {
-        if (member.used_bytes == 0 && member.copies.empty() && member.catalog.layers.empty()) continue;
+        if (member.used_bytes == 0 && member.copies.empty() && member.leftovers.empty() &&
+            member.catalog.layers.empty())
+            continue;
         return fail(Code::corrupt, "with all deleted, a node keeps {} bytes, {} objects and {} layers",
                     member.used_bytes, member.copies.size(), member.catalog.layers.size());
     }

@@ -89,6 +89,12 @@ Result<> check_space(std::span<const Inventory> members) {
             }
             bytes += kBlockBytes * std::ranges::count(copy.blocks, BlockState::data, &BlockInfo::state);
         }
+        for (const auto& [object, copy] : member.leftovers) {
+            if (member.catalog.is_deleted(object.layer) || holders_of(object, member).is_full_set())
+                return fail(Code::corrupt, "{} keeps {} on a disk that does not serve it", label_of(member),
+                            label_of(object));
+            bytes += kBlockBytes * std::ranges::count(copy.blocks, BlockState::data, &BlockInfo::state);
+        }
         if (bytes != member.used_bytes) {
             return fail(Code::corrupt, "{} uses {} bytes for {} bytes of data", label_of(member),
                         member.used_bytes, bytes);

@@ -5,18 +5,32 @@
 namespace sheepfold::sim {
 
 Exposure::Exposure(std::span<const Inventory> survivors, std::vector<membership::RecordPointer> records,
-                   std::set<NodeId> destroyed)
-    : survivors_(survivors), records_(std::move(records)), destroyed_(std::move(destroyed)) {}
+                   std::set<NodeId> destroyed, std::multimap<NodeId, AbsentDisk> single_disks)
+    : survivors_(survivors),
+      records_(std::move(records)),
+      destroyed_(std::move(destroyed)),
+      single_disks_(std::move(single_disks)) {}
 
 Epoch Exposure::activation_of(NodeId node, ShardId shard) const {
-    const auto survivor = std::ranges::find(survivors_, node, &Inventory::node);
-    if (survivor == survivors_.end()) return {};
-    const auto found = survivor->activations.find(shard);
-    return found == survivor->activations.end() ? Epoch() : found->second;
+    Epoch last;
+    for (const Inventory& survivor : survivors_) {
+        const auto found = survivor.activations.find(shard);
+        if (survivor.node == node && found != survivor.activations.end())
+            last = std::max(last, found->second);
+    }
+    return last;
+}
+
+bool Exposure::is_gone(NodeId holder, ShardId shard, Epoch epoch) const {
+    const auto had_it = [&](const auto& disk) {
+        return disk.first == holder && disk.second.may_have(shard, epoch);
+    };
+    return destroyed_.contains(holder) ||
+           (std::ranges::any_of(single_disks_, had_it) && activation_of(holder, shard) < epoch);
 }
 
 std::optional<Epoch> Exposure::lost_since(const ObjectId& object, const Redundancy& redundancy) const {
-    if (destroyed_.empty()) return std::nullopt;
+    if (destroyed_.empty() && single_disks_.empty()) return std::nullopt;
     std::optional<Epoch> first;
     Epoch settled;
     for (const membership::RecordPointer& record : std::views::reverse(records_)) {
@@ -24,7 +38,8 @@ std::optional<Epoch> Exposure::lost_since(const ObjectId& object, const Redundan
         std::vector<const Member*> holders =
             Placement(*record, redundancy).holders(object.shard.bucket).nodes;
         if (holders.empty()) continue;
-        std::erase_if(holders, [this](const Member* holder) { return destroyed_.contains(holder->id); });
+        std::erase_if(
+            holders, [&](const Member* holder) { return is_gone(holder->id, object.shard, record->number); });
         const auto has_activated = [&](const Member* holder) {
             return activation_of(holder->id, object.shard) >= record->number;
         };
@@ -64,7 +79,9 @@ bool Exposure::is_mendable(const ObjectId& object, std::uint32_t block, std::uin
         const auto spot = copy->second.spots.find(block);
         if (spot == copy->second.spots.end()) continue;
         rotten += spot->second.damaged ? 1 : 0;
-        has_good_copy |= !spot->second.damaged && holders.contains(survivor.node);
+        const bool serves =
+            survivor.activations.at(object.shard) == activation_of(survivor.node, object.shard);
+        has_good_copy |= !spot->second.damaged && holders.contains(survivor.node) && serves;
     }
     // A stand-in gives its copy up to a full set of holders, none of which knows of its rot.
     std::vector<Member> placed = latest.members;

@@ -12,9 +12,11 @@ namespace sheepfold::sim {
 /// a sheep.
 class Exposure {
 public:
-    /// `records` are the epoch log, and `destroyed` the nodes whose stores are gone.
+    /// `survivors` are disks, and `records` the epoch log. `destroyed` are the nodes whose disks are all
+    /// gone, and
+    /// `single_disks` those of other nodes, as their rosters last had them.
     Exposure(std::span<const Inventory> survivors, std::vector<membership::RecordPointer> records,
-             std::set<NodeId> destroyed);
+             std::set<NodeId> destroyed, std::multimap<NodeId, AbsentDisk> single_disks = {});
 
     /// The first epoch from which on the object's contents may be gone: one whose holders are all destroyed,
     /// after the last that the survivors have activated. Epoch 0 if it may be gone whenever it was written.
@@ -25,11 +27,13 @@ public:
 
 private:
     [[nodiscard]] Epoch activation_of(NodeId node, ShardId shard) const;
+    [[nodiscard]] bool is_gone(NodeId holder, ShardId shard, Epoch epoch) const;
     [[nodiscard]] bool wants_a_lost_version(const ObjectId& object, Epoch settled) const;
 
     std::span<const Inventory> survivors_;
     std::vector<membership::RecordPointer> records_;
     std::set<NodeId> destroyed_;
+    std::multimap<NodeId, AbsentDisk> single_disks_;
 };
 
 }  // namespace sheepfold::sim

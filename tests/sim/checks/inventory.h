@@ -8,12 +8,13 @@
 #include "control/catalog/catalog.h"
 #include "control/membership/epoch_log.h"
 #include "protocol/blocks.h"
+#include "sim/cluster/machine.h"
 #include "sim/stamp.h"
-#include "sim/world/disk.h"
+#include "storage/disks/roster.h"
 
 namespace sheepfold::sim {
 
-/// What a power cut would leave on one disk, as the store reads it.
+/// What a power cut would leave on one disk, or on all of a node, as the store reads it.
 struct Inventory {
     /// Where a block of data lies, and what was written to it.
     struct Spot {
@@ -37,12 +38,19 @@ struct Inventory {
     std::map<ObjectId, Copy> copies;
     std::map<ShardId, Epoch> activations;
     std::uint64_t used_bytes = 0;
+    /// Of one disk: which it is.
+    Disk* disk = nullptr;
+    /// Of a node: what lies on other disks than the one that has activated its shard last.
+    std::multimap<ObjectId, Copy> leftovers;
 };
 
-/// Works on a copy of the disk, in a world of its own. Code::missing if it has no epoch log.
-Result<Inventory> take_inventory(const Disk& disk, std::uint64_t capacity);
-/// Looks only into the first `objects` of each layer, and takes no checkpoint, so that the spots are those of
-/// the disk itself and `used_bytes` is not exact.
-Result<Inventory> survey_disk(const Disk& disk, std::uint64_t capacity, std::uint32_t objects);
+/// Works on copies of the disks, in a world of its own. Code::missing if the node has no epoch log.
+Result<Inventory> take_inventory(const Machine& machine);
+/// One for each disk that is not among `gone`. Looks only into the first `objects` of each layer, and takes
+/// no checkpoint, so that the spots are those of the disks themselves and `used_bytes` is not exact.
+Result<std::vector<Inventory>> survey_disks(const Machine& machine, std::uint32_t objects,
+                                            const std::set<DiskId>& gone = {});
+
+disks::Roster roster_on(const Machine& machine);
 
 }  // namespace sheepfold::sim

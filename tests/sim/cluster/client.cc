@@ -5,15 +5,10 @@ namespace {
 
 using VolumePointer = std::shared_ptr<volume::Volume>;
 
-Task<Result<std::weak_ptr<volume::Volume>>> open_volume(Machine& machine, std::string vdi) {
+Task<Result<volume::VolumeInfo>> find_volume(Machine& machine, std::string vdi) {
     while (true) {
-        auto opened = co_await machine.volumes().open(vdi);
-        if (!opened && opened.error().code == Code::unavailable) continue;
-        if (!opened) co_return pass_on(opened);
-        const VolumePointer volume = std::move(*opened);
-        volume->on_revoked([] {});
-        machine.keep(volume);
-        co_return volume;
+        auto found = co_await machine.volumes().find(vdi);
+        if (found || found.error().code != Code::unavailable) co_return found;
     }
 }
 
@@ -37,21 +32,30 @@ Result<Client> Client::open(Machine& machine, const std::string& vdi, Duration p
     if (!machine.host.world().run_until([&] { return machine.started(); }, patience)) {
         return fail(Code::unavailable, "{} does not start", machine.host.name());
     }
-    const auto volume = machine.host.finish(open_volume(machine, vdi), patience)
-                            .value_or(fail(Code::unavailable, "{} does not serve", machine.host.name()));
-    if (!volume) return pass_on(volume);
-    return Client(machine, *volume);
+    const auto info = machine.host.finish(find_volume(machine, vdi), patience)
+                          .value_or(fail(Code::unavailable, "{} does not serve", machine.host.name()));
+    if (!info) return pass_on(info);
+    Client client(machine, *info->thread);
+    const auto attach = [&] {
+        const VolumePointer volume = machine.volumes().open(*info);
+        volume->on_revoked([] {});
+        machine.keep(volume);
+        client.volume_ = volume;
+    };
+    machine.host.execute(attach, info->thread);
+    return client;
 }
 
 Pending<> Client::begin_write(Blocks blocks, Stamp stamp) {
     machine_->host.world().trace("a client of {} writes {} to block {}", machine_->host.name(), stamp,
                                  blocks.first);
-    return machine_->host.begin(write_blocks(volume_.lock(), blocks, stamp));
+    return machine_->host.begin(write_blocks(volume_.lock(), blocks, stamp),
+                                volume_.expired() ? nullptr : thread_);
 }
 
 Pending<Stamp> Client::begin_read(Blocks blocks) {
     machine_->host.world().trace("a client of {} reads block {}", machine_->host.name(), blocks.first);
-    return machine_->host.begin(read_blocks(volume_.lock(), blocks));
+    return machine_->host.begin(read_blocks(volume_.lock(), blocks), volume_.expired() ? nullptr : thread_);
 }
 
 }  // namespace sheepfold::sim

@@ -34,6 +34,7 @@ public:
 
     /// For as long as its gateway runs.
     volume::Volume& volume() { return *volume_.lock(); }
+    [[nodiscard]] Thread& thread() const { return *thread_; }
 
     template <typename T>
     Result<T> await(const Pending<T>& call, Duration patience = 60s) {
@@ -42,10 +43,10 @@ public:
     }
 
 private:
-    Client(Machine& machine, std::weak_ptr<volume::Volume> volume)
-        : machine_(&machine), volume_(std::move(volume)) {}
+    Client(Machine& machine, Thread& thread) : machine_(&machine), thread_(&thread) {}
 
     Machine* machine_;
+    Thread* thread_;
     std::weak_ptr<volume::Volume> volume_;
 };
 

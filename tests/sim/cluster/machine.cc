@@ -13,12 +13,14 @@ struct Machine::Process {
 };
 
 Machine::Machine(World& world, Fabric& fabric, GroupService& groups, std::string name, NodeConfig node_config)
-    : config(node_config),
+    : config(std::move(node_config)),
       host(world, std::move(name)),
       fabric_(fabric),
       groups_(groups),
       network_(fabric, host),
-      disk_(std::make_unique<Disk>(world)) {}
+      folders_(std::make_unique<SimFolders>(world)) {
+    config.directory = SimFolders::kDirectory;
+}
 
 Machine::~Machine() {
     host.end_tasks([this] { process_.reset(); });
@@ -42,10 +44,9 @@ Task<> Machine::live() {
                               .listener = *process.listener,
                               .random = host.world().dice(),
                               .group = *process.group,
-                              .epochs = disk_->epochs,
-                              .index = disk_->index,
-                              .journal = disk_->journal,
-                              .data = disk_->data},
+                              .epochs = disk().epochs,
+                              .folders = *folders_,
+                              .start_thread = [this] { return &host.start_thread(); }},
                              config);
     Result<> outcome = co_await process.node->start();
     process.started = outcome.has_value();
@@ -64,7 +65,7 @@ void Machine::crash(Crash how) {
     if (!exit_) host.world().trace("{} {}", host.name(), how == Crash::kill ? "is killed" : "loses power");
     if (how == Crash::power_cut) fabric_.power_off(host);
     host.end_tasks([this] { process_.reset(); });
-    disk_->suffer(how);
+    for (const auto& disk : folders_->all()) disk->suffer(how);
 }
 
 void Machine::terminate() {
@@ -76,8 +77,14 @@ void Machine::terminate() {
 
 void Machine::wipe() {
     INVARIANT(!running());
-    host.world().trace("{} gets an empty disk", host.name());
-    disk_ = std::make_unique<Disk>(host.world());
+    host.world().trace("{} gets empty disks", host.name());
+    folders_ = std::make_unique<SimFolders>(host.world());
+    for (const disks::NamedDisk& disk : config.disks) folders_->add(disk.path);
+}
+
+Disk& Machine::add_disk(std::uint64_t size) {
+    config.disks.push_back({.path = fmt::format("/d{}", config.disks.size()), .size = size});
+    return folders_->add(config.disks.back().path);
 }
 
 bool Machine::started() const {
@@ -85,13 +92,13 @@ bool Machine::started() const {
 }
 
 volume::Volumes& Machine::volumes() const {
-    INVARIANT(started());
+    INVARIANT(running());
     return process_->node->volumes();
 }
 
-net::Handler& Machine::admin() const {
+api::Context& Machine::management() const {
     INVARIANT(started());
-    return process_->node->admin();
+    return process_->node->management();
 }
 
 void Machine::keep(std::shared_ptr<void> thing) {

@@ -4,12 +4,12 @@
 #include <optional>
 
 #include "node/node.h"
-#include "sim/world/disk.h"
+#include "sim/world/folders.h"
 #include "sim/world/group.h"
 
 namespace sheepfold::sim {
 
-/// A host with a disk, on which one sheep after another runs.
+/// A host with disks, on which one sheep after another runs.
 class Machine {
 public:
     Machine(World& world, Fabric& fabric, GroupService& groups, std::string name, NodeConfig node_config);
@@ -21,8 +21,10 @@ public:
     void crash(Crash how = Crash::kill);
     /// As SIGTERM.
     void terminate();
-    /// Replaces the disk with an empty one.
+    /// Replaces all disks with empty ones.
     void wipe();
+    /// Mounts an empty disk, and names it to the next sheep.
+    Disk& add_disk(std::uint64_t size = kMinStoreBytes);
 
     [[nodiscard]] bool running() const { return process_ != nullptr; }
     /// It runs, and takes clients.
@@ -30,8 +32,10 @@ public:
     /// How the last sheep ended, if it did so by itself.
     [[nodiscard]] const std::optional<Result<>>& exit() const { return exit_; }
     [[nodiscard]] volume::Volumes& volumes() const;
-    [[nodiscard]] net::Handler& admin() const;
-    [[nodiscard]] Disk& disk() const { return *disk_; }
+    [[nodiscard]] api::Context& management() const;
+    /// The sheep's own directory.
+    [[nodiscard]] Disk& disk() const { return *folders_->all().front(); }
+    [[nodiscard]] SimFolders& folders() const { return *folders_; }
     /// Keeps something until the process ends. It goes after the tasks and before the node.
     void keep(std::shared_ptr<void> thing);
 
@@ -49,7 +53,7 @@ private:
     Fabric& fabric_;
     GroupService& groups_;
     SimNetwork network_;
-    std::unique_ptr<Disk> disk_;
+    std::unique_ptr<SimFolders> folders_;
     std::unique_ptr<Process> process_;
     std::optional<Result<>> exit_;
 };

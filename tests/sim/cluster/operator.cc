@@ -9,6 +9,7 @@ Operator::~Operator() {
 }
 
 Task<Result<std::unique_ptr<Line>>> Operator::connect(Address sheep) {
+    const Gate::Pass pass(connecting_);
     auto stream = co_await network_.connect(sheep);
     if (!stream) co_return pass_on(stream);
     co_return std::make_unique<Line>(std::move(*stream));
@@ -88,6 +89,17 @@ Result<> Operator::declare_lost(Address sheep, const std::string& uuid) {
     admin::pb::NodeRef request;
     request.set_uuid(uuid);
     return order(sheep, Method::node_lost, request);
+}
+
+Result<admin::pb::NodeUsage> Operator::stat(Address sheep) {
+    return wire::parse_reply<admin::pb::NodeUsage>(call(sheep, Method::node_stat, {}, 2s));
+}
+
+Result<> Operator::order_disk(Address sheep, Method method, const std::string& name, Duration patience) {
+    admin::pb::DiskRef request;
+    request.set_name(name);
+    const wire::Reply reply = call(sheep, method, request.SerializeAsString(), patience);
+    return reply ? Result<>() : pass_on(reply);
 }
 
 }  // namespace sheepfold::sim

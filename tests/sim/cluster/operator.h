@@ -4,6 +4,7 @@
 #include <string>
 
 #include "admin.pb.h"
+#include "sheepfold/async/sync.h"
 #include "sheepfold/cluster/settings.h"
 #include "sim/cluster/line.h"
 #include "sim/world/network.h"
@@ -30,14 +31,22 @@ public:
     Result<> recover(Address sheep, bool force);
     Result<> declare_lost(Address sheep, const std::string& uuid);
 
+    Result<admin::pb::NodeUsage> stat(Address sheep);
+    /// One of the three orders of `node md`.
+    Result<> order_disk(Address sheep, wire::Method method, const std::string& name, Duration patience = 30s);
+
     /// For errands that go on while the world runs. Only they may await the next two.
     void start(Task<> errand) { host_.start(std::move(errand)); }
     Task<Result<std::unique_ptr<Line>>> connect(Address sheep);
     Task<wire::Reply> exchange(Address sheep, wire::Method method, std::string head);
 
+    /// To a host that had no power, an order may get through seconds after it was given.
+    [[nodiscard]] bool is_connecting() const { return !connecting_.empty(); }
+
 private:
     Result<> order(Address sheep, wire::Method method, const google::protobuf::MessageLite& request);
 
+    Gate connecting_;
     Host host_;
     SimNetwork network_;
 };

@@ -18,6 +18,13 @@ admin::pb::NodeRef node_ref(NodeId node) {
     return request;
 }
 
+bool is_at_level_2(const Cluster& cluster) {
+    return std::ranges::all_of(cluster.machines, [](const Machine& machine) {
+        const auto records = records_on(machine.disk());
+        return records.empty() || records.back()->level >= kLevel2;
+    });
+}
+
 void Commands::send(wire::Method method, const google::protobuf::MessageLite& request) {
     cluster_.admin.send(cluster_.pick_machine().config.address, method, request.SerializeAsString());
 }
@@ -87,6 +94,31 @@ void Commands::shut_down() {
 void Commands::hurry_recovery() {
     cluster_.world.trace("a quorum is to go on without the others");
     send(wire::Method::cluster_recover, admin::pb::Recover());
+}
+
+void Commands::order_disk(const Machine& machine, wire::Method method, const std::string& path) {
+    cluster_.world.trace("{} of {} is to be {}plugged", path, machine.host.name(),
+                         method == wire::Method::disk_plug ? "" : "un");
+    admin::pb::DiskRef request;
+    request.set_name(path);
+    cluster_.admin.send(machine.config.address, method, request.SerializeAsString());
+}
+
+void Commands::plug_a_disk() {
+    constexpr std::size_t kMostDisks = 4;
+    Machine& machine = cluster_.pick_machine();
+    // The sheep would refuse to start with it.
+    if (machine.config.gateway || !is_at_level_2(cluster_)) return;
+    if (machine.config.disks.empty() || (machine.config.disks.size() < kMostDisks && dice_.one_in(2))) {
+        machine.add_disk();
+        return order_disk(machine, wire::Method::disk_plug, machine.config.disks.back().path);
+    }
+    order_disk(machine, wire::Method::disk_plug, dice_.pick(machine.folders().mounts).first);
+}
+
+void Commands::unplug_a_disk() {
+    const Machine& machine = cluster_.pick_machine();
+    order_disk(machine, wire::Method::disk_unplug, dice_.pick(machine.folders().mounts).first);
 }
 
 void Commands::upgrade() {

@@ -22,6 +22,9 @@ public:
     void kill_node();
     void shut_down();
     void hurry_recovery();
+    /// A new disk, or one that has been unplugged or is being so.
+    void plug_a_disk();
+    void unplug_a_disk();
     /// Restarts sheep with the newest level, and asks for it.
     void upgrade();
 
@@ -32,6 +35,7 @@ public:
 private:
     void send(wire::Method method, const google::protobuf::MessageLite& request);
     void set(const Setting& setting, std::uint64_t value);
+    void order_disk(const Machine& machine, wire::Method method, const std::string& path);
 
     Cluster& cluster_;
     Dice& dice_;
@@ -42,5 +46,7 @@ private:
 };
 
 admin::pb::NodeRef node_ref(NodeId node);
+/// On every disk, since a forced recovery could go back to any disk's level.
+bool is_at_level_2(const Cluster& cluster);
 
 }  // namespace sheepfold::sim

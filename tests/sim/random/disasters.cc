@@ -43,14 +43,6 @@ Disasters::Disasters(Parts parts, admin::pb::Format format)
       losses_(parts.losses),
       format_(std::move(format)) {}
 
-/// Level 1 cannot mark what is lost, and a forced recovery could go back to any disk's level.
-bool Disasters::marks_losses() const {
-    return std::ranges::all_of(cluster_.machines, [](const Machine& machine) {
-        const auto records = records_on(machine.disk());
-        return records.empty() || records.back()->level >= kLevel2;
-    });
-}
-
 Result<> Disasters::rot() {
     return marks_losses() ? losses_.rot() : Result<>();
 }
@@ -58,12 +50,13 @@ Result<> Disasters::rot() {
 Result<> Disasters::destroy(Machine& machine) {
     const auto node = losses_.destroy(machine);
     if (!node) return pass_on(node);
+    std::erase_if(undeclared_disks_, [&machine](const auto& disk) { return disk.second == &machine; });
     // With a gap in a shard, the status may name nodes that were retired or replaced earlier.
     if (*node) undeclared_ = losses_.destroyed();
     return {};
 }
 
-Result<> Disasters::lose_a_disk() {
+Result<> Disasters::lose_a_node() {
     Machine& victim = cluster_.pick_machine();
     const auto can_carry_on = [&victim](const Machine& other) {
         return &other != &victim && last_membership(other);
@@ -72,7 +65,40 @@ Result<> Disasters::lose_a_disk() {
     return destroy(victim);
 }
 
+Result<> Disasters::lose_a_disk() {
+    Machine& machine = cluster_.pick_machine();
+    Disk& disk = *dice_.pick(machine.folders().mounts).second;
+    if (!disk.label || !last_membership(machine)) return {};
+    undeclared_disks_[disk.label->disk] = &machine;
+
+    if (dice_.one_in(4)) machine.crash(Crash::power_cut);
+    return losses_.destroy(machine, disk);
+}
+
+Result<> Disasters::declare_disks_lost() {
+    for (const auto& [id, machine] : std::map(undeclared_disks_)) {
+        if (!machine->started() || machine->shunned) continue;
+        const disks::Roster roster = roster_on(*machine);
+        const auto entry = std::ranges::find(roster, id, &disks::RosterEntry::id);
+        const Address sheep = machine->config.address;
+        if (entry != roster.end() && entry->is_in_use()) {
+            if (!entry->absent_after) continue;
+            if (auto assessed = losses_.assess(); !assessed) return assessed;
+            cluster_.world.trace("{} of {} is to be declared lost", entry->path, machine->host.name());
+            if (!cluster_.admin.order_disk(sheep, wire::Method::disk_lost, to_string(id.value), 1s)) continue;
+        }
+        undeclared_disks_.erase(id);
+        machine->add_disk();
+        if (cluster_.admin.order_disk(sheep, wire::Method::disk_plug, machine->config.disks.back().path, 1s))
+            continue;
+        machine->crash();
+        repairs_.restart(*machine);
+    }
+    return {};
+}
+
 Result<> Disasters::declare_losses() {
+    if (auto declared = declare_disks_lost(); !declared) return declared;
     for (const NodeId node : std::set(undeclared_)) {
         if (auto assessed = losses_.assess(); !assessed) return assessed;
         cluster_.world.trace("{} is to be declared lost", to_string(node.value));
@@ -179,13 +205,16 @@ Result<> Disasters::take_back(Machine& machine) {
 Result<> Disasters::clear_the_way() {
     if (auto repaired = repairs_.repair_all(); !repaired) return repaired;
     const Duration deadline = cluster_.world.now() + kTimeToCalm;
-    for (bool first = !losses_.destroyed().empty(); first || !undeclared_.empty(); first = false) {
+    const auto is_open = [this] { return !undeclared_.empty() || !undeclared_disks_.empty(); };
+    for (bool first = !losses_.destroyed().empty(); first || is_open(); first = false) {
         if (auto forced = force_if_needed(); !forced) return forced;
         if (auto declared = declare_losses(); !declared) return declared;
         if (cluster_.world.now() > deadline)
-            return fail(Code::failed, "a node that is gone cannot be declared lost");
-        if (!undeclared_.empty()) cluster_.world.run_for(1s);
+            return fail(Code::failed, "a node or a disk that is gone cannot be declared lost");
+        if (is_open()) cluster_.world.run_for(1s);
     }
+    if (auto plugged = cluster_.poll([this] { return repairs_.plug_absent_disks(); }, kTimeToCalm); !plugged)
+        return plugged;
     return commands_.take_back();
 }
 
@@ -195,18 +224,22 @@ Result<> Disasters::await_order() {
     for (Machine& machine : cluster_.machines) {
         if (!cramped_ || machine.config.capacity == kRoomyStoreBytes) continue;
         machine.config.capacity = kRoomyStoreBytes;
+        for (disks::NamedDisk& disk : machine.config.disks) disk.size = kRoomyStoreBytes;
         machine.crash();
         repairs_.restart(machine);
     }
     // Stalls count for a while after they have ended, so a node may yet be set aside.
     const auto is_settled = [this]() -> Result<> {
+        if (auto plugged = repairs_.plug_absent_disks(); !plugged) return plugged;
         if (auto calm = cluster_.await_calm(0s); !calm) return calm;
         for (const Machine& machine : cluster_.machines) {
             const auto info =
                 machine.running() ? cluster_.admin.info(machine.config.address) : admin::pb::ClusterInfo();
             if (!info) return pass_on(info);
-            if (const auto* slow = health::find(info->health(), health::kSlow))
-                return fail(Code::retry, "{}", slow->message());
+            for (const health::Kind& kind : {health::kSlow, health::kDiskAbsent}) {
+                if (const auto* finding = health::find(info->health(), kind))
+                    return fail(Code::retry, "{}", finding->message());
+            }
         }
         return {};
     };
@@ -218,7 +251,7 @@ Result<> Disasters::restore_order() {
     return await_order();
 }
 
-Result<> Disasters::replace_a_disk() {
+Result<> Disasters::replace_a_node() {
     if (count_storing_zones(cluster_) < 3 || images_.fewest_copies() < 2) return {};
     if (auto restored = restore_order(); !restored || images_.fewest_copies() < 2) return restored;
     Machine& machine = cluster_.pick_machine();

@@ -23,14 +23,16 @@ public:
     Disasters(Parts parts, admin::pb::Format format);
 
     Result<> rot();
-    /// At any moment, with whatever only that node has.
+    /// At any moment, with whatever only that node or that disk has.
+    Result<> lose_a_node();
     Result<> lose_a_disk();
-    /// One try of `node lost` for each such node.
+    /// One try of `node lost` for each such node, and of `node md lost` for each such disk, which is then
+    /// replaced.
     Result<> declare_losses();
     /// Stops a quorum, goes on without it, and then lets it come back.
     Result<> force_recovery();
     /// In a healthy cluster, and with no `node lost`.
-    Result<> replace_a_disk();
+    Result<> replace_a_node();
     Result<> retire_a_node();
     Result<> erase();
     /// In a cluster in memory, of which enough nodes stay up.
@@ -44,7 +46,9 @@ public:
     Result<> await_order();
 
 private:
-    [[nodiscard]] bool marks_losses() const;
+    /// Level 1 cannot.
+    [[nodiscard]] bool marks_losses() const { return is_at_level_2(cluster_); }
+    Result<> declare_disks_lost();
     Result<> restore_order();
     Result<> destroy(Machine& machine);
     Result<> force_if_needed();
@@ -61,6 +65,7 @@ private:
     admin::pb::Format format_;
     /// Destroyed, and not yet declared lost.
     std::set<NodeId> undeclared_;
+    std::map<DiskId, Machine*> undeclared_disks_;
     bool cramped_ = false;
 };
 

@@ -46,9 +46,9 @@ Faults::Faults(Disasters::Parts parts, Disasters& disasters, Workload& workload,
 /// Those that end no process.
 std::vector<Faults::Kind> Faults::harmless_in_memory() {
     std::vector<Kind> all{kind_of(images_, &Images::replace_a_vdi)};
-    for (const auto fault :
-         {&Faults::pause, &Faults::slow_host, &Faults::isolate, &Faults::split, &Faults::cut_one_way,
-          &Faults::drop_large_messages, &Faults::reset_connections, &Faults::stop_group_messaging})
+    for (const auto fault : {&Faults::pause, &Faults::slow_host, &Faults::stall_thread, &Faults::isolate,
+                             &Faults::split, &Faults::cut_one_way, &Faults::drop_large_messages,
+                             &Faults::reset_connections, &Faults::stop_group_messaging})
         all.push_back(kind_of(*this, fault));
     for (const auto order : {&Commands::change_a_setting, &Commands::scrub, &Commands::check})
         all.push_back(kind_of(commands_, order));
@@ -73,16 +73,32 @@ void Faults::draw_kinds_on_disk() {
     const auto is_old = [](const Machine& machine) { return machine.config.level < kHighestLevel; };
     if (std::ranges::any_of(cluster_.machines, is_old) && !dice_.one_in(4))
         kinds_.push_back(kind_of(commands_, &Commands::upgrade));
+    const auto has_disks = [](const Machine& machine) { return !machine.config.disks.empty(); };
+    if (std::ranges::any_of(cluster_.machines, has_disks) || dice_.one_in(8)) draw_kinds_for_disks();
     if (dice_.one_in(4)) kinds_.push_back(kind_of(disasters_, &Disasters::rot));
     if (dice_.one_in(6)) {
         rare_kinds_.insert(rare_kinds_.end(), dice_.between(1U, 3U),
-                           kind_of(disasters_, &Disasters::lose_a_disk));
+                           kind_of(disasters_, &Disasters::lose_a_node));
         kinds_.push_back(kind_of(disasters_, &Disasters::declare_losses));
     }
     if (dice_.one_in(10)) rare_kinds_.push_back(kind_of(disasters_, &Disasters::force_recovery));
-    if (dice_.one_in(16)) rare_kinds_.push_back(kind_of(disasters_, &Disasters::replace_a_disk));
+    if (dice_.one_in(16)) rare_kinds_.push_back(kind_of(disasters_, &Disasters::replace_a_node));
     if (dice_.one_in(24)) rare_kinds_.push_back(kind_of(disasters_, &Disasters::retire_a_node));
     if (dice_.one_in(24)) rare_kinds_.push_back(kind_of(*this, &Faults::fill_store));
+}
+
+void Faults::draw_kinds_for_disks() {
+    const std::vector<Kind> all{kind_of(*this, &Faults::break_disk),
+                                kind_of(*this, &Faults::break_disk),
+                                kind_of(*this, &Faults::restart_with_disks_moved),
+                                kind_of(*this, &Faults::stall_disk),
+                                kind_of(commands_, &Commands::plug_a_disk),
+                                kind_of(commands_, &Commands::unplug_a_disk)};
+    for (int count = dice_.between(2, 5); count > 0; --count) kinds_.push_back(dice_.pick(all));
+    if (!dice_.one_in(3)) return;
+    rare_kinds_.insert(rare_kinds_.end(), dice_.between(1U, 3U),
+                       kind_of(disasters_, &Disasters::lose_a_disk));
+    kinds_.push_back(kind_of(disasters_, &Disasters::declare_losses));
 }
 
 Result<> Faults::strike() {
@@ -210,36 +226,73 @@ void Faults::stop_group_messaging() {
     cluster_.groups.set_hidden(host, true);
 }
 
+void Faults::stall_thread() {
+    Host& host = any().host;
+    host.stall_thread(dice_.below(host.threads()), dice_.between(1ms, dice_.one_in(2) ? 100ms : 4000ms));
+}
+
+void Faults::break_disk() {
+    Machine& machine = any();
+    const auto& [path, disk] = dice_.pick(machine.folders().mounts);
+    if (disk == &machine.disk()) return;
+    cluster_.world.trace("{} of {} breaks", path, machine.host.name());
+    disk->drive.broken = true;
+}
+
+/// Some are not mounted, and others are where another was.
+void Faults::restart_with_disks_moved() {
+    Machine& machine = any();
+    if (machine.config.disks.empty()) return;
+    machine.crash(any_crash());
+    std::map<std::string, Disk*>& mounts = machine.folders().mounts;
+    for (const disks::NamedDisk& named : machine.config.disks) {
+        const std::string& other = dice_.pick(machine.config.disks).path;
+        cluster_.world.trace("{} and {} of {} change places", named.path, other, machine.host.name());
+        std::swap(mounts[named.path], mounts[other]);
+    }
+    if (const std::string& path = dice_.pick(machine.config.disks).path; dice_.one_in(2)) {
+        cluster_.world.trace("{} of {} is not mounted", path, machine.host.name());
+        mounts.erase(path);
+    }
+    std::erase_if(mounts, [](const auto& mount) { return mount.second == nullptr; });
+    repairs_.restart(machine);
+}
+
 void Faults::stall_disk() {
     Machine& machine = any();
-    cluster_.world.trace("the disk of {} stalls", machine.host.name());
+    Disk& disk = any_disk(machine);
+    cluster_.world.trace("{} of {} stalls", machine.folders().path_of(disk), machine.host.name());
     // What an earlier stall holds up stays held up.
-    Duration& until = machine.disk().drive.stalled_until;
+    Duration& until = disk.drive.stalled_until;
     until = std::max(until, cluster_.world.now() + dice_.between(10ms, dice_.one_in(4) ? 15s : 2s));
 }
 
 void Faults::slow_disk() {
     Machine& machine = any();
-    cluster_.world.trace("the disk of {} turns slow", machine.host.name());
+    Disk& disk = any_disk(machine);
+    cluster_.world.trace("{} of {} turns slow", machine.folders().path_of(disk), machine.host.name());
     if (dice_.one_in(2)) {
-        machine.disk().drive.recurring_stall = dice_.between(200ms, 2s);
+        disk.drive.recurring_stall = dice_.between(200ms, 2s);
     } else {
-        machine.disk().drive.slowness = dice_.between(10ms, 300ms);
+        disk.drive.slowness = dice_.between(10ms, 300ms);
     }
 }
 
 void Faults::fail_sync() {
     Machine& machine = any();
-    machine.disk().drive.fail_next_sync = true;
-    repairs_.expect_exit(machine);
+    Disk& disk = any_disk(machine);
+    disk.drive.fail_next_sync = true;
+    if (&disk == &machine.disk()) repairs_.expect_exit(machine);
 }
 
 void Faults::fill_disk() {
     Machine& machine = any();
+    Disk& disk = any_disk(machine);
     // A new store does not start on a full disk.
-    if (machine.disk().data.size() == 0) return;
-    cluster_.world.trace("the file system of {} is full", machine.host.name());
-    machine.disk().drive.free_bytes = 0;
+    if (disk.data.size() == 0) return;
+    cluster_.world.trace("the file system of {} of {} is full", machine.folders().path_of(disk),
+                         machine.host.name());
+    disk.drive.free_bytes = 0;
     workload_.tolerate(Code::full);
     disasters_.note_ballast();
     workload_.add_ballast();

@@ -24,8 +24,10 @@ private:
     static Kind kind_of(Actor& actor, Returned (Actor::*deed)());
     std::vector<Kind> harmless_in_memory();
     void draw_kinds_on_disk();
+    void draw_kinds_for_disks();
 
     Machine& any() { return cluster_.pick_machine(); }
+    Disk& any_disk(Machine& machine) { return *dice_.pick(machine.folders().mounts).second; }
     Crash any_crash() { return dice_.one_in(2) ? Crash::kill : Crash::power_cut; }
 
     void crash_one();
@@ -42,6 +44,9 @@ private:
     void drop_large_messages();
     void reset_connections();
     void stop_group_messaging();
+    void stall_thread();
+    void break_disk();
+    void restart_with_disks_moved();
     void stall_disk();
     void slow_disk();
     void fail_sync();

@@ -82,12 +82,17 @@ Result<> FinalReading::visit_all(Aim aim) {
 }
 
 Task<Result<>> FinalReading::visit(Machine& machine, const Image& image, Aim aim) {
-    const bool deleted = image.deleted != 0;
-    const auto opened = co_await machine.volumes().open(image.name);
-    if (!opened && opened.error().code == Code::missing && !image.must_exist()) co_return {};
-    if (!opened) co_return pass_on(opened);
-    volume::Volume& volume = **opened;
-    if (deleted) co_return fail(Code::failed, "it is back after its deletion");
+    const auto found = co_await machine.volumes().find(image.name);
+    if (!found && found.error().code == Code::missing && !image.must_exist()) co_return {};
+    if (!found) co_return pass_on(found);
+    if (image.deleted != 0) co_return fail(Code::failed, "it is back after its deletion");
+    co_return co_await run_on(*found->thread, [&]() -> Task<Result<>> {
+        const std::unique_ptr<volume::Volume> volume = machine.volumes().open(*found);
+        co_return co_await visit(*volume, image, aim);
+    });
+}
+
+Task<Result<>> FinalReading::visit(volume::Volume& volume, const Image& image, Aim aim) {
     if (!image.may_shrink && volume.size() < image.least_bytes)
         co_return fail(Code::failed, "its resize is undone");
     if (image.is_snapshot()) ledger_.end_snapshot(image.name);

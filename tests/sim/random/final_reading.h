@@ -21,6 +21,7 @@ private:
 
     Result<> visit_all(Aim aim);
     Task<Result<>> visit(Machine& machine, const Image& image, Aim aim);
+    Task<Result<>> visit(volume::Volume& volume, const Image& image, Aim aim);
     Task<Result<>> read(volume::Volume& volume, const Image& image);
     Task<Result<>> overwrite(volume::Volume& volume, const Image& vdi);
     Call& begin(const Image& image, std::uint64_t first_piece, std::uint64_t pieces, bool write);

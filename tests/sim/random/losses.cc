@@ -37,22 +37,39 @@ Result<Losses::Survey> Losses::survey() {
     const Disk* newest = nullptr;
     for (Machine& machine : cluster_.machines) {
         if (machine.shunned || !last_epoch_on(machine.disk())) continue;
-        auto inventory = survey_disk(machine.disk(), machine.config.capacity, kWatchedObjects);
-        if (!inventory) return pass_on(inventory);
+        auto disks = survey_disks(machine, kWatchedObjects, destroyed_disks_);
+        if (!disks) return pass_on(disks);
         if (newest == nullptr || last_epoch_on(machine.disk()) > last_epoch_on(*newest))
             newest = &machine.disk();
-        survey.inventories.push_back(std::move(*inventory));
-        survey.machines.push_back(&machine);
+        std::ranges::move(*disks, std::back_inserter(survey.inventories));
+        survey.machines.resize(survey.inventories.size(), &machine);
+        note_roster(machine);
     }
     survey.records = records_on(*newest);
     return survey;
+}
+
+void Losses::note_roster(const Machine& machine) {
+    if (destroyed_disks_.empty()) return;
+    for (const disks::RosterEntry& entry : roster_on(machine)) {
+        if (!destroyed_disks_.contains(entry.id) || !entry.is_in_use()) continue;
+        last_listed_[entry.id] = {
+            *node_on(machine.disk()),
+            {.id = entry.id, .until = entry.absent_after.value_or(highest_), .shards = entry.shards}};
+    }
+}
+
+Exposure Losses::exposure_of(const Survey& survey) const {
+    std::multimap<NodeId, AbsentDisk> disks;
+    for (const auto& [id, disk] : last_listed_) disks.insert(disk);
+    return {survey.inventories, survey.records, destroyed_, std::move(disks)};
 }
 
 Result<> Losses::rot() {
     auto found = survey();
     if (!found) return pass_on(found);
     for (int count = cluster_.world.dice().between(1, 12); count > 0; --count) rot_a_block(*found);
-    note_rot(*found, Exposure(found->inventories, found->records, destroyed_));
+    note_rot(*found, exposure_of(*found));
     return {};
 }
 
@@ -72,7 +89,7 @@ void Losses::rot_a_block(Survey& survey) {
         if (spot == copy->second.spots.end() || !spot->second.in_data_file || spot->second.damaged) continue;
         cluster_.world.trace("block {} of {} rots on {}", block, to_string(object),
                              survey.machines[i]->host.name());
-        survey.machines[i]->disk().data.flip_bit(*spot->second.in_data_file, dice.below(kBlockBytes * 8));
+        inventory.disk->data.flip_bit(*spot->second.in_data_file, dice.below(kBlockBytes * 8));
         spot->second.damaged = true;
         ++rotted_;
     }
@@ -90,11 +107,21 @@ Result<std::optional<NodeId>> Losses::destroy(Machine& machine) {
     return node;
 }
 
+Result<> Losses::destroy(Machine& machine, Disk& disk) {
+    const std::string path = machine.folders().path_of(disk);
+    cluster_.world.trace("{} of {} is gone for good", path, machine.host.name());
+    disk.drive.broken = true;
+    machine.folders().mounts.erase(path);
+    destroyed_disks_.insert(disk.label->disk);
+    disk.is_destroyed = true;
+    return assess();
+}
+
 Result<> Losses::assess() {
     note_epochs();
     const auto found = survey();
     if (!found) return pass_on(found);
-    const Exposure exposure(found->inventories, found->records, destroyed_);
+    const Exposure exposure = exposure_of(*found);
     note_gaps(*found, exposure);
     note_rot(*found, exposure);
     return {};

@@ -18,8 +18,10 @@ public:
 
     /// Flips bits in blocks that are in use, on one node or several, last copies included.
     Result<> rot();
-    /// Ends the sheep and wipes its disk. Returns the node that it was, if it ever had an epoch log.
+    /// Ends the sheep and wipes its disks. Returns the node that it was, if it ever had an epoch log.
     Result<std::optional<NodeId>> destroy(Machine& machine);
+    /// Breaks and unmounts one disk for good.
+    Result<> destroy(Machine& machine, Disk& disk);
     /// Notes what may be lost as things stand.
     Result<> assess();
 
@@ -30,10 +32,12 @@ public:
     void fork_after(Epoch epoch);
 
     [[nodiscard]] const std::set<NodeId>& destroyed() const { return destroyed_; }
+
     [[nodiscard]] std::size_t rotted() const { return rotted_; }
 
 private:
     struct Survey {
+        /// One for each disk.
         std::vector<Inventory> inventories;
         std::vector<Machine*> machines;
         /// The longest log.
@@ -41,6 +45,8 @@ private:
     };
 
     Result<Survey> survey();
+    Exposure exposure_of(const Survey& survey) const;
+    void note_roster(const Machine& machine);
     void rot_a_block(Survey& survey);
     void note_gaps(const Survey& survey, const Exposure& exposure);
     void note_rot(const Survey& survey, const Exposure& exposure);
@@ -49,6 +55,8 @@ private:
     Ledger& ledger_;
     HistoryCheck& history_;
     std::set<NodeId> destroyed_;
+    std::set<DiskId> destroyed_disks_;
+    std::map<DiskId, std::pair<NodeId, AbsentDisk>> last_listed_;
     std::size_t rotted_ = 0;
     /// The highest epoch on any disk, now and at earlier positions.
     Epoch highest_;

@@ -5,8 +5,29 @@ namespace {
 
 void speed_up(Machine& machine) {
     machine.host.set_lag({});
-    machine.disk().drive.slowness = {};
-    machine.disk().drive.recurring_stall = {};
+    for (const auto& disk : machine.folders().all()) {
+        disk->drive.slowness = {};
+        disk->drive.recurring_stall = {};
+    }
+}
+
+/// Each goes to the first path that is free, which need not be the one that it had.
+void mend_disks(Machine& machine) {
+    SimFolders& folders = machine.folders();
+    std::vector<disks::NamedDisk>& named = machine.config.disks;
+    for (const auto& disk : folders.all()) {
+        if (disk->is_destroyed) continue;
+        disk->drive.broken = false;
+        if (!folders.path_of(*disk).empty()) continue;
+        const auto is_free = [&folders](const disks::NamedDisk& one) {
+            return !folders.mounts.contains(one.path);
+        };
+        if (std::ranges::none_of(named, is_free))
+            named.push_back({.path = fmt::format("/d{}", named.size())});
+        const std::string& path = std::ranges::find_if(named, is_free)->path;
+        machine.host.world().trace("a disk of {} is mounted at {}", machine.host.name(), path);
+        folders.mounts[path] = disk.get();
+    }
 }
 
 }  // namespace
@@ -28,7 +49,7 @@ void Repairs::terminate(Machine& machine) {
 void Repairs::restart(Machine& machine) {
     if (machine.running()) return;
     (void)check_exits();
-    machine.disk().drive.fail_next_sync = false;
+    for (const auto& disk : machine.folders().all()) disk->drive.fail_next_sync = false;
     may_exit_.erase(&machine);
     machine.start();
 }
@@ -40,6 +61,9 @@ void Repairs::repair_some() {
         restart(machine);
         cluster_.groups.set_hidden(machine.host, false);
         if (dice_.one_in(3)) speed_up(machine);
+        if (machine.config.disks.empty() || dice_.one_in(2)) continue;
+        mend_disks(machine);
+        if (dice_.one_in(2)) (void)plug_absent_disks(machine);
     }
 }
 
@@ -50,10 +74,13 @@ Result<> Repairs::repair_all() {
     for (Machine& machine : cluster_.machines) {
         machine.host.resume();
         speed_up(machine);
-        machine.disk().drive.fail_next_sync = false;
-        machine.disk().drive.free_bytes = UINT64_MAX;
+        mend_disks(machine);
         cluster_.groups.set_hidden(machine.host, false);
-        end = std::max(end, machine.disk().drive.stalled_until);
+        for (const auto& disk : machine.folders().all()) {
+            disk->drive.fail_next_sync = false;
+            disk->drive.free_bytes = UINT64_MAX;
+            end = std::max(end, disk->drive.stalled_until);
+        }
     }
     // A sheep that is on its way out has to exit before it can be started again.
     for (end += farewells_ ? 4s : 500ms; cluster_.world.now() < end;) {
@@ -62,7 +89,35 @@ Result<> Repairs::repair_all() {
             if (!machine.shunned) restart(machine);
         }
     }
+    // A sheep may have to wait for others before it answers.
+    (void)cluster_.poll([this] { return plug_absent_disks(); }, 2s);
     return check_exits();
+}
+
+Result<> Repairs::plug_absent_disks(Machine& machine) {
+    if (machine.config.disks.empty() || !machine.running() || machine.shunned) return {};
+    const auto node = cluster_.admin.stat(machine.config.address);
+    if (!node) return pass_on(node);
+    Result<> outcome;
+    for (const admin::pb::Disk& listed : node->disks()) {
+        if (listed.state() != admin::pb::Disk::FAILED && listed.state() != admin::pb::Disk::MISSING) continue;
+        for (const auto& [path, disk] : std::map(machine.folders().mounts)) {
+            if (!disk->label || to_string(disk->label->disk.value) != listed.uuid()) continue;
+            cluster_.world.trace("{} of {} is to be plugged in again", path, machine.host.name());
+            auto plugged =
+                cluster_.admin.order_disk(machine.config.address, wire::Method::disk_plug, path, 1s);
+            if (!plugged) outcome = std::move(plugged);
+        }
+    }
+    return outcome;
+}
+
+Result<> Repairs::plug_absent_disks() {
+    Result<> outcome;
+    for (Machine& machine : cluster_.machines) {
+        if (auto plugged = plug_absent_disks(machine); !plugged) outcome = std::move(plugged);
+    }
+    return outcome;
 }
 
 }  // namespace sheepfold::sim

@@ -6,7 +6,7 @@
 
 namespace sheepfold::sim {
 
-/// P6, once the faults are over: how soon clients are served, and how soon all nodes are members with full
+/// Once the faults are over: how soon clients are served, and how soon all nodes are members with full
 /// copies.
 inline constexpr Duration kTimeToServe = 15s;
 inline constexpr Duration kTimeToCalm = 5min;
@@ -30,8 +30,13 @@ public:
     void restart(Machine& machine);
     void repair_some();
     Result<> repair_all();
+    /// Has the running sheep take back the disks that it does without. Fails while one of them could be, and
+    /// is not.
+    Result<> plug_absent_disks();
 
 private:
+    Result<> plug_absent_disks(Machine& machine);
+
     Cluster& cluster_;
     Dice& dice_;
     std::set<const Machine*> may_exit_;

@@ -35,7 +35,7 @@ public:
         }
         if (outcome) outcome = disasters.clear_the_way();
         if (outcome) outcome = workload_.stop(kTimeToServe);
-        images_.await_restores();
+        images_.await_orders();
         if (outcome) outcome = disasters.await_order();
         if (outcome) outcome = check_the_end(!format.has_max_bad());
         // A second history, or a sheep that has ended, is the cause of whatever else went wrong.
@@ -60,6 +60,8 @@ private:
         const bool in_memory = dice_.one_in(12);
         const bool begins_old = !in_memory && dice_.one_in(6);
         const bool evicts = dice_.one_in(4);
+        const bool has_disks = !in_memory && !begins_old && dice_.one_in(3);
+        const bool has_threads = dice_.one_in(2);
         for (unsigned number = 0; number < nodes; ++number) {
             Machine& machine = cluster_.add_machine();
             machine.config.zone = Zone(number % zones);
@@ -68,6 +70,8 @@ private:
             if (begins_old && (number == 0 || dice_.one_in(2))) machine.config.level = kLevel1;
             if (evicts) machine.config.cached_pages = dice_.between(1U, 8U);
             machine.host.set_drift(dice_.between(-1, 1) * Host::kMaxDriftPerMillion);
+            if (has_disks) draw_disks(machine);
+            if (has_threads) draw_threads(machine);
             if (skewed) machine.host.set_wall_skew(dice_.between(-5s, 5s));
             if (dice_.one_in(3)) machine.disk().drive.latency = {.least = 100us, .most = 4ms, .spike = 100ms};
         }
@@ -83,6 +87,19 @@ private:
                              format.copies(), format.min_copies(), in_memory ? ", in memory" : "",
                              begins_old ? ", at level 1" : "");
         return format;
+    }
+
+    void draw_disks(Machine& machine) {
+        if (machine.config.gateway || dice_.one_in(6)) return;
+        for (int count = dice_.between(1, 3); count > 0; --count) {
+            Disk& disk = machine.add_disk(kMinStoreBytes * dice_.between(1, 2));
+            if (dice_.one_in(4)) disk.drive.latency = {.least = 100us, .most = 4ms, .spike = 100ms};
+        }
+    }
+
+    void draw_threads(Machine& machine) {
+        machine.config.threads = dice_.between(1U, 3U);
+        if (dice_.one_in(2)) machine.host.set_hand_off({.least = 0us, .most = 100us, .spike = 5ms});
     }
 
     Result<> check_the_end(bool on_disk) {

@@ -1,6 +1,6 @@
 #include "sim/random/workload.h"
 
-#include "net/handler.h"
+#include "api/management.h"
 
 namespace sheepfold::sim {
 namespace {
@@ -11,9 +11,12 @@ constexpr const char* kFiller = "filler";
 /// Whether the writes that wait there are held up by something else than a hand-over, after which they may
 /// rightly land late. A read-only status speaks for all VDIs only if they have the same copies.
 Task<bool> parks_writes(Machine& machine, volume::Volume& volume, bool same_copies) {
-    auto question = machine.admin().handle(wire::Method::cluster_info, {});
-    const wire::Reply reply = co_await question;
-    const auto info = wire::parse_reply<admin::pb::ClusterInfo>(reply);
+    const auto info =
+        co_await run_on(machine.host.first_thread(), [&]() -> Task<Result<admin::pb::ClusterInfo>> {
+            if (!machine.started()) co_return fail(Code::closed, "the sheep has ended");
+            const admin::pb::Nothing nothing;
+            co_return co_await api::cluster_info(machine.management(), nothing);
+        });
     if (!info) co_return false;
     if (info->status() == admin::pb::ClusterInfo::HALTED ||
         info->description().starts_with("waiting to join"))
@@ -120,16 +123,24 @@ Call Workload::draw_call(const Image& vdi) {
 Task<> Workload::run_session(Machine& machine, const Image& vdi, int rounds, std::vector<Call> repeated) {
     Session session(*this, &vdi);
     const bool existed = vdi.must_exist();
-    const auto opened = co_await machine.volumes().open(vdi.name);
-    if (!opened) {
-        if (existed && opened.error().code == Code::missing) judge(opened.error(), vdi);
+    const auto found = co_await machine.volumes().find(vdi.name);
+    if (!found) {
+        if (existed && found.error().code == Code::missing) judge(found.error(), vdi);
         co_return;
     }
     if (vdi.is_snapshot()) {
         ledger_.end_snapshot(vdi.name);
         rounds = std::min(rounds, 3);
     }
-    volume::Volume& volume = **opened;
+    co_await run_on(*found->thread,
+                    [&] { return run_rounds(machine, session, *found, rounds, std::move(repeated)); });
+}
+
+Task<> Workload::run_rounds(Machine& machine, Session& session, volume::VolumeInfo info, int rounds,
+                            std::vector<Call> repeated) {
+    const Image& vdi = *session.vdi;
+    const std::unique_ptr<volume::Volume> opened = machine.volumes().open(info);
+    volume::Volume& volume = *opened;
     volume.on_revoked([&session] { session.give_up(Access::Outcome::orphaned); });
 
     for (; rounds > 0 && !session.over && !stopping_; --rounds) {
@@ -189,7 +200,7 @@ Task<> Workload::perform(volume::Volume& volume, const Image& vdi, Call& call, G
         judge(outcome.error(), vdi);
 }
 
-/// P6: a failure elsewhere is a pause, never an error.
+/// A failure elsewhere is a pause, never an error.
 void Workload::judge(const Error& error, const Image& vdi) {
     if (tolerated_.contains(error.code) || (error.code == Code::missing && vdi.may_be_gone)) return;
     ledger_.complain(fmt::format("a client of {} was told: {}", vdi.name, error.message));
@@ -219,14 +230,17 @@ void Workload::fill_a_store() {
 
 Task<> Workload::run_ballast(Machine& machine, std::string vdi, std::uint64_t end) {
     const Session session(*this);
-    const auto opened = co_await machine.volumes().open(vdi);
-    if (!opened) co_return;
-    (*opened)->on_revoked([] {});
-    const Buffer data = stamped(1, kMiB / kBlockBytes);
-    for (std::uint64_t offset = kBallastOffset; offset < end && !stopping_; offset += kMiB) {
-        if (!co_await (*opened)->write(offset, data)) break;
-    }
-    (*opened)->close();
+    const auto found = co_await machine.volumes().find(vdi);
+    if (!found) co_return;
+    co_await run_on(*found->thread, [&]() -> Task<> {
+        const std::unique_ptr<volume::Volume> volume = machine.volumes().open(*found);
+        volume->on_revoked([] {});
+        const Buffer data = stamped(1, kMiB / kBlockBytes);
+        for (std::uint64_t offset = kBallastOffset; offset < end && !stopping_; offset += kMiB) {
+            if (!co_await volume->write(offset, data)) break;
+        }
+        volume->close();
+    });
 }
 
 Result<> Workload::stop(Duration patience) {

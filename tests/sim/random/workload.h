@@ -33,6 +33,8 @@ private:
     void change_images();
     void seat_clients();
     Task<> run_session(Machine& machine, const Image& vdi, int rounds, std::vector<Call> repeated);
+    Task<> run_rounds(Machine& machine, Session& session, volume::VolumeInfo info, int rounds,
+                      std::vector<Call> repeated);
     Task<> await_round(Machine& machine, Session& session, volume::Volume& volume, Gate& under_way);
     void move_on(const Machine& from, Session& session);
     Task<> run_ballast(Machine& machine, std::string vdi, std::uint64_t end);

@@ -21,7 +21,7 @@ TEST(Corruption, DoesNotSpreadToANodeThatIsReplaced) {
         story.node(2).start();
         ASSERT_OK(story.cluster.await_calm());
 
-        const Inventory fresh = take_inventory(story.node(2).disk(), story.node(2).config.capacity).value();
+        const Inventory fresh = take_inventory(story.node(2)).value();
         EXPECT_EQ(fresh.copies.size(), Story::kObjects);
         for (const auto& [object, copy] : fresh.copies) EXPECT_EQ(copy.damaged, 0U);
         // Reading through the victim mends it, or the audit would fail.

@@ -37,9 +37,7 @@ protected:
     Stamp read(std::size_t gateway, Blocks blocks = kSpot) {
         return client(gateway).read(blocks).value_or(kUnreadable);
     }
-    std::uint64_t used_bytes(std::size_t number) {
-        return take_inventory(node(number).disk(), node(number).config.capacity).value().used_bytes;
-    }
+    std::uint64_t used_bytes(std::size_t number) { return take_inventory(node(number)).value().used_bytes; }
 };
 
 TEST_F(Data, TheLastWriteOfAStaggeredCrashIsReadThroughEveryNode) {

@@ -72,7 +72,7 @@ TEST(Checks, FindCopiesThatDifferAndSpaceThatLeaks) {
     std::vector<Inventory> sound;
     sound.reserve(story.cluster.machines.size());
     for (const Machine& machine : story.cluster.machines) {
-        sound.push_back(take_inventory(machine.disk(), machine.config.capacity).value());
+        sound.push_back(take_inventory(machine).value());
     }
     const auto spoiled = [&](void (*spoil)(Inventory&)) {
         std::vector<Inventory> members = sound;
@@ -99,8 +99,7 @@ TEST(Checks, KnowWhatOnlyDestroyedStoresHad) {
     ASSERT_OK(audit(story.cluster));
     std::vector<Inventory> all;
     all.reserve(story.cluster.machines.size());
-    for (const Machine& machine : story.cluster.machines)
-        all.push_back(take_inventory(machine.disk(), machine.config.capacity).value());
+    for (const Machine& machine : story.cluster.machines) all.push_back(take_inventory(machine).value());
     const auto records = records_on(story.node(0).disk());
     const Redundancy redundancy = all[0].catalog.redundancies.at(2);
     std::set<bool> outcomes;
@@ -126,7 +125,7 @@ TEST(Checks, FindLossesThatAreNotNamedOrOnlyNamed) {
     ASSERT_OK(audit(story.cluster));
     EXPECT_TRUE(check_losses_named(story.cluster, {{Story::kVdi, {}}}));
     EXPECT_FALSE(check_losses_named(story.cluster, {{Story::kVdi, {kBlock}}}));
-    const Inventory inventory = survey_disk(story.node(0).disk(), story.node(0).config.capacity, 2).value();
+    const Inventory inventory = survey_disks(story.node(0), 2).value().front();
     for (const auto& [object, copy] : inventory.copies) {
         if (object.index == 1) story.node(0).disk().data.flip_bit(copy.spots.at(0).in_data_file.value(), 0);
     }
@@ -147,7 +146,7 @@ TEST(Checks, FindTasksAndBuffersThatPileUp) {
         const Buffer kept(8 * kMiB);
         EXPECT_FALSE(check_memory(story.cluster, Load::none));
     }
-    for (int count = 0; count < 40; ++count) story.node(1).host.start(linger());
+    for (int count = 0; count < 60; ++count) story.node(1).host.start(linger());
     EXPECT_FALSE(check_memory(story.cluster, Load::none));
 }
 

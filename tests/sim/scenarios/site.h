@@ -44,9 +44,7 @@ protected:
     /// Each as "NAME FIRST_BLOCK+BLOCKS".
     std::vector<std::string> lost_ranges();
 
-    Inventory inventory(std::size_t number) {
-        return take_inventory(node(number).disk(), node(number).config.capacity).value();
-    }
+    Inventory inventory(std::size_t number) { return take_inventory(node(number)).value(); }
     admin::pb::NodeUsage usage(std::size_t number);
     std::string uuid(std::size_t number) { return to_string(inventory(number).node.value); }
     void rot_all(std::size_t number);

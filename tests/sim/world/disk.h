@@ -2,12 +2,13 @@
 
 #include "sim/world/file.h"
 #include "sim/world/table.h"
+#include "storage/disks/folders.h"
 
 namespace sheepfold::sim {
 
 enum class Crash : std::uint8_t { kill, power_cut };
 
-/// What a sheep keeps in its directory.
+/// What a sheep keeps in its own directory, or on another disk, which has a label and no epochs.
 struct Disk {
     explicit Disk(World& world) : drive{.world = world} {}
     Disk(const Disk&) = delete;
@@ -21,9 +22,11 @@ struct Disk {
         }
         epochs.reopen();
         index.reopen();
+        is_open = false;
     }
 
     void copy_from(const Disk& other) {
+        label = other.label;
         epochs.rows() = other.epochs.rows();
         index.rows() = other.index.rows();
         journal.copy_from(other.journal);
@@ -35,6 +38,10 @@ struct Disk {
     SimTable index{drive};
     SimFile journal{drive};
     SimFile data{drive};
+    std::optional<disks::Label> label;
+    bool is_open = false;
+    /// No repair brings it back.
+    bool is_destroyed = false;
 };
 
 }  // namespace sheepfold::sim

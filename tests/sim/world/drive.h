@@ -24,6 +24,8 @@ struct Drive {
     std::uint64_t free_bytes = UINT64_MAX;
     /// The next sync or durable write fails, and what it covered may or may not be on the disk.
     bool fail_next_sync = false;
+    /// Every read and sync fails, as when a cable is out.
+    bool broken = false;
     /// Writes and syncs of files that have begun or ended.
     std::uint64_t steps = 0;
 
@@ -32,8 +34,11 @@ struct Drive {
             stalled_until = world.now() + recurring_stall;
         return std::max(latency.draw(world.dice()) + slowness, stalled_until - world.now());
     }
+    [[nodiscard]] Result<> try_read() const {
+        return broken ? fail(Code::failed, "cannot read: Input/output error") : Result<>();
+    }
     Result<> try_sync() {
-        if (!std::exchange(fail_next_sync, false)) return {};
+        if (!std::exchange(fail_next_sync, false) && !broken) return {};
         world.trace("a sync fails");
         return fail(Code::failed, "cannot sync: Input/output error");
     }

@@ -74,7 +74,7 @@ Task<Result<>> SimFile::read(std::uint64_t offset, MutableBytes into) {
         peek((offset + done) / kBlockBytes, into.subspan(done, kBlockBytes));
     }
     if (early) co_await sleep_for(drive_.draw_delay());
-    co_return {};
+    co_return drive_.try_read();
 }
 
 Task<Result<>> SimFile::write(std::uint64_t offset, std::span<const Bytes> pieces, Durability durability) {

@@ -12,6 +12,7 @@ Task<Result<std::vector<std::optional<std::string>>>> SimTable::get(std::vector<
         values.push_back(found == rows_.end() ? std::nullopt : std::optional(found->second));
     }
     co_await sleep_for(drive_.draw_delay());
+    if (auto read = drive_.try_read(); !read) co_return pass_on(read);
     co_return values;
 }
 
@@ -23,6 +24,7 @@ Task<Result<std::vector<Row>>> SimTable::scan(std::string prefix, std::string af
         found.push_back({.key = row->first, .value = row->second});
     }
     co_await sleep_for(drive_.draw_delay());
+    if (auto read = drive_.try_read(); !read) co_return pass_on(read);
     co_return found;
 }
 

@@ -7,8 +7,10 @@
 #include <string>
 #include <vector>
 
+#include "net/budget.h"
 #include "sheepfold/async/sync.h"
 #include "sheepfold/base/codec.h"
+#include "sheepfold/base/invariant.h"
 #include "sheepfold/base/limits.h"
 #include "sheepfold/io/network.h"
 #include "volume/volume.h"
@@ -16,7 +18,9 @@
 /// What surrounds the NBD server in its tests: time, sockets and volumes, all moved by hand.
 namespace sheepfold::nbd::fake {
 
-struct ManualClock final : Clock {
+/// The one thread too, so nothing is ever posted.
+struct ManualClock final : Clock, Thread {
+    void post(Job /*job*/) override { INVARIANT(false); }
     [[nodiscard]] Instant now() const override { return time; }
     [[nodiscard]] WallTime wall_time() const override { return {}; }
 
@@ -196,12 +200,22 @@ struct Disks final : volume::Volumes {
         co_return std::vector<volume::Snapshot>();
     }
 
-    Task<Result<std::unique_ptr<volume::Volume>>> open(std::string name) override {
+    Task<Result<volume::VolumeInfo>> find(std::string name) override {
         if (failure) co_return std::unexpected(*failure);
-        if (!by_name.contains(name)) co_return fail(Code::missing, "there is no VDI {}", name);
-        co_return std::make_unique<DiskVolume>(by_name.at(name));
+        const auto found = by_name.find(name);
+        if (found == by_name.end()) co_return fail(Code::missing, "there is no VDI {}", name);
+        co_return volume::VolumeInfo{.id = VdiId(std::distance(by_name.begin(), found)),
+                                     .size = found->second.size,
+                                     .read_only = found->second.read_only,
+                                     .thread = &Thread::current(),
+                                     .budget = &budget};
     }
 
+    std::unique_ptr<volume::Volume> open(const volume::VolumeInfo& info) override {
+        return std::make_unique<DiskVolume>(std::next(by_name.begin(), info.id.value)->second);
+    }
+
+    net::Budget budget;
     std::map<std::string, Disk> by_name;
     std::optional<Error> failure;
 };

@@ -67,12 +67,12 @@ protected:
     }
 
     ManualClock clock;
-    Scheduler scheduler{clock};
+    Scheduler scheduler{clock, &clock};
     Scheduler::Scope scope{scheduler};
     Disks disks;
     Disk& disk = disks.by_name["disk"];
     Door door;
-    net::Budget budget;
+    net::Budget& budget = disks.budget;
     Server server{disks, budget};
 };
 

@@ -8,7 +8,7 @@
 #include "sheepfold/io/file.h"
 #include "sheepfold/io/key_value.h"
 
-namespace sheepfold {
+namespace sheepfold::disks {
 
 /// Knows how long a disk has been keeping anything waiting, whichever operation it is.
 class DiskWatch {
@@ -100,4 +100,4 @@ private:
     DiskWatch& watch_;
 };
 
-}  // namespace sheepfold
+}  // namespace sheepfold::disks

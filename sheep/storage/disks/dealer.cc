@@ -1,0 +1,206 @@
+#include "storage/disks/dealer.h"
+
+namespace sheepfold::disks {
+namespace {
+
+/// Fewer are not worth the pause of a view change.
+constexpr std::uint64_t kLeastObjectsToMove = 8;
+
+Task<Result<Contents>> contents_of(Disk& disk, bool sync) {
+    co_return co_await run_on(disk.thread, [&] { return disk.contents(sync); });
+}
+
+}  // namespace
+
+Dealer::Dealer(membership::Service& membership, DiskSet& disks, std::vector<Lane> lanes,
+               std::uint64_t memory_capacity)
+    : membership_(membership), disks_(disks), lanes_(std::move(lanes)), memory_capacity_(memory_capacity) {
+    membership.subscribe([this] { changed_.notify_all(); });
+}
+
+HomesPointer Dealer::current() const {
+    const membership::View& view = membership_.view();
+    if (!view.serving || !homes_ || homes_->epoch != view.serving->number) return nullptr;
+    const auto is_dealt = [this](const auto& entry) {
+        return entry.second.since > homes_->epoch || homes_->classes.contains(entry.first);
+    };
+    return std::ranges::all_of(view.catalog->redundancies, is_dealt) ? homes_ : nullptr;
+}
+
+Task<Result<HomesPointer>> Dealer::homes() {
+    const Epoch epoch = membership_.log().epoch();
+    for (const Instant deadline = now() + replica::kPatience; !current();
+         co_await changed_.wait_until(deadline)) {
+        if (now() >= deadline) co_return fail(Code::retry, "this node does not serve epoch {}", epoch.value);
+    }
+    co_return homes_;
+}
+
+/// Leaders take this node's word on every disk that the record does not list as absent. If it cannot give
+/// that, its beats say so, and another epoch is on its way.
+bool Dealer::agrees_with(const EpochRecord& record) const {
+    return record.member(membership_.self().id)->absent_disks == membership_.self().absent_disks;
+}
+
+Task<> Dealer::run() {
+    while (true) {
+        const membership::RecordPointer record = membership_.view().serving;
+        if (!record || current() || !agrees_with(*record)) {
+            co_await changed_.wait();
+            continue;
+        }
+        if (record->charter.in_memory() && !disks_.is_in_memory() && !disks_.slots().empty())
+            co_await disks_.use_memory(memory_capacity_);
+        if (const auto dealt = co_await deal(record); !dealt)
+            co_await changed_.wait_for(replica::kRetryPause);
+    }
+}
+
+Task<Result<Dealer::Hand>> Dealer::look_at_disks(bool sync) {
+    Hand hand;
+    std::vector<Task<Result<Contents>>> looks;
+    for (Slot* slot : disks_.slots()) {
+        if (slot->state != Slot::State::ok || membership_.view().catalog->lost.contains(slot->entry.id))
+            continue;
+        hand.slots.push_back(slot);
+        hand.disks.push_back(slot->disk);
+        looks.push_back(contents_of(*slot->disk, sync));
+    }
+    auto all = co_await when_all(std::move(looks));
+    for (std::size_t i = 0; i < all.size(); ++i) {
+        if (!all[i]) co_return pass_on(all[i]);
+        if (hand.slots[i]->state != Slot::State::ok || hand.slots[i]->disk != hand.disks[i])
+            co_return fail(Code::retry, "a disk has gone meanwhile");
+        hand.contents.push_back(std::move(*all[i]));
+        hand.contents.back().draining = hand.slots[i]->entry.role == RosterEntry::Role::draining;
+    }
+    co_return hand;
+}
+
+/// The old copy would stay while a holder is away, and the new one would not come while recovery is off.
+bool Dealer::may_move(ShardId shard) const {
+    return !short_of_holders_.contains(shard) && membership_.view().catalog->get(kRecoveryEnabled) != 0;
+}
+
+void Dealer::learn_classes(const EpochRecord& record, Homes& homes, std::vector<ShardId>& held) {
+    const NodeId self = membership_.self().id;
+    for (const auto& [copies, redundancy] : membership_.view().catalog->redundancies) {
+        if (redundancy.since > record.number ||
+            !homes.classes.try_emplace(copies, record.charter.buckets).second)
+            continue;
+        if (!record.member(self)->stores()) continue;
+        const Placement placement(record, redundancy);
+        for (std::uint16_t bucket = 0; bucket < record.charter.buckets; ++bucket) {
+            const Holders holders = placement.holders(bucket);
+            if (!holders.contains(self)) continue;
+            const ShardId shard = held.emplace_back(ShardId{.copies = copies, .bucket = bucket});
+            if (homes.disks.size() < 2) continue;
+            if (!holders.is_full_set()) short_of_holders_.insert(shard);
+            if (holders.nodes.size() == 1 && membership_.view().catalog->first_use_of(copies))
+                unshared_.insert(shard);
+        }
+    }
+}
+
+/// Also notes in the roster all that each disk has, or is about to have.
+void Dealer::assign(const Hand& hand, Homes& homes) {
+    std::vector<replica::Assignment> assignments(homes.disks.size(), {.epoch = homes.epoch});
+    for (const auto& [copies, buckets] : homes.classes) {
+        for (replica::Assignment& assignment : assignments) assignment.classes.insert(copies);
+        for (std::size_t bucket = 0; bucket < buckets.size(); ++bucket) {
+            if (buckets[bucket] == nullptr) continue;
+            const auto position = std::ranges::find(homes.disks, buckets[bucket]) - homes.disks.begin();
+            assignments[position].shards.push_back(
+                {.copies = copies, .bucket = static_cast<std::uint16_t>(bucket)});
+        }
+    }
+    std::set<ShardId> scattered;
+    for (std::size_t i = 0; i < homes.disks.size(); ++i) {
+        RosterEntry& entry = hand.slots[i]->entry;
+        const Contents& contents = hand.contents[i];
+        for (const auto& [shard, state] : contents.shards) {
+            if (const Disk* home = homes.of(shard); home != nullptr && home != homes.disks[i])
+                scattered.insert(shard);
+        }
+        if (entry.is_own_directory()) continue;
+        entry.shards.clear();
+        std::ranges::set_union(assignments[i].shards, contents.shards | std::views::keys,
+                               std::back_inserter(entry.shards));
+        entry.position = contents.position;
+    }
+    homes.scattered = std::make_shared<std::vector<ShardId>>(scattered.begin(), scattered.end());
+    homes.assignments.clear();
+    for (replica::Assignment& assignment : assignments) {
+        assignment.scattered = homes.scattered;
+        homes.assignments.push_back(std::make_shared<replica::Assignment>(std::move(assignment)));
+    }
+}
+
+Task<Result<>> Dealer::deal(membership::RecordPointer record) {
+    // Writes of the last epoch may still be on their way to a disk, and peering must see them.
+    auto hand = co_await look_at_disks(true);
+    if (!hand) co_return pass_on(hand);
+    if (membership_.view().serving != record) co_return {};
+
+    const bool is_first = !homes_ || homes_->epoch != record->number;
+    const auto homes =
+        std::make_shared<Homes>(is_first ? Homes{.epoch = record->number, .disks = hand->disks} : *homes_);
+    if (homes->disks != hand->disks) {
+        membership_.end_epoch(record->number);
+        co_return {};
+    }
+    if (is_first) {
+        short_of_holders_.clear();
+        unshared_.clear();
+    }
+    std::vector<ShardId> held;
+    learn_classes(*record, *homes, held);
+    if (!held.empty() && homes->disks.empty())
+        co_return fail(Code::retry, "the record still gives this node a weight");
+    const Deal dealt =
+        held.empty() ? Deal()
+                     : deal_shards(held, hand->contents, [this](ShardId shard) { return may_move(shard); });
+    for (std::size_t i = 0; i < held.size(); ++i)
+        homes->classes.at(held[i].copies)[held[i].bucket] = homes->disks[dealt.homes[i]];
+    assign(*hand, *homes);
+    only_copies_.clear();
+    for (const ShardId shard : unshared_) only_copies_.insert(homes->of(shard)->number);
+
+    // Before any shard is activated, or a disk could go missing with one that nobody waits for.
+    if (auto saved = co_await disks_.save(); !saved) co_return saved;
+    homes_ = homes;
+    for (const Lane& lane : lanes_) lane.thread->post([router = lane.router, homes] { router->take(homes); });
+    changed_.notify_all();
+    co_return {};
+}
+
+Task<bool> Dealer::wants_new_deal() {
+    const HomesPointer homes = current();
+    if (!homes || disks_.slots().size() < 2) co_return false;
+    const auto hand = co_await look_at_disks(false);
+    if (!hand || current() != homes) co_return false;
+    if (hand->disks != homes->disks) co_return true;
+
+    std::vector<ShardId> held;
+    const bool any_open =
+        std::ranges::any_of(hand->contents, [](const Contents& disk) { return !disk.draining; });
+    for (std::size_t i = 0; i < homes->disks.size(); ++i) {
+        const std::vector<ShardId>& shards = homes->assignments[i]->shards;
+        if (any_open && hand->contents[i].draining && !shards.empty()) co_return true;
+        held.insert(held.end(), shards.begin(), shards.end());
+    }
+    // One move ends before the next is planned.
+    for (std::size_t i = 0; i < homes->disks.size(); ++i) {
+        const auto is_at_rest = [&](const auto& entry) {
+            const Disk* home = homes->of(entry.first);
+            return home == nullptr || (home == homes->disks[i] && entry.second.activated == homes->epoch &&
+                                       entry.second.lacking == 0);
+        };
+        if (!std::ranges::all_of(hand->contents[i].shards, is_at_rest)) co_return false;
+    }
+    if (held.empty()) co_return false;
+    const Deal dealt = deal_shards(held, hand->contents, [this](ShardId shard) { return may_move(shard); });
+    co_return dealt.objects_moved >= kLeastObjectsToMove;
+}
+
+}  // namespace sheepfold::disks

@@ -1,0 +1,59 @@
+#pragma once
+
+#include "control/membership/service.h"
+#include "storage/disks/disk_set.h"
+#include "storage/disks/shard_router.h"
+
+namespace sheepfold::disks {
+
+/// Gives each shard that the node holds a disk, at the start of every epoch. A shard that gets another disk
+/// than it had moves there as it would to another node: by peering, recovery, and a purge of the old copy.
+class Dealer {
+public:
+    struct Lane {
+        Thread* thread = nullptr;
+        ShardRouter* router = nullptr;
+    };
+
+    Dealer(membership::Service& membership, DiskSet& disks, std::vector<Lane> lanes,
+           std::uint64_t memory_capacity);
+
+    /// Runs for as long as the node.
+    Task<> run();
+    /// Waits a little for the shards of the latest epoch to be dealt. Code::retry if they are not.
+    Task<Result<HomesPointer>> homes();
+    /// Null unless all classes have been dealt in the epoch that serves.
+    [[nodiscard]] HomesPointer current() const;
+    /// Whether a shard on that disk has no other holder.
+    [[nodiscard]] bool has_only_copy(const Disk& disk) const { return only_copies_.contains(disk.number); }
+    /// Whether another epoch would empty a draining disk, or move enough to even the disks out.
+    Task<bool> wants_new_deal();
+
+private:
+    struct Hand {
+        std::vector<Slot*> slots;
+        std::vector<Disk*> disks;
+        std::vector<Contents> contents;
+    };
+
+    [[nodiscard]] bool agrees_with(const EpochRecord& record) const;
+    Task<Result<Hand>> look_at_disks(bool sync);
+    Task<Result<>> deal(membership::RecordPointer record);
+    [[nodiscard]] bool may_move(ShardId shard) const;
+    void learn_classes(const EpochRecord& record, Homes& homes, std::vector<ShardId>& held);
+    static void assign(const Hand& hand, Homes& homes);
+
+    membership::Service& membership_;
+    DiskSet& disks_;
+    std::vector<Lane> lanes_;
+    std::uint64_t memory_capacity_;
+    Condition changed_;
+    HomesPointer homes_;
+    /// Of that epoch: the shards with a holder too few, whose old copies stay, those with only one, and their
+    /// disks.
+    std::set<ShardId> short_of_holders_;
+    std::set<ShardId> unshared_;
+    std::set<std::uint16_t> only_copies_;
+};
+
+}  // namespace sheepfold::disks
