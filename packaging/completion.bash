@@ -29,13 +29,13 @@ _sheepfold_collie() {
             target+=("${COMP_WORDS[i - 1]}" "${COMP_WORDS[i]}")
             ;;
         -*) ;;
-        *) ((${#path[@]} == 2)) || path+=("${COMP_WORDS[i]}") ;;
+        *) ((${#path[@]} >= 2)) && [[ ${path[*]} != "node md" ]] || path+=("${COMP_WORDS[i]}") ;;
         esac
     done
     if [[ $word == -* ]]; then
         _sheepfold_offer "$word" < <({ _sheepfold_options "$program" "${path[@]}"; _sheepfold_options "$program"; } |
             sort -u)
-    elif ((${#path[@]} < 2)); then
+    elif ((${#path[@]} < 2)) || [[ ${path[*]} == "node md" ]]; then
         _sheepfold_offer "$word" < <(_sheepfold_commands "$program" "${path[@]}")
     elif [[ ${path[0]} == vdi && ${path[1]} != create ]]; then
         _sheepfold_offer "$word" < <("$program" vdi list -r "${target[@]}" --timeout 1 2>/dev/null |

@@ -96,7 +96,7 @@ void EventLoop::post(Job job) {
         if (jobs_.size() > 1) return;
         has_jobs_ = true;
     }
-    if (sleeping_.exchange(false)) eventfd_write(doorbell_.get(), 1);
+    if (const Descriptor* bell = woken_by_.exchange(nullptr)) eventfd_write(bell->get(), 1);
 }
 
 void EventLoop::listen_for_jobs() {
@@ -184,7 +184,7 @@ void EventLoop::wait_for_completions() {
     }
     if (!completed) {
         // In this order, either this sees the job, or its sender sees that it must ring.
-        sleeping_ = true;
+        woken_by_ = disk_operations_ > 0 ? &doorbell_ : &bell_;
         if (has_jobs_) {
             io_uring_submit_and_get_events(ring_.get());
         } else if (disk_operations_ > 0) {
@@ -192,7 +192,7 @@ void EventLoop::wait_for_completions() {
         } else {
             idle_until(end);
         }
-        sleeping_.store(false, std::memory_order_relaxed);
+        woken_by_.store(nullptr, std::memory_order_relaxed);
     }
     short_waits_ = now() - began < kPollTime ? short_waits_ + 1 : 0;
 

@@ -1,17 +1,9 @@
 #include "sheepfold/io/worker.h"
 
-#include <sys/eventfd.h>
-
-#include <system_error>
-
 namespace sheepfold {
 
-Worker::Worker(EventLoop& loop)
-    : loop_(loop),
-      signal_(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)),
-      thread_([this](const std::stop_token& stop) { work(stop); }) {
-    if (!signal_) throw std::system_error(errno, std::generic_category(), "eventfd");
-}
+Worker::Worker(Thread& caller)
+    : caller_(caller), thread_([this](const std::stop_token& stop) { work(stop); }) {}
 
 Task<> Worker::run(std::function<void()> job) {
     Job entry;
@@ -21,7 +13,7 @@ Task<> Worker::run(std::function<void()> job) {
         pending_.push_back(&entry);
     }
     queued_.notify_one();
-    if (outstanding_++ == 0) spawn(collect());
+
     co_await entry.waiter;
 }
 
@@ -32,31 +24,24 @@ void Worker::work(const std::stop_token& stop) {
         pending_.pop_front();
         lock.unlock();
         job->work();
+        caller_.post([job] { job->waiter.wake(); });
         lock.lock();
-        finished_.push_back(job);
-        if (finished_.size() == 1) eventfd_write(signal_.get(), 1);
-    }
-}
-
-Task<> Worker::collect() {
-    while (outstanding_ > 0) {
-        co_await loop_.until_readable(signal_.get());
-        eventfd_t count = 0;
-        eventfd_read(signal_.get(), &count);
-        const std::scoped_lock lock(mutex_);
-        for (Job* job : finished_) job->waiter.wake();
-        outstanding_ -= finished_.size();
-        finished_.clear();
     }
 }
 
 Task<> run_apart(const std::function<void()>& call) {
     Waiter waiter;
-    std::thread([&call, &waiter, &caller = Thread::current()] {
+    const auto let_go = [](std::thread* running) {
+        if (running->joinable()) running->detach();
+    };
+    std::thread thread([&call, &waiter, &caller = Thread::current()] {
         call();
         caller.post([&waiter] { waiter.wake(); });
-    }).detach();
+    });
+    // A process that ends must not wait for it.
+    const std::unique_ptr<std::thread, decltype(let_go)> guard(&thread, let_go);
     co_await waiter;
+    thread.join();
 }
 
 }  // namespace sheepfold

@@ -45,6 +45,8 @@ def test_completion_offers_commands_and_options():
     assert complete(COLLIE, "-p", 1, "cluster", "k") == ["keygen"]
     assert complete(COLLIE, "cluster", "format", "--mi") == ["--min-copies"]
     assert complete(COLLIE, "node", "list", "--k") == ["--key-file"]
+    assert complete(COLLIE, "node", "md", "") == ["info", "plug", "unplug", "lost"]
+    assert complete(COLLIE, "node", "md", "plug", "/a", "--s") == ["--size"]
     assert complete(SHEEP, "--nb") == ["--nbd", "--nbd-psk"]
 
 

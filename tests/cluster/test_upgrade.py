@@ -1,6 +1,5 @@
 """This version beside, and after, the real programs of the last release."""
 
-import contextlib
 import json
 import os
 import signal
@@ -9,7 +8,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from guest import Guest
+from guest import Guests
 from harness import COLLIE, KIB, MIB, PATIENCE_SECONDS, ROOT, SHEEP, run, wait_until
 
 RELEASED_VERSION = "0.1.0"
@@ -49,31 +48,6 @@ def refusal_of(node):
     output = node.try_start()
     node.await_exit()
     return output.stderr + node.log_tail()
-
-
-class Guests(contextlib.AbstractContextManager):
-    """One on each node, which it therefore makes the owner of its VDI, and to which it reconnects."""
-
-    def __init__(self, cluster):
-        self.cluster = cluster
-        self.all = [Guest(SimpleNamespace(collie=node.collie, nodes=[node]), f"guest{seed}", seed)
-                    for seed, node in enumerate(cluster.nodes)]
-        for guest in self.all:
-            guest.start()
-
-    def go_on(self):
-        for guest in self.all:
-            goal = guest.requests + 20
-            wait_until(lambda: guest.fault or guest.requests >= goal, f"{guest.vdi} to go on")
-            assert guest.fault is None, guest.fault
-
-    def __exit__(self, failure, *_):
-        for guest in self.all:
-            guest.stopping.set()
-        for guest in self.all if failure is None else []:
-            guest.join(PATIENCE_SECONDS)
-            assert not guest.is_alive() and guest.fault is None, guest.fault
-            self.cluster.assert_serves(guest.vdi, bytes(guest.model))
 
 
 def work_with_layers(cluster, name, owner, asked):

@@ -23,6 +23,7 @@ test(
     'core_tests',
     'catalog_test.cc',
     'consensus_test.cc',
+    'dealing_test.cc',
     'layer_tree_test.cc',
     'plumbing_test.cc',
     'property_test.cc',
@@ -39,4 +40,13 @@ test(
 )
 
 # Apart from the others, so that it builds quickly under ThreadSanitizer.
-test('worker', executable('worker_tests', 'worker_test.cc', dependencies: [common, gtest], override_options: test_options))
+test(
+  'threads',
+  executable(
+    'thread_tests',
+    'thread_test.cc',
+    'worker_test.cc',
+    dependencies: [common, gtest],
+    override_options: test_options,
+  ),
+)

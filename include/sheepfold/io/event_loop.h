@@ -81,9 +81,11 @@ private:
     std::uint64_t short_waits_ = 0;
     Instant poll_again_at_;
 
-    /// An eventfd by which `post` wakes the loop, but only if it sleeps.
+    /// An eventfd by which `post` wakes a loop that sleeps in its ring.
     Descriptor doorbell_;
-    std::atomic<bool> sleeping_ = false;
+    /// Null unless it sleeps. An idle loop must be woken by `bell_` itself: the kernel lets one eventfd
+    /// signal another only after an RCU grace period, some 15 ms.
+    std::atomic<const Descriptor*> woken_by_ = nullptr;
     std::atomic<bool> has_jobs_ = false;
     std::mutex jobs_mutex_;
     std::vector<Job> jobs_;

@@ -5,9 +5,7 @@
 #include <functional>
 #include <mutex>
 #include <thread>
-#include <vector>
 
-#include "sheepfold/io/descriptor.h"
 #include "sheepfold/io/event_loop.h"
 
 namespace sheepfold {
@@ -15,7 +13,7 @@ namespace sheepfold {
 /// A thread for calls that block. Jobs run in order.
 class Worker {
 public:
-    explicit Worker(EventLoop& loop);
+    explicit Worker(Thread& caller);
 
     /// Ends once `job` has run on the worker's thread.
     Task<> run(std::function<void()> job);
@@ -27,15 +25,12 @@ private:
     };
 
     void work(const std::stop_token& stop);
-    Task<> collect();
 
-    EventLoop& loop_;
-    Descriptor signal_;
-    std::size_t outstanding_ = 0;
+    Thread& caller_;
     std::mutex mutex_;
     std::condition_variable_any queued_;
     std::deque<Job*> pending_;
-    std::vector<Job*> finished_;
+
     std::jthread thread_;
 };
 

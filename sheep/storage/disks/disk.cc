@@ -8,6 +8,9 @@ namespace {
 
 using membership::kTick;
 
+/// So that a disk which dies while it is idle is missed.
+constexpr Duration kIdleProbeInterval = 10s;
+
 Task<wire::Reply> refuse(Error error) {
     co_return std::unexpected(std::move(error));
 }
@@ -31,6 +34,7 @@ struct Disk::Parts {
     std::unique_ptr<replica::Replica> replica;
     membership::StallMeter stalls;
     Instant next_probe = Instant::min();
+    Instant last_probe = now();
 };
 
 Disk::Disk(Thread& owner, std::uint16_t disk_number, bool may_be_absent)
@@ -58,7 +62,9 @@ Task<Result<>> Disk::open(std::unique_ptr<DiskFiles> files, store::Store::Option
 
 Task<Result<>> Disk::close() {
     if (suspended_) co_return {};
-    co_return co_await guard(parts_->store.close());
+    auto closed = co_await guard(parts_->store.close());
+    // Its next opening is then as after a crash.
+    co_return may_be_absent_ ? Result<>() : std::move(closed);
 }
 
 void Disk::suspend() {
@@ -136,14 +142,15 @@ Task<> Disk::watch() {
         // Time in which this thread did not run is not held against the disk.
         const Duration step = std::min(now() - std::exchange(last_tick, now()), 2 * kTick);
         if (parts_->watch.has_stood_still()) parts_->stalls.add(now(), step);
-        if (probing_ && now() >= parts_->next_probe) spawn(probe());
+        const bool is_due = probing_ || (may_be_absent_ && now() - parts_->last_probe >= kIdleProbeInterval);
+        if (is_due && now() >= parts_->next_probe) spawn(probe());
     }
 }
 
 /// A read and a durable write that change nothing.
 Task<> Disk::probe() {
     const Gate::Pass pass(work_);
-    const Instant began = now();
+    const Instant began = parts_->last_probe = now();
     parts_->next_probe = Instant::max();
     Buffer block(kBlockBytes);
     // Only its time matters. A block that cannot be read is the store's to find.

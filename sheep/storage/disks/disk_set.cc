@@ -150,18 +150,22 @@ Task<Result<>> DiskSet::open(std::vector<Thread*> threads) {
         withdraw(*slot, Slot::State::missing,
                  "it is not at that path, nor at another that the sheep was given");
     }
+    Result<> adopted;
     for (const Candidate& candidate : std::exchange(newcomers_, {})) {
         if (any_missing && !candidate.folder->label) {
             log::warning(
                 "leaving {} empty, since it may be the bare mount point of a disk that is missing; 'collie "
                 "node md plug' makes it a disk",
                 quoted_text(candidate.named.path));
-        } else if (auto adopted = co_await adopt(candidate); !adopted) {
-            co_return adopted;
+            continue;
         }
+        adopted = co_await adopt(candidate);
+        if (!adopted && adopted.error().code == Code::exists) co_return adopted;
+        if (!adopted) log::error("{}", adopted.error().message);
     }
-    if (slots().empty() && config_.directory_capacity && !has_own_disks())
-        co_return fail(Code::failed, "none of the disks can be used");
+    // A node that has stored may still have to vote.
+    if (slots().empty() && config_.directory_capacity && !config_.has_stored)
+        co_return adopted ? fail(Code::failed, "none of the disks can be read") : adopted;
     co_return co_await save();
 }
 
@@ -329,6 +333,8 @@ Task<Result<>> DiskSet::plug(NamedDisk named) {
         if (!candidate->folder) co_return fail(Code::failed, "{}", candidate->folder.error().message);
         slot = candidate->folder->label ? slot_of(candidate->folder->label->disk) : nullptr;
     }
+    for (const Instant deadline = now() + kFolderPatience; slot != nullptr && slot->busy && now() < deadline;)
+        co_await sleep_for(replica::kRetryPause);
     if (slot != nullptr && slot->disk != nullptr && !slot->busy)
         co_return co_await cancel_unplug(*slot, candidate);
     const std::string name = quoted_text(named.path);

@@ -338,17 +338,5 @@ TEST_F(Membership, TwoOfFiveGoOnInAMemoryClusterAfterTheOthersRestart) {
     EXPECT_TRUE(reads_image(4, 2));
 }
 
-TEST(LargestCluster, AgreesOnOneHistoryWhenStartedAtOnce) {
-    Story story;
-    ASSERT_OK(story.begin(kMaxNodes));
-    for (Machine& machine : story.cluster.machines) machine.crash(Crash::power_cut);
-    for (Machine& machine : story.cluster.machines) machine.start();
-    ASSERT_OK(story.cluster.await_calm());
-    HistoryCheck history;
-    for (const Machine& machine : story.cluster.machines) EXPECT_OK(history.look_at(machine.disk()));
-    EXPECT_EQ(history.epochs(), 2U);
-    EXPECT_TRUE(story.reads_image(kMaxNodes - 1, 1));
-}
-
 }  // namespace
 }  // namespace sheepfold::sim

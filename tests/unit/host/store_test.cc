@@ -7,6 +7,7 @@
 #include <map>
 #include <sstream>
 
+#include "host/disk_folders.h"
 #include "host/pid_file.h"
 #include "host/rocks_table.h"
 
@@ -58,7 +59,7 @@ protected:
 
 class StoreOnDisk : public OnDisk {
 protected:
-    Result<Store> open() {
+    Result<std::unique_ptr<KeyValue>> open() {
         StoreDirectory directory(path);
         if (auto claimed = directory.claim(); !claimed) return pass_on(claimed);
         return finish(open_store(*loop, directory));
@@ -84,11 +85,9 @@ TEST_F(StoreOnDisk, IsCreatedPrivateOnlyWhenClaimedAndKeepsItsRows) {
     EXPECT_TRUE(StoreDirectory(path).examine());
     EXPECT_TRUE(contents().empty());
 
-    ASSERT_TRUE(finish(open().value().epochs->write({{"key", "value"}})));
+    ASSERT_TRUE(finish(open().value()->write({{"key", "value"}})));
     EXPECT_EQ(fs::status(path).permissions(), fs::perms::owner_all);
-    const Store store = open().value();
-    EXPECT_EQ(finish(store.epochs->get({"key"})).value(), Values{"value"});
-    EXPECT_EQ(finish(store.index->get({"key"})).value(), Values{std::nullopt});
+    EXPECT_EQ(finish(open().value()->get({"key"})).value(), Values{"value"});
 }
 
 TEST_F(StoreOnDisk, MayBeANewFileSystemThatHoldsItsOwnPidFile) {
@@ -145,6 +144,39 @@ TEST_F(StoreOnDisk, APidFileNeverReplacesAPartOfTheStoreOrFollowsALink) {
     EXPECT_FALSE(write_pid_file(folder / "link"));
     ASSERT_TRUE(write_pid_file(folder / "pid"));
     EXPECT_EQ(text_of(folder / "pid"), fmt::format("{}\n", getpid()));
+}
+
+class DiskFolder : public OnDisk {
+protected:
+    static constexpr disks::Label kLabel{.node = NodeId({1, 2}), .disk = DiskId({~0ULL, 4})};
+
+    Result<disks::Folder> examine() { return finish(folders.examine(path)); }
+
+    DiskFolders folders{folder / "own"};
+};
+
+TEST_F(DiskFolder, IsKnownByItsLabelUnderAnyPath) {
+    EXPECT_FALSE(examine().value().label);
+    EXPECT_FALSE(fs::exists(path));
+    ASSERT_TRUE(finish(folders.write_label(path, kLabel)));
+    fs::rename(path, folder / "moved");
+    fs::create_symlink("moved", path);
+    const disks::Folder found = examine().value();
+    EXPECT_EQ(found.label.value().node, kLabel.node);
+    EXPECT_EQ(found.label.value().disk, kLabel.disk);
+    EXPECT_EQ(found.real_path, fs::canonical(folder / "moved"));
+}
+
+TEST_F(DiskFolder, MayBeANewFileSystemOrHalfLabelledButNothingElse) {
+    fs::create_directories(path / "lost+found");
+    std::ofstream(path / "sheepfold-disk.new") << "Sheepf";
+    EXPECT_TRUE(examine());
+    std::ofstream(path / "data") << "mine";
+    EXPECT_TRUE(fails_with(examine(), "is not a Sheepfold disk: it holds \"data\""));
+    std::ofstream(path / entry::kLabel) << "Sheepfold disk, layout 2\n";
+    EXPECT_TRUE(fails_with(examine(), "is damaged, or of a later version"));
+    path /= "data";
+    EXPECT_TRUE(fails_with(examine(), "is not a folder"));
 }
 
 class RocksTable : public OnDisk {
