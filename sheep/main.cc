@@ -12,7 +12,7 @@ namespace {
 /// Returns only if the process could not be set up. Each step must precede the first thread.
 Error launch(Options options) {
     if (const auto prepared = prepare_process(); !prepared) return prepared.error();
-    const auto seats = share_out_descriptors(claim_descriptors());
+    const auto seats = share_out_descriptors(claim_descriptors(), options.disks.size());
     if (!seats) return seats.error();
     std::optional<Background> background;
     if (!options.foreground) {

@@ -23,7 +23,7 @@ pb::Disk describe_disk(const disks::Slot& slot, const health::Space& space) {
     if (slot.entry.id) disk.set_uuid(to_string(slot.entry.id.value));
     const bool drains =
         slot.state == disks::Slot::State::ok && slot.entry.role == disks::RosterEntry::Role::draining;
-    disk.set_state(drains ? pb::Disk::DRAINING : static_cast<pb::Disk::State>(slot.state));
+    disk.set_state(drains || slot.leaving ? pb::Disk::DRAINING : static_cast<pb::Disk::State>(slot.state));
     disk.set_trouble(slot.trouble);
     disk.set_size(slot.entry.size);
     disk.set_usable(space.usable);

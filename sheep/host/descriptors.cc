@@ -14,6 +14,8 @@ namespace {
 constexpr std::uint64_t kLeastDescriptors = 200;
 /// For two tables of 256 files, 127 peers with ten connections and a pidfd each, and unfinished handshakes.
 constexpr std::uint64_t kFullReserve = 2304;
+/// For another table, and four connections of another thread with each peer.
+constexpr std::uint64_t kReservePerDisk = 768;
 constexpr std::uint64_t kMaxHttpSeats = 256;
 
 }  // namespace
@@ -31,7 +33,7 @@ std::uint64_t claim_descriptors() {
     return error.value() == EMFILE ? 0 : available;
 }
 
-Result<Seats> share_out_descriptors(std::uint64_t available) {
+Result<Seats> share_out_descriptors(std::uint64_t available, std::size_t disks) {
     if (available < kLeastDescriptors) {
         return fail(
             Code::failed,
@@ -39,7 +41,8 @@ Result<Seats> share_out_descriptors(std::uint64_t available) {
             "or systemd's LimitNOFILE",
             available, kLeastDescriptors);
     }
-    const std::uint64_t for_clients = available - std::min(kFullReserve, available / 2);
+    const std::uint64_t for_clients =
+        available - std::min(kFullReserve + disks * kReservePerDisk, available / 2);
     Seats seats{.nbd = std::min<std::uint64_t>(net::kMaxSeats, for_clients * 3 / 4)};
     seats.http = std::min(kMaxHttpSeats, (for_clients - seats.nbd) / 4);
     seats.collie = std::min<std::uint64_t>(net::kMaxSeats, for_clients - seats.nbd - seats.http);

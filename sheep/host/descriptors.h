@@ -17,6 +17,6 @@ struct Seats {
 /// Raises the limit on open files as far as it goes, and yields how many more can be opened.
 std::uint64_t claim_descriptors();
 /// Fails if they are too few for a sheep.
-Result<Seats> share_out_descriptors(std::uint64_t available);
+Result<Seats> share_out_descriptors(std::uint64_t available, std::size_t disks);
 
 }  // namespace sheepfold::host

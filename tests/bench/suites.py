@@ -7,6 +7,7 @@ import time
 from pathlib import Path
 
 import chart
+import scale
 import servers
 import slowness
 from harness import MIB
@@ -98,4 +99,5 @@ def tls(folder: Path, arguments: argparse.Namespace) -> None:
 
 
 SUITES = {suite.__name__: suite
-          for suite in (peers, steady, size, nodes, vdis, tls, slowness.slow, slowness.busy)}
+          for suite in (peers, steady, size, nodes, vdis, tls, slowness.slow, slowness.busy,
+                        scale.catalog, scale.threads)}

@@ -6,11 +6,11 @@
 namespace sheepfold::sim {
 
 /// Adds that many entries, far more quickly than changes would: VDIs named vdi-N, with snapshots 0 to 29.
-inline void grow(catalog::Catalog& catalog, std::size_t entries) {
+inline void grow(catalog::Catalog& catalog, std::size_t entries, std::size_t earlier = 0) {
     const catalog::Catalog before = catalog;
     constexpr std::size_t kFamily = 31;
     std::string name;
-    for (std::size_t i = 0; i < entries; ++i) {
+    for (std::size_t i = earlier; i < earlier + entries; ++i) {
         if (i % kFamily == 0) {
             name = fmt::format("vdi-{}", i / kFamily);
             INVARIANT(perform(catalog, catalog::CreateVdi{.name = name, .size = kGiB}));

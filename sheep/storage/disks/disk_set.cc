@@ -51,6 +51,14 @@ std::vector<Slot*> DiskSet::slots() {
     return in_use;
 }
 
+std::vector<Slot*> DiskSet::listed_slots() {
+    std::vector<Slot*> listed = slots();
+    for (Slot& slot : slots_) {
+        if (slot.leaving) listed.push_back(&slot);
+    }
+    return listed;
+}
+
 bool DiskSet::has_own_disks() const {
     return !newcomers_.empty() ||
            std::ranges::any_of(roster_, [](const RosterEntry& entry) { return !entry.is_own_directory(); });
@@ -132,6 +140,9 @@ void DiskSet::match(const Candidate& candidate) {
 
 Task<Result<>> DiskSet::open(std::vector<Thread*> threads) {
     threads_ = std::move(threads);
+    // A crash may have cut its unplug short.
+    if (!slots_.empty() && !slots_.front().entry.is_in_use())
+        co_await ports_.folders.clear(config_.directory);
     std::vector<Task<Result<>>> openings;
     for (Slot* slot : found_) {
         const RosterEntry& entry = slot->entry;
@@ -269,6 +280,7 @@ Task<Result<>> DiskSet::retire(Slot& slot, Role role) {
     slot.state = Slot::State::missing;
     Disk* disk = std::exchange(slot.disk, nullptr);
     slot.busy |= disk != nullptr;
+    slot.leaving = disk != nullptr && role == Role::unplugged;
     on_change();
     if (auto saved = co_await save(); !saved) co_return saved;
     log::info("the disk {} is {}", quoted_text(slot.entry.path),
@@ -281,7 +293,7 @@ Task<Result<>> DiskSet::retire(Slot& slot, Role role) {
     co_await release(slot, *disk);
     slot.busy = true;
     co_await ports_.folders.clear(slot.entry.path);
-    slot.busy = false;
+    slot.busy = slot.leaving = false;
     co_return {};
 }
 

@@ -33,6 +33,8 @@ struct Slot {
     std::string real_path;
     /// An opening or a release is under way.
     bool busy = false;
+    /// It is unplugged, and its files are not closed yet.
+    bool leaving = false;
 };
 
 /// Which disks a node has, and their opening and closing.
@@ -83,6 +85,8 @@ public:
     void set_epoch(Epoch epoch) { config_.epoch = epoch; }
     /// Those that are in use, present or not.
     [[nodiscard]] std::vector<Slot*> slots();
+    /// Those too that are leaving.
+    [[nodiscard]] std::vector<Slot*> listed_slots();
     /// By its path or its UUID.
     Result<Slot*> find(const std::string& name);
     [[nodiscard]] bool has_own_disks() const;

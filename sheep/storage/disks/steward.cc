@@ -93,7 +93,7 @@ Task<Steward::Figures> Steward::figures(bool with_backlog) {
         add(status.counters, all.counters);
         add(status.backlog, all.backlog);
     }
-    for (const Slot* slot : disks_.slots()) {
+    for (const Slot* slot : disks_.listed_slots()) {
         const auto position = static_cast<std::size_t>(std::ranges::find(asked, slot->disk) - asked.begin());
         all.disks.emplace_back(slot, position < answers.size() ? answers[position] : Disk::Status());
         if (slot->entry.role == Role::draining && slot->state == State::ok) ++all.backlog.to_free;

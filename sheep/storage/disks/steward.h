@@ -11,7 +11,7 @@ namespace sheepfold::disks {
 class Steward {
 public:
     struct Figures {
-        /// For each of DiskSet::slots.
+        /// For each of DiskSet::listed_slots.
         std::vector<std::pair<const Slot*, Disk::Status>> disks;
         /// With those that have gone since the start.
         replica::Counters counters;

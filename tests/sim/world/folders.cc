@@ -66,7 +66,6 @@ Task<Result<std::unique_ptr<disks::DiskFiles>>> SimFolders::open(std::string pat
 
 Task<> SimFolders::clear(std::string path) {
     Disk* disk = at(path);
-    // The sheep's own directory stays open.
     if (disk == nullptr || disk->is_open) co_return;
     co_await sleep_for(disk->drive.draw_delay());
     if (disk->drive.broken) co_return;
