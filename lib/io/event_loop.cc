@@ -54,19 +54,14 @@ std::unexpected<Error> explain_refusal(int number) {
 }  // namespace
 
 Result<std::unique_ptr<EventLoop>> EventLoop::create() {
-    Descriptor bell(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
     Descriptor doorbell(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
-    if (!bell || !doorbell) return fail_errno(errno, "cannot open an eventfd");
+    if (!doorbell) return fail_errno(errno, "cannot open an eventfd");
     auto ring = std::make_unique<io_uring>();
     const int result = io_uring_queue_init(kRingEntries, ring.get(),
                                            IORING_SETUP_SINGLE_ISSUER | IORING_SETUP_DEFER_TASKRUN |
                                                IORING_SETUP_SUBMIT_ALL | IORING_SETUP_TASKRUN_FLAG);
     if (result < 0) return explain_refusal(-result);
-    std::unique_ptr<EventLoop> loop(new EventLoop(std::move(ring), std::move(bell), std::move(doorbell)));
-    if (const int error = io_uring_register_eventfd(loop->ring_.get(), loop->bell_.get()); error < 0) {
-        return fail_errno(-error, "cannot set up io_uring");
-    }
-    io_uring_cq_eventfd_toggle(loop->ring_.get(), false);
+    std::unique_ptr<EventLoop> loop(new EventLoop(std::move(ring), std::move(doorbell)));
     // A disk that hangs keeps the kernel's helpers, of which there are few by default. Other disks need some
     // too.
     std::array<unsigned, 2> helpers{kMaxKernelHelpers, 0};
@@ -96,7 +91,7 @@ void EventLoop::post(Job job) {
         if (jobs_.size() > 1) return;
         has_jobs_ = true;
     }
-    if (const Descriptor* bell = woken_by_.exchange(nullptr)) eventfd_write(bell->get(), 1);
+    if (sleeping_.exchange(false)) eventfd_write(doorbell_.get(), 1);
 }
 
 void EventLoop::listen_for_jobs() {
@@ -116,8 +111,8 @@ void EventLoop::run_jobs() {
     running_jobs_.clear();
 }
 
-EventLoop::EventLoop(std::unique_ptr<io_uring> ring, Descriptor bell, Descriptor doorbell)
-    : ring_(std::move(ring)), bell_(std::move(bell)), doorbell_(std::move(doorbell)) {}
+EventLoop::EventLoop(std::unique_ptr<io_uring> ring, Descriptor doorbell)
+    : ring_(std::move(ring)), doorbell_(std::move(doorbell)) {}
 
 EventLoop::~EventLoop() {
     io_uring_queue_exit(ring_.get());
@@ -154,22 +149,17 @@ void EventLoop::sleep_until(Instant end) {
     INVARIANT(result >= 0 || result == -ETIME || result == -EINTR || result == -EBUSY || result == -EAGAIN);
 }
 
-/// The kernel counts a sleep in the ring as iowait, even if only sockets are awaited.
+/// The kernel counts a sleep in the ring as iowait, even if only sockets are awaited. An eventfd of the
+/// ring's is no way round: newer kernels signal that only after an RCU grace period, some 15 ms.
 void EventLoop::idle_until(Instant end) {
-    // The bell rings only for what completes from here on, so the ring is looked at afterwards.
-    io_uring_cq_eventfd_toggle(ring_.get(), true);
     io_uring_submit_and_get_events(ring_.get());
     io_uring_cqe* completion = nullptr;
-    const bool idle = io_uring_peek_cqe(ring_.get(), &completion) != 0 && io_uring_sq_ready(ring_.get()) == 0;
-    if (idle) {
-        const Duration patience = std::max(end - now(), Duration{0});
-        const timespec timeout{.tv_sec = patience / 1s, .tv_nsec = (patience % 1s).count()};
-        pollfd bell{.fd = bell_.get(), .events = POLLIN};
-        eventfd_t rings = 0;
-        if (ppoll(&bell, 1, &timeout, nullptr) > 0) eventfd_read(bell_.get(), &rings);
-    }
-    io_uring_cq_eventfd_toggle(ring_.get(), false);
-    if (idle) io_uring_get_events(ring_.get());
+    if (io_uring_peek_cqe(ring_.get(), &completion) == 0 || io_uring_sq_ready(ring_.get()) > 0) return;
+    const Duration patience = std::max(end - now(), Duration{0});
+    const timespec timeout{.tv_sec = patience / 1s, .tv_nsec = (patience % 1s).count()};
+    pollfd ring{.fd = ring_->ring_fd, .events = POLLIN};
+    ppoll(&ring, 1, &timeout, nullptr);
+    io_uring_get_events(ring_.get());
 }
 
 void EventLoop::wait_for_completions() {
@@ -184,7 +174,7 @@ void EventLoop::wait_for_completions() {
     }
     if (!completed) {
         // In this order, either this sees the job, or its sender sees that it must ring.
-        woken_by_ = disk_operations_ > 0 ? &doorbell_ : &bell_;
+        sleeping_ = true;
         if (has_jobs_) {
             io_uring_submit_and_get_events(ring_.get());
         } else if (disk_operations_ > 0) {
@@ -192,7 +182,7 @@ void EventLoop::wait_for_completions() {
         } else {
             idle_until(end);
         }
-        woken_by_.store(nullptr, std::memory_order_relaxed);
+        sleeping_.store(false, std::memory_order_relaxed);
     }
     short_waits_ = now() - began < kPollTime ? short_waits_ + 1 : 0;
 

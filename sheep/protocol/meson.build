@@ -3,5 +3,6 @@ core_sources += files(
   'data_messages.cc',
   'findings.cc',
   'holder_history.cc',
+  'peering_messages.cc',
   'shard_map.cc',
 )

@@ -28,7 +28,7 @@ struct Host {
     std::uint64_t settle(const std::function<std::uint64_t(ShardId)>& objects) {
         const Deal deal = deal_shards(shards, disks, kAnyMayMove);
         for (Contents& disk : disks) {
-            disk.shards.clear();
+            disk.shards = {};
             disk.space.used = 0;
         }
         for (std::size_t i = 0; i < shards.size(); ++i) {

@@ -62,7 +62,7 @@ public:
     [[nodiscard]] WallTime wall_time() const override;
 
 private:
-    EventLoop(std::unique_ptr<io_uring> ring, Descriptor bell, Descriptor doorbell);
+    EventLoop(std::unique_ptr<io_uring> ring, Descriptor doorbell);
 
     void listen_for_jobs();
     void run_jobs();
@@ -74,18 +74,15 @@ private:
     void wait_for_completions();
 
     std::unique_ptr<io_uring> ring_;
-    /// An eventfd that the ring signals while the loop idles.
-    Descriptor bell_;
+
     std::size_t disk_operations_ = 0;
     /// How many waits in a row have been short enough to poll through.
     std::uint64_t short_waits_ = 0;
     Instant poll_again_at_;
 
-    /// An eventfd by which `post` wakes a loop that sleeps in its ring.
+    /// An eventfd by which `post` wakes the loop, but only if it sleeps.
     Descriptor doorbell_;
-    /// Null unless it sleeps. An idle loop must be woken by `bell_` itself: the kernel lets one eventfd
-    /// signal another only after an RCU grace period, some 15 ms.
-    std::atomic<const Descriptor*> woken_by_ = nullptr;
+    std::atomic<bool> sleeping_ = false;
     std::atomic<bool> has_jobs_ = false;
     std::mutex jobs_mutex_;
     std::vector<Job> jobs_;

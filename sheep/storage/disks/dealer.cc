@@ -110,8 +110,8 @@ void Dealer::assign(const Hand& hand, Homes& homes) {
         for (std::size_t bucket = 0; bucket < buckets.size(); ++bucket) {
             if (buckets[bucket] == nullptr) continue;
             const auto position = std::ranges::find(homes.disks, buckets[bucket]) - homes.disks.begin();
-            assignments[position].shards.push_back(
-                {.copies = copies, .bucket = static_cast<std::uint16_t>(bucket)});
+            assignments[position].shards[{.copies = copies, .bucket = static_cast<std::uint16_t>(bucket)}] =
+                true;
         }
     }
     std::set<ShardId> scattered;
@@ -124,7 +124,7 @@ void Dealer::assign(const Hand& hand, Homes& homes) {
         }
         if (entry.is_own_directory()) continue;
         entry.shards.clear();
-        std::ranges::set_union(assignments[i].shards, contents.shards | std::views::keys,
+        std::ranges::set_union(assignments[i].shards | std::views::keys, contents.shards | std::views::keys,
                                std::back_inserter(entry.shards));
         entry.position = contents.position;
     }
@@ -185,9 +185,9 @@ Task<bool> Dealer::wants_new_deal() {
     const bool any_open =
         std::ranges::any_of(hand->contents, [](const Contents& disk) { return !disk.draining; });
     for (std::size_t i = 0; i < homes->disks.size(); ++i) {
-        const std::vector<ShardId>& shards = homes->assignments[i]->shards;
+        const ByShard<bool>& shards = homes->assignments[i]->shards;
         if (any_open && hand->contents[i].draining && !shards.empty()) co_return true;
-        held.insert(held.end(), shards.begin(), shards.end());
+        std::ranges::copy(shards | std::views::keys, std::back_inserter(held));
     }
     // One move ends before the next is planned.
     for (std::size_t i = 0; i < homes->disks.size(); ++i) {

@@ -23,15 +23,15 @@ Card find_card(ShardId shard, std::span<const Contents> disks) {
     Card card{.shard = shard};
     Epoch newest;
     for (std::size_t disk = 0; disk < disks.size(); ++disk) {
-        const auto found = disks[disk].shards.find(shard);
-        if (found == disks[disk].shards.end()) continue;
-        if (card.home && found->second.activated <= newest) {
+        const store::ShardState* found = disks[disk].shards.find(shard);
+        if (found == nullptr) continue;
+        if (card.home && found->activated <= newest) {
             card.former = disk;
             continue;
         }
         card.former = std::exchange(card.home, disk);
-        card.objects = found->second.objects;
-        newest = found->second.activated;
+        card.objects = found->objects;
+        newest = found->activated;
     }
     return card;
 }

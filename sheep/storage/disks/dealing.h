@@ -1,7 +1,7 @@
 #pragma once
 
 #include <functional>
-#include <map>
+
 #include <span>
 #include <vector>
 
@@ -13,7 +13,7 @@ namespace sheepfold::disks {
 
 /// What one disk has when an epoch begins.
 struct Contents {
-    std::map<ShardId, store::ShardState> shards;
+    ByShard<store::ShardState> shards;
     health::Space space;
     std::uint64_t position = 0;
     bool draining = false;

@@ -2,6 +2,7 @@
 
 #include "peering.pb.h"
 #include "proto/convert.h"
+#include "protocol/peering_messages.h"
 
 namespace sheepfold::disks {
 namespace {
@@ -77,7 +78,9 @@ struct Surveyed {
 };
 
 Task<Result<std::map<std::uint32_t, Surveyed>>> survey_all(const Homes& homes, const pb::Shards& request) {
-    const auto answers = co_await ask_each<pb::Survey>(Method::survey, to_all(homes, request));
+    pb::Shards plain = request;
+    plain.clear_bucket_set();
+    const auto answers = co_await ask_each<pb::Survey>(Method::survey, to_all(homes, plain));
     if (!answers) co_return pass_on(answers);
     std::map<std::uint32_t, std::vector<std::pair<Disk*, const pb::Survey::Shard*>>> copies;
     for (const auto& [number, entry] : *answers) {
@@ -106,7 +109,7 @@ Task<wire::Reply> survey(const Homes& homes, const pb::Shards& request) {
     if (!found) co_return pass_on(found);
     pb::Survey answer;
     for (auto& [bucket, entry] : *found) *answer.add_shards() = std::move(entry.shard);
-    co_return wire::to_message(answer);
+    co_return protocol::encode(std::move(answer), request);
 }
 
 Task<wire::Reply> list_objects(const Homes& homes, const pb::Shards& request) {
@@ -234,7 +237,7 @@ Task<wire::Reply> pull(const Homes& homes, const pb::ObjectRequest& request) {
 template <typename Proto>
 Task<wire::Reply> serve(HomesPointer homes, Task<wire::Reply> (*answer)(const Homes&, const Proto&),
                         wire::Message request) {
-    const auto parsed = wire::parse<Proto>(request.head);
+    const auto parsed = protocol::decode_request<Proto>(request);
     if (!parsed) co_return pass_on(parsed);
     co_return co_await answer(*homes, *parsed);
 }

@@ -1,6 +1,7 @@
 #include "storage/replica/holder.h"
 
 #include "proto/convert.h"
+#include "protocol/peering_messages.h"
 #include "storage/replica/damage.h"
 #include "storage/replica/peering.h"
 #include "storage/replica/sweeper.h"
@@ -90,7 +91,7 @@ Task<wire::Reply> serve_survey(Term& term, const pb::Shards& request) {
         shard.set_objects(state.objects);
         shard.set_lacking(state.lacking + count_unsearched(term, shard_at(request, bucket)));
     }
-    co_return wire::to_message(survey);
+    co_return protocol::encode(std::move(survey), request);
 }
 
 Task<wire::Reply> serve_listing(Term& term, const pb::Shards& request) {
@@ -118,7 +119,7 @@ Task<wire::Reply> serve_activation(Term& term, const pb::Activate& request) {
             co_return fail(Code::retry, "an earlier activation is still under way");
         if (term.store->table().shard(shard).activated != term.epoch()) shards.push_back(shard);
     }
-    term.activating.insert(shards.begin(), shards.end());
+    for (const ShardId shard : shards) term.activating[shard] = true;
     const auto done = co_await activate(term, shards, request);
     for (const ShardId shard : shards) term.activating.erase(shard);
     if (!done) co_return pass_on(done);
@@ -141,7 +142,7 @@ Task<wire::Reply> serve_opening(Term& term, const pb::Shards& request) {
         if (term.store->table().shard(shard).activated != term.epoch()) {
             co_return fail(Code::failed, "a shard was opened before it was activated");
         }
-        term.open.emplace(shard, request.whole_copies(i));
+        if (!term.open.contains(shard)) term.open[shard] = request.whole_copies(i);
     }
     co_return wire::Message();
 }
@@ -151,7 +152,7 @@ Task<wire::Reply> serve_layer_listing(Term& term, const pb::LayerRequest& reques
     pb::Indexes found;
     if (!term.assignment->classes.contains(static_cast<std::uint8_t>(request.copies())))
         co_return fail(Code::retry, "this node knows no such shards yet");
-    for (const ShardId shard : term.assignment->shards) {
+    for (const ShardId shard : term.assignment->shards | std::views::keys) {
         if (shard.copies != request.copies()) continue;
         if (!term.open.contains(shard)) co_return fail(Code::retry, "a shard has not been peered yet");
         for (const std::uint64_t layer : layers) {

@@ -1,6 +1,7 @@
 #include "storage/replica/leader.h"
 
 #include "base/log.h"
+#include "protocol/peering_messages.h"
 #include "storage/replica/peering.h"
 
 namespace sheepfold::replica {
@@ -16,7 +17,8 @@ constexpr Duration kNotePatience = 5s;
 
 /// Buckets, by the first and last epoch of their gap.
 using Gaps = std::map<std::pair<Epoch, Epoch>, std::vector<std::uint16_t>>;
-using Answers = std::map<std::uint16_t, std::vector<Answer>>;
+/// By bucket.
+using Answers = std::vector<std::vector<Answer>>;
 template <typename Proto>
 using ByNode = std::map<NodeId, Proto>;
 
@@ -89,7 +91,7 @@ private:
         messages.reserve(requests.size());
         std::vector<Task<wire::Reply>> calls;
         for (const auto& [node, request] : requests) {
-            messages.push_back(wire::to_message(request));
+            messages.push_back(protocol::encode(request, term_.level()));
             calls.push_back(term_.peers.call(*term_.map.record().member(node), method, messages.back()));
         }
         auto replies = co_await when_all(std::move(calls));
@@ -105,18 +107,20 @@ private:
     Task<Result<Answers>> survey(const ByNode<pb::Shards>& requests) {
         const auto heads = co_await ask_each(Method::survey, requests);
         if (!heads) co_return pass_on(heads);
-        Answers answers;
+        Answers answers(term_.map.record().charter.buckets);
         for (const auto& [node, head] : *heads) {
             const auto parsed = wire::parse<pb::Survey>(head);
             if (!parsed) co_return pass_on(parsed);
             const Member* member = term_.map.record().member(node);
-            for (const pb::Survey::Shard& shard : parsed->shards()) {
-                answers[static_cast<std::uint16_t>(shard.bucket())].push_back(
+            const auto take = [&](std::uint16_t bucket, const pb::Survey::Shard& shard) {
+                answers[bucket].push_back(
                     {.node = member,
                      .state = state_in(shard),
                      .home = shard.has_home() ? std::optional(state_in(shard.home())) : std::nullopt,
                      .has_leftovers = shard.has_leftovers()});
-            }
+            };
+            if (auto read = protocol::read_survey(*parsed, requests.at(node), take); !read)
+                co_return pass_on(read);
         }
         co_return answers;
     }

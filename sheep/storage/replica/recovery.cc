@@ -26,7 +26,8 @@ std::vector<ShardId> Recovery::shards_by_urgency() const {
     for (const auto& [shard, state] : term_->store->table().shards()) {
         if (state.lacking > 0 && term_->open.contains(shard)) shards.push_back(shard);
     }
-    std::ranges::stable_sort(shards, std::greater(), [this](ShardId shard) { return term_->open.at(shard); });
+    std::ranges::stable_sort(shards, std::greater(),
+                             [this](ShardId shard) { return *term_->open.find(shard); });
     return shards;
 }
 

@@ -5,6 +5,7 @@
 #include "storage/replica/data_service.h"
 #include "storage/replica/holder.h"
 
+#include "protocol/peering_messages.h"
 #include "storage/replica/mender.h"
 
 namespace sheepfold::replica {
@@ -137,7 +138,7 @@ Task<wire::Reply> Replica::handle_query(Method method, wire::Message request) {
 template <typename Proto>
 Task<wire::Reply> Replica::handle_peering(Task<wire::Reply> (*serve)(Term&, const Proto&),
                                           wire::Message request) {
-    const auto parsed = wire::parse<Proto>(request.head);
+    const auto parsed = protocol::decode_request<Proto>(request);
     if (!parsed) co_return pass_on(parsed);
     const auto term = co_await term_for(epoch_of(*parsed));
     if (!term) co_return pass_on(term);
@@ -147,8 +148,8 @@ Task<wire::Reply> Replica::handle_peering(Task<wire::Reply> (*serve)(Term&, cons
 Backlog Replica::backlog() {
     if (!term_) return {};
     Term& term = *term_;
-    const std::vector<ShardId>& own = term.assignment->shards;
-    Backlog backlog{.unpeered_shards = own.size() - term.open.size(),
+
+    Backlog backlog{.unpeered_shards = term.assignment->shards.size() - term.open.size(),
                     .to_free = sweeper_.count_garbage(term),
                     .out_of_space = recovery_->is_out_of_space() || !reporter_.needs().excused.empty()};
     for (const auto& [shard, state] : store_.table().shards()) {

@@ -43,12 +43,11 @@ struct Wait {
 struct Assignment {
     Epoch epoch;
     std::set<std::uint8_t> classes;
-    /// Ascending.
-    std::vector<ShardId> shards;
+    ByShard<bool> shards;
     /// Ascending: those of which several of the node's disks have, or will have, something.
     std::shared_ptr<const std::vector<ShardId>> scattered;
 
-    [[nodiscard]] bool has(ShardId shard) const { return std::ranges::binary_search(shards, shard); }
+    [[nodiscard]] bool has(ShardId shard) const { return shards.contains(shard); }
 };
 
 /// Keeps membership told what a disk, or the leader of shards, needs. It outlives the terms.
@@ -115,9 +114,9 @@ struct Term {
 
     /// Taken by a mend, which no write may overtake between its look and its change.
     Semaphore write_order{1};
-    std::set<ShardId> activating;
+    ByShard<bool> activating;
     /// With the number of holders that had all of the shard's objects then.
-    std::map<ShardId, unsigned> open;
+    ByShard<unsigned> open;
     /// Objects with bad blocks, of which every member has been asked for a good copy in this term.
     std::set<ObjectId> searched;
     /// When a node that this one copies from last had clients.

@@ -66,8 +66,8 @@ ObjectState ObjectTable::find(const ObjectId& object) const {
 }
 
 ShardState ObjectTable::shard(ShardId shard) const {
-    const auto found = shards_.find(shard);
-    return found == shards_.end() ? ShardState{} : found->second;
+    const ShardState* found = shards_.find(shard);
+    return found == nullptr ? ShardState{} : *found;
 }
 
 std::ranges::subrange<ObjectTable::Objects::const_iterator> ObjectTable::objects_of(ShardId shard) const {

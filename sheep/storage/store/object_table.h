@@ -5,6 +5,7 @@
 #include <ranges>
 #include <set>
 
+#include "protocol/by_shard.h"
 #include "storage/store/transaction.h"
 
 namespace sheepfold::store {
@@ -34,7 +35,7 @@ public:
                                                                             LayerId layer) const;
     [[nodiscard]] const Objects& objects() const { return objects_; }
     /// Those with an activation or an object.
-    [[nodiscard]] const std::map<ShardId, ShardState>& shards() const { return shards_; }
+    [[nodiscard]] const ByShard<ShardState>& shards() const { return shards_; }
     /// How many objects each layer has here.
     [[nodiscard]] const std::map<LayerId, std::uint64_t>& layers() const { return layers_; }
     /// Those that have got their first object here since the last call.
@@ -48,7 +49,7 @@ private:
 
     Objects objects_;
     std::set<ObjectId> marked_;
-    std::map<ShardId, ShardState> shards_;
+    ByShard<ShardState> shards_;
     std::map<LayerId, std::uint64_t> layers_;
     std::set<LayerId> new_layers_;
     std::uint64_t lacking_ = 0;

@@ -6,6 +6,7 @@
 #include <memory>
 #include <vector>
 
+#include "protocol/by_shard.h"
 #include "storage/store/page.h"
 
 namespace sheepfold::store {
@@ -24,7 +25,7 @@ struct Overlay {
     };
 
     std::map<ObjectId, DirtyObject> objects;
-    std::map<ShardId, Epoch> activations;
+    ByShard<Epoch> activations;
     /// Blocks of the data file that were written and replaced again. Replay would still claim them.
     std::vector<std::uint64_t> superseded;
     std::size_t page_count = 0;
