@@ -8,8 +8,8 @@
 namespace sheepfold::api {
 namespace {
 
+using membership::Planner;
 using membership::Report;
-using membership::Situation;
 using membership::State;
 
 /// Says why a node that seems to be there is still awaited.
@@ -24,7 +24,7 @@ std::string explain_wait(const State& state, const std::vector<Member>& awaited)
         if (!report->member.absent_disks.empty() && state.log.latest().includes(report->member))
             return fmt::format(" (a disk of {} is absent; see 'collie node md info' there)",
                                to_string(other->address));
-        if (state.log.latest().charter.in_memory()) {
+        if (state.log.latest().parameters.in_memory()) {
             return fmt::format(" ({} has restarted, and lost what it held in memory)",
                                to_string(other->address));
         }
@@ -109,7 +109,7 @@ Availability in_passing(const State& state) {
 Availability find_availability(const State& state, bool serving) {
     if (state.log.empty()) return {&health::kUnformatted, "waiting for format"};
     if (serving) return while_serving(state);
-    const Situation situation = state.situation();
+    const Planner planner = state.planner();
     const auto serves_without_us = [&state](const Report* report) {
         return report != &state.self && report->resumed_epoch == state.log.epoch() && !report->flushed;
     };
@@ -117,16 +117,16 @@ Availability find_availability(const State& state, bool serving) {
         std::ranges::any_of(state.detector.all_trusted(), serves_without_us)) {
         return in_passing(state);
     }
-    std::vector<Member> absent = situation.absent_voters();
-    const std::optional<unsigned> max_bad = state.log.latest().charter.max_bad;
-    if (!situation.has_quorum() && (state.self.resumed_epoch || max_bad)) {
+    std::vector<Member> absent = planner.absent_voters();
+    const std::optional<unsigned> max_bad = state.log.latest().parameters.max_bad;
+    if (!planner.has_quorum() && (state.self.resumed_epoch || max_bad)) {
         std::string message =
             fmt::format("halted (no quorum: waiting for {}){}", listed(absent), explain_wait(state, absent));
         return {&health::kNoQuorum, std::move(message), std::move(absent)};
     }
     if (max_bad && state.detector.all_trusted().size() <= *max_bad)
         return {&health::kNoQuorum, fmt::format("halted (no quorum: more than {} nodes must run)", *max_bad)};
-    if ((situation.needs_crash_recovery() || !situation.has_quorum()) && !absent.empty())
+    if ((planner.needs_crash_recovery() || !planner.has_quorum()) && !absent.empty())
         return waiting_for(state, std::move(absent));
     return in_passing(state);
 }

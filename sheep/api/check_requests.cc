@@ -45,26 +45,27 @@ void add_damage(pb::Checked& checked, pb::Damage damage, const ObjectId& object,
 using Cursors = std::map<std::uint16_t, ObjectId>;
 
 /// The cursor of its answer is that of this disk alone.
-Task<Result<pb::Checked>> check_disk(replica::Term& term, pb::Check request, std::optional<Cursors> cursors) {
-    const catalog::CatalogPointer catalog = term.cluster.view().catalog;
+Task<Result<pb::Checked>> check_disk(replica::ReplicaEpoch& serving, pb::Check request,
+                                     std::optional<Cursors> cursors) {
+    const catalog::CatalogPointer catalog = serving.cluster.view().catalog;
     const auto layers = layers_to_check(*catalog, request);
     if (!layers) co_return pass_on(layers);
     const auto is_wanted = [&](LayerId layer) {
         return *layers ? (*layers)->contains(layer) : catalog->layers.contains(layer);
     };
     pb::Checked checked;
-    if (cursors && !cursors->contains(term.disk)) co_return checked;
+    if (cursors && !cursors->contains(serving.disk)) co_return checked;
 
-    ObjectId cursor = cursors ? cursors->at(term.disk) : ObjectId();
-    const store::ObjectTable::Objects& objects = term.store->table().objects();
+    ObjectId cursor = cursors ? cursors->at(serving.disk) : ObjectId();
+    const store::ObjectTable::Objects& objects = serving.store->table().objects();
     for (const Instant deadline = now() + kStepTime;
          now() < deadline && checked.damage_size() < kMaxDamagePerStep;) {
         auto next = objects.upper_bound(cursor);
         while (next != objects.end() &&
-               (!is_wanted(next->first.layer) || !term.assignment->has(next->first.shard)))
+               (!is_wanted(next->first.layer) || !serving.assignment->has(next->first.shard)))
             ++next;
         if (next == objects.end()) co_return checked;
-        if (!term.open.contains(next->first.shard))
+        if (!serving.open.contains(next->first.shard))
             co_return fail(Code::retry, "a shard has not been peered yet");
         cursor = next->first;
         if (next->second.lacking()) {
@@ -72,13 +73,13 @@ Task<Result<pb::Checked>> check_disk(replica::Term& term, pb::Check request, std
             continue;
         }
         const auto repair = request.dry_run() ? replica::Repair::only_report : replica::Repair::mend;
-        const auto inspection = co_await replica::inspect(term, cursor, kWholeObject, repair);
+        const auto inspection = co_await replica::inspect(serving, cursor, kWholeObject, repair);
         if (!inspection) co_return pass_on(inspection);
         checked.set_objects(checked.objects() + 1);
         checked.set_bytes(checked.bytes() + inspection->bytes_read);
         pb::Damage damage;
         damage.set_name(request.has_name() ? request.name() : name_of(*catalog, cursor.layer));
-        damage.set_address(to_string(term.cluster.self().address));
+        damage.set_address(to_string(serving.cluster.self().address));
         for (const auto& [state, blocks] : {std::pair(pb::Damage::MENDED, &inspection->mended),
                                             std::pair(pb::Damage::MENDABLE, &inspection->mendable),
                                             std::pair(pb::Damage::LOST, &inspection->lost)}) {
@@ -86,7 +87,7 @@ Task<Result<pb::Checked>> check_disk(replica::Term& term, pb::Check request, std
             add_damage(checked, damage, cursor, *blocks);
         }
     }
-    (*checked.mutable_cursors())[""] = encode_fields(term.disk, cursor);
+    (*checked.mutable_cursors())[""] = encode_fields(serving.disk, cursor);
     co_return checked;
 }
 
@@ -107,8 +108,8 @@ Task<Result<pb::Checked>> check_own_copies(Context& context, const pb::Check& re
             (*cursors)[disk] = in.get<ObjectId>();
         }
     }
-    const std::function<Task<Result<pb::Checked>>(replica::Term&)> work =
-        [request, cursors](replica::Term& term) { return check_disk(term, request, cursors); };
+    const std::function<Task<Result<pb::Checked>>(replica::ReplicaEpoch&)> work =
+        [request, cursors](replica::ReplicaEpoch& serving) { return check_disk(serving, request, cursors); };
     const auto parts = co_await context.on_each_disk(work);
     if (!parts) co_return pass_on(parts);
     pb::Checked all;
@@ -137,17 +138,17 @@ std::string version_text(Version version) {
     return version ? fmt::format("{}.{}", version.epoch.value, version.sequence) : std::string();
 }
 
-Task<Result<pb::ObjectCopies>> copies_on_disk(replica::Term& term, std::vector<catalog::Layer> chain,
-                                              std::uint32_t index) {
+Task<Result<pb::ObjectCopies>> copies_on_disk(replica::ReplicaEpoch& serving,
+                                              std::vector<catalog::Layer> chain, std::uint32_t index) {
     pb::ObjectCopies copies;
     for (const catalog::Layer& layer : chain) {
-        const ObjectId object = layer.object(index, term.map.record().charter.buckets);
-        const ObjectState state = term.store->table().find(object);
-        const bool holder = term.assignment->has(object.shard);
+        const ObjectId object = layer.object(index, serving.map.record().parameters.buckets);
+        const ObjectState state = serving.store->table().find(object);
+        const bool holder = serving.assignment->has(object.shard);
         if (!state.exists() && !(holder && layer == chain.front())) continue;
         pb::ObjectCopy& copy = *copies.add_copies();
         copy.set_layer(layer.id.value);
-        copy.set_address(to_string(term.cluster.self().address));
+        copy.set_address(to_string(serving.cluster.self().address));
         copy.set_holder(holder);
         copy.set_version(version_text(state.version));
         copy.set_wanted(version_text(state.wanted));
@@ -157,8 +158,8 @@ Task<Result<pb::ObjectCopies>> copies_on_disk(replica::Term& term, std::vector<c
 
 Task<Result<pb::ObjectCopies>> own_object_copies(Context& context, const std::vector<catalog::Layer>& chain,
                                                  std::uint32_t index) {
-    const std::function<Task<Result<pb::ObjectCopies>>(replica::Term&)> work =
-        [chain, index](replica::Term& term) { return copies_on_disk(term, chain, index); };
+    const std::function<Task<Result<pb::ObjectCopies>>(replica::ReplicaEpoch&)> work =
+        [chain, index](replica::ReplicaEpoch& serving) { return copies_on_disk(serving, chain, index); };
     const auto parts = co_await context.on_each_disk(work);
     if (!parts) co_return pass_on(parts);
     pb::ObjectCopies copies;

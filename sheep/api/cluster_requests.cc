@@ -9,7 +9,7 @@ constexpr Duration kFormatPatience = 10s;
 constexpr Duration kReplyTime = 20ms;
 
 Task<Result<>> erase_cluster(Context& context, const pb::Format& request) {
-    const std::optional<unsigned> max_bad = context.membership.log().latest().charter.max_bad;
+    const std::optional<unsigned> max_bad = context.membership.log().latest().parameters.max_bad;
     if (max_bad != (request.has_max_bad() ? std::optional(request.max_bad()) : std::nullopt)) {
         co_return fail(Code::failed,
                        "a cluster keeps the --store and --max-bad of its first format; to change them, "
@@ -44,10 +44,10 @@ Task<Result<pb::Formatted>> cluster_format(Context& context, const pb::Format& r
     const Instant deadline = now() + kFormatPatience;
     if (membership.log().empty()) {
         membership::FormatOrder order{
-            .charter = {.cluster = ClusterId(context.random.uuid()), .buckets = context.buckets},
+            .parameters = {.cluster = ClusterId(context.random.uuid()), .buckets = context.buckets},
             .copies = request.copies(),
             .min_copies = request.min_copies()};
-        if (request.has_max_bad()) order.charter.max_bad = request.max_bad();
+        if (request.has_max_bad()) order.parameters.max_bad = request.max_bad();
         if (auto done = co_await membership.format(order, deadline); !done) co_return pass_on(done);
     } else if (!request.erase()) {
         co_return fail(Code::exists, "the cluster is already formatted");
@@ -95,21 +95,20 @@ Task<Result<pb::Settings>> cluster_settings(Context& context, const pb::Settings
 Task<Result<pb::Recovery>> cluster_recover(Context& context, const pb::Recover& request) {
     membership::Service& membership = context.membership;
     if (membership.log().empty()) co_return fail(Code::unavailable, "the cluster is waiting for format");
-    const membership::Situation situation = membership.state().situation();
+    const membership::Planner planner = membership.state().planner();
     pb::Recovery recovery;
     // The quorum can also go between two epochs of a recovery, whose members then still run.
-    recovery.set_needed(!membership.has_lease() &&
-                        (situation.needs_crash_recovery() || !situation.has_quorum()));
+    recovery.set_needed(!membership.has_lease() && (planner.needs_crash_recovery() || !planner.has_quorum()));
     if (!recovery.needed()) co_return recovery;
 
-    recovery.set_forced(!situation.has_quorum());
-    for (const std::string& address : addresses_of(situation.absent_voters())) recovery.add_absent(address);
+    recovery.set_forced(!planner.has_quorum());
+    for (const std::string& address : addresses_of(planner.absent_voters())) recovery.add_absent(address);
     if (recovery.forced() && !request.force()) {
         co_return fail(Code::unavailable,
                        "there is no quorum: {}. Start those nodes, or give them up with --force",
                        describe_status(membership.state(), false));
     }
-    if (!situation.master()) co_return fail(Code::failed, "no node that is present has ever been a member");
+    if (!planner.master()) co_return fail(Code::failed, "no node that is present has ever been a member");
     if (request.dry_run()) co_return recovery;
 
     const Epoch before = membership.log().epoch();

@@ -3,7 +3,7 @@
 #include "admin.pb.h"
 #include "api/examination.h"
 #include "sheepfold/io/random.h"
-#include "storage/disks/steward.h"
+#include "storage/disks/disk_monitor.h"
 #include "volume/gateways.h"
 
 namespace sheepfold::api {
@@ -24,14 +24,14 @@ struct Context {
 
     /// Has each disk of the latest epoch do `work` on its thread, all at once. It must own all that it uses.
     template <typename T>
-    Task<Result<std::vector<T>>> on_each_disk(std::function<Task<Result<T>>(replica::Term&)> work) {
-        const auto homes = co_await dealer.homes();
+    Task<Result<std::vector<T>>> on_each_disk(std::function<Task<Result<T>>(replica::ReplicaEpoch&)> work) {
+        const auto homes = co_await assigner.homes();
         if (!homes) co_return pass_on(homes);
         const Epoch epoch = (*homes)->epoch;
         std::vector<Task<Result<T>>> calls;
         for (disks::Disk* disk : (*homes)->disks)
             calls.push_back(
-                run_on(disk->thread, [disk, epoch, &work] { return disk->with_term(epoch, work); }));
+                run_on(disk->thread, [disk, epoch, &work] { return disk->in_epoch(epoch, work); }));
         std::vector<Result<T>> outcomes = co_await when_all(std::move(calls));
         std::vector<T> all;
         for (Result<T>& outcome : outcomes) {
@@ -45,8 +45,8 @@ struct Context {
     membership::Service& membership;
     volume::Gateways& gateways;
     disks::DiskSet& disks;
-    disks::Dealer& dealer;
-    disks::Steward& steward;
+    disks::ShardAssigner& assigner;
+    disks::DiskMonitor& disk_monitor;
     net::Peers& peers;
     Random& random;
     std::uint16_t buckets;

@@ -27,7 +27,7 @@ Task<Result<pb::Nothing>> disk_plug(Context& context, const pb::DiskRef& request
                            "the cluster is waiting for format; until then, name disks with 'sheep --disk'");
         if (log.latest().level < kLevel2) co_return catalog::needs_level(kLevel2);
     }
-    if (!log.empty() && log.latest().charter.in_memory())
+    if (!log.empty() && log.latest().parameters.in_memory())
         co_return fail(Code::failed, "a cluster in memory has no disks");
     disks::NamedDisk named{.path = path};
     if (request.size() != 0) named.size = request.size();
@@ -60,7 +60,7 @@ Task<Result<pb::Disk>> disk_unplug(Context& context, const pb::DiskRef& request)
     if (slot.entry.role == Role::draining) co_return disk;
     if (auto fits = co_await check_unplug(context, slot.entry.path); !fits) co_return pass_on(fits);
     if (auto able = check_state(); !able) co_return pass_on(able);
-    if (auto begun = co_await context.steward.unplug(slot); !begun) co_return pass_on(begun);
+    if (auto begun = co_await context.disk_monitor.unplug(slot); !begun) co_return pass_on(begun);
     co_return disk;
 }
 

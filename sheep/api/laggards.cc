@@ -15,7 +15,7 @@ std::string_view fate_of(const membership::State& state, const membership::Repor
     if (!state.log.latest().includes(report.member) || state.spared.contains(report.member.id))
         return "it is set aside";
     if (!stands_out) return "it stays, since the others are not far better";
-    if (report.software.level < kLevel2 || state.situation().has_members_of_level_1())
+    if (report.software.level < kLevel2 || state.planner().has_members_of_level_1())
         return "it stays while sheep of an older version are members";
     return "it stays while the cluster cannot do without it";
 }
@@ -78,9 +78,9 @@ void add_laggards(const membership::State& state, pb::Health& found) {
         };
         if (report->slowness != Slowness::none) {
             hold("it is slow");
-        } else if (state.attendance.is_unstable(node.id, state.catalog.held(), state.now)) {
+        } else if (state.absences.is_unstable(node.id, state.catalog.held(), state.now)) {
             hold("it keeps dropping out");
-        } else if (state.serves() && !state.situation().meshes_with(node, latest.members)) {
+        } else if (state.serves() && !state.planner().meshes_with(node, latest.members)) {
             hold("it cannot reach every member");
         }
     }

@@ -19,13 +19,13 @@ struct Suspects {
     std::optional<std::uint32_t> last_index;
 };
 
-Task<Result<Suspects>> ask_for_damage(const volume::RoutePointer& route,
+Task<Result<Suspects>> ask_for_damage(const volume::GatewayEpochPointer& serving,
                                       sheepfold::pb::DamageRequest request) {
-    request.set_epoch(route->epoch().value);
+    request.set_epoch(serving->epoch().value);
     const wire::Message message = wire::to_message(request);
     std::vector<Task<wire::Reply>> calls;
-    for (const Member& member : route->map.record().members)
-        calls.push_back(route->peers.call(member, wire::Method::list_damage, message));
+    for (const Member& member : serving->map.record().members)
+        calls.push_back(serving->peers.call(member, wire::Method::list_damage, message));
     const auto replies = co_await when_all(std::move(calls));
 
     Suspects suspects;
@@ -48,18 +48,18 @@ Task<Result<Suspects>> ask_for_damage(const volume::RoutePointer& route,
 /// One page of the answer.
 class LostPage {
 public:
-    LostPage(volume::RoutePointer route, BadBlocks bad) : route_(std::move(route)), bad_(bad) {}
+    LostPage(volume::GatewayEpochPointer serving, BadBlocks bad) : serving_(std::move(serving)), bad_(bad) {}
 
     /// Goes through the objects of one VDI that `request` asks for, until the page is full.
     Task<Result<>> add(const catalog::Vdi& vdi, std::span<const catalog::Layer> chain,
                        sheepfold::pb::DamageRequest request) {
         while (true) {
-            const auto suspects = co_await ask_for_damage(route_, request);
+            const auto suspects = co_await ask_for_damage(serving_, request);
             if (!suspects) co_return pass_on(suspects);
             for (const auto& [index, layers] : suspects->objects) {
                 if (index * kObjectBytes >= vdi.size) co_return {};
                 const volume::Lookup whole{.index = index, .range = kWholeObject, .with_data = false};
-                const auto found = co_await volume::look_up(route_, chain, whole);
+                const auto found = co_await volume::look_up(serving_, chain, whole);
                 if (!found) co_return fail(Code::retry, "{}", found.error().message);
                 add_object(vdi, index, *found, layers);
                 if (now() < deadline_ && ranges.ranges_size() < kRangesInAPage) continue;
@@ -93,7 +93,7 @@ private:
         }
     }
 
-    volume::RoutePointer route_;
+    volume::GatewayEpochPointer serving_;
     BadBlocks bad_;
     Instant deadline_ = now() + kPageTime;
 };
@@ -115,12 +115,12 @@ std::set<VdiId> readers_of(const catalog::Catalog& catalog, const std::set<Layer
 Task<Result<pb::LostRanges>> find_page(volume::Gateway& gateway, const catalog::Catalog& catalog,
                                        const pb::LostQuery& query, BadBlocks bad) {
     if (const auto vdi = catalog.find(query.name()); query.has_name() && !vdi) co_return pass_on(vdi);
-    const volume::RoutePointer route = gateway.context().route;
-    if (!route) co_return fail(Code::retry, "the epoch has ended");
-    if (route->map.record().level < kLevel2) co_return pb::LostRanges();
+    const volume::GatewayEpochPointer serving = gateway.context().serving;
+    if (!serving) co_return fail(Code::retry, "the epoch has ended");
+    if (serving->map.record().level < kLevel2) co_return pb::LostRanges();
 
     sheepfold::pb::DamageRequest any_layer;
-    const auto samples = co_await ask_for_damage(route, any_layer);
+    const auto samples = co_await ask_for_damage(serving, any_layer);
     if (!samples) co_return pass_on(samples);
     std::set<LayerId> damaged;
     for (const auto& [index, layers] : samples->objects) {
@@ -130,7 +130,7 @@ Task<Result<pb::LostRanges>> find_page(volume::Gateway& gateway, const catalog::
     VdiId first_vdi;
     std::uint32_t first_index = 0;
     Decoder(query.cursor()).into(first_vdi, first_index);
-    LostPage page(route, bad);
+    LostPage page(serving, bad);
     for (const VdiId id : readers_of(catalog, damaged, query)) {
         const catalog::Vdi& vdi = catalog.vdis.at(id);
         if (id < first_vdi || vdi.stage || !page.ranges.cursor().empty()) continue;

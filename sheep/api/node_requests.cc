@@ -32,20 +32,20 @@ pb::Disk describe_disk(const disks::Slot& slot, const health::Space& space) {
     return disk;
 }
 
-Task<Result<bool>> settle_disk(replica::Term& term) {
-    if (auto done = co_await term.store->checkpoint(); !done) co_return pass_on(done);
+Task<Result<bool>> settle_disk(replica::ReplicaEpoch& serving) {
+    if (auto done = co_await serving.store->checkpoint(); !done) co_return pass_on(done);
     co_return true;
 }
 
 Task<Result<pb::Usage>> own_usage(Context& context, bool settle) {
-    const auto homes = co_await context.dealer.homes();
+    const auto homes = co_await context.assigner.homes();
     if (!homes) co_return pass_on(homes);
     pb::Usage usage;
     usage.set_epoch((*homes)->epoch.value);
     const pb::NodeUsage before = co_await describe_node(context);
     pb::NodeUsage& node = *usage.add_nodes() = before;
     if (!settle) co_return usage;
-    const std::function<Task<Result<bool>>(replica::Term&)> work = settle_disk;
+    const std::function<Task<Result<bool>>(replica::ReplicaEpoch&)> work = settle_disk;
     if (const auto done = co_await context.on_each_disk(work); !done) co_return pass_on(done);
     node = co_await describe_node(context);
     // As before the checkpoint, so that what is no longer pending is no longer counted as used either.
@@ -58,10 +58,10 @@ Task<Result<pb::Usage>> own_usage(Context& context, bool settle) {
 Task<pb::NodeUsage> describe_node(Context& context) {
     pb::NodeUsage node;
     co_await list_stuck_work(context, *node.mutable_stuck());
-    // Before the disks are asked, since a chore that ends leaves them something to free.
-    const std::size_t chores =
+    // Before the disks are asked, since a job that ends leaves them something to free.
+    const std::size_t jobs =
         context.membership.view().catalog->layers.with_work().size() + abandoned_restores(context).size();
-    const disks::Steward::Figures figures = co_await context.steward.figures(true);
+    const disks::DiskMonitor::Figures figures = co_await context.disk_monitor.figures(true);
     const replica::Counters& counters = figures.counters;
     node.set_address(to_string(context.membership.self().address));
     node.set_reads(counters.reads);
@@ -72,7 +72,7 @@ Task<pb::NodeUsage> describe_node(Context& context) {
     node.set_objects_recovered(counters.objects_recovered);
     node.set_bad_blocks(counters.bad_blocks);
     node.set_mended_blocks(counters.mended_blocks);
-    node.set_pending(figures.backlog.total() + chores);
+    node.set_pending(figures.backlog.total() + jobs);
     node.set_lacking_objects(figures.backlog.lacking_objects);
     node.set_out_of_space(figures.backlog.out_of_space);
     for (const auto& [slot, status] : figures.disks) {
@@ -158,7 +158,7 @@ Task<Result<pb::Warnings>> node_lost(Context& context, const pb::NodeRef& reques
     if (!node) co_return pass_on(node);
     catalog::DeclareLost declare{.node = node->id};
     if (state.detector.trusted(node->id) != nullptr || state.log.latest().member(node->id) != nullptr) {
-        if (!state.log.latest().charter.in_memory()) {
+        if (!state.log.latest().parameters.in_memory()) {
             co_return fail(Code::failed,
                            "{} is present, so it is not lost; to retire it, use 'collie node drain', and for "
                            "a disk of it 'collie node md lost'",

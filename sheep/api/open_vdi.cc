@@ -49,7 +49,7 @@ Task<catalog::Claim> claim_if_unwritten(Context& context, const std::string& nam
 
     catalog::Claim ownerless;
     const volume::Ownership::ActionMaker release = [&ownerless](const catalog::Claim& claim) {
-        ownerless = {.vdi = claim.vdi, .tenure = claim.tenure.next(), .epoch = claim.epoch};
+        ownerless = {.vdi = claim.vdi, .generation = claim.generation.next(), .epoch = claim.epoch};
         return catalog::SetOwner{.claim = claim};
     };
     if (const auto released = co_await change_at_rest(context, (*vdi)->id, release); !released)

@@ -16,12 +16,12 @@ BytesByAddress spread(const catalog::ClassBlocks& blocks, const catalog::Catalog
     for (const auto& [copies, count] : blocks) {
         const Placement placement(record, catalog.redundancies.at(copies));
         std::map<const Member*, unsigned> shards;
-        for (std::uint16_t bucket = 0; bucket < record.charter.buckets && count > 0; ++bucket) {
+        for (std::uint16_t bucket = 0; bucket < record.parameters.buckets && count > 0; ++bucket) {
             for (const Member* holder : placement.holders(bucket).nodes) ++shards[holder];
         }
         for (const auto& [holder, held] : shards)
             bytes[to_string(holder->address)] +=
-                static_cast<double>(count * kBlockBytes) * held / record.charter.buckets;
+                static_cast<double>(count * kBlockBytes) * held / record.parameters.buckets;
     }
     return bytes;
 }
@@ -75,7 +75,7 @@ Task<Result<>> check_work(Context& context, catalog::Action action, std::uint64_
     if (auto* alter = std::get_if<catalog::AlterCopies>(&action)) {
         const auto vdi = before.find_writable(alter->name);
         if (!vdi) co_return pass_on(vdi);
-        alter->claim = {.vdi = (*vdi)->id, .tenure = (*vdi)->tenure, .epoch = before.position.epoch};
+        alter->claim = {.vdi = (*vdi)->id, .generation = (*vdi)->generation, .epoch = before.position.epoch};
     }
     catalog::Catalog after = before;
     if (auto applied = after.apply({.action = action}); !applied) co_return applied;

@@ -33,7 +33,7 @@ pb::Node::State state_of(const State& state, const Member& node, bool member) {
     if (member) return present ? pb::Node::TRUSTED : pb::Node::SUSPECTED;
     const Report* report = state.detector.trusted(node.id);
     if ((report != nullptr && report->slowness != membership::Slowness::none) ||
-        state.attendance.is_unstable(node.id, state.catalog.held(), state.now)) {
+        state.absences.is_unstable(node.id, state.catalog.held(), state.now)) {
         return pb::Node::UNSTABLE;
     }
     return present ? pb::Node::JOINING : pb::Node::LEFT;
@@ -54,7 +54,7 @@ void add_nodes(const State& state, const std::vector<Member>& awaited, pb::Clust
     }
     for (const Member& node : awaited) add(others, node);
 
-    const NodeId master = state.log.empty() ? NodeId() : state.situation().master().value_or(NodeId());
+    const NodeId master = state.log.empty() ? NodeId() : state.planner().master().value_or(NodeId());
     for (std::vector<Member>* nodes : {&members, &others}) {
         std::ranges::sort(*nodes, {}, &Member::address);
         for (const Member& node : *nodes) {
@@ -98,7 +98,7 @@ pb::ClusterInfo describe_cluster(const State& state, bool serving) {
     add_nodes(state, awaited, info);
     if (state.log.empty()) return info;
 
-    for (const Report* report : state.situation().leave_nodes())
+    for (const Report* report : state.planner().leave_nodes())
         info.add_leave_nodes(to_string(report->member.address));
     std::size_t listed_nodes = 0;
     for (Epoch epoch = state.log.epoch(); epoch && listed_nodes < kMaxListedNodes; --epoch.value) {

@@ -72,7 +72,7 @@ Task<wire::Reply> VdiContents::salvage(pb::Range range) {
                               .offset = static_cast<std::uint32_t>(within),
                               .length = static_cast<std::uint32_t>(range.length())};
     const volume::Lookup lookup{.index = piece.index, .range = piece.blocks(), .takes_lost = true};
-    const std::shared_ptr<volume::Disk> disk = gateway_.disk(vdi_);
+    const std::shared_ptr<volume::SharedVdi> disk = gateway_.shared(vdi_);
     const auto found = co_await disk->look_up(client_, lookup);
     if (!found) co_return pass_on(found);
 

@@ -47,17 +47,17 @@ std::set<LayerId> layers_of(const catalog::Catalog& catalog, const std::vector<c
 }
 
 /// In the shards that the disk serves as their first holder.
-Task<Result<pb::LayerUsage>> count_blocks(replica::Term& term) {
+Task<Result<pb::LayerUsage>> count_blocks(replica::ReplicaEpoch& serving) {
     constexpr std::size_t kTalliesAtOnce = 1024;
     pb::LayerUsage usage;
-    usage.set_incomplete(term.store->table().lacking() > 0);
-    if (auto done = co_await term.store->checkpoint(); !done) co_return pass_on(done);
-    const store::Tallies& tallies = term.store->tallies();
+    usage.set_incomplete(serving.store->table().lacking() > 0);
+    if (auto done = co_await serving.store->checkpoint(); !done) co_return pass_on(done);
+    const store::Tallies& tallies = serving.store->tallies();
     std::size_t seen = 0;
     for (auto tally = tallies.begin(); tally != tallies.end();) {
         const auto [place, blocks] = *tally++;
-        if (term.assignment->has(place.first) &&
-            term.map.holders(place.first)->nodes.front()->id == term.self())
+        if (serving.assignment->has(place.first) &&
+            serving.map.holders(place.first)->nodes.front()->id == serving.self())
             (*usage.mutable_blocks())[place.second.value] += blocks;
         if (++seen % kTalliesAtOnce != 0) continue;
         co_await breathe();
@@ -70,7 +70,7 @@ void add_page(const Context& context, const catalog::Catalog& catalog, const Pag
               const LayerUsage& usage, pb::VdiList& list) {
     catalog::Standings standings(catalog, usage.blocks);
     for (const catalog::Vdi* vdi : vdis) {
-        const catalog::Standing standing = standings.of(*vdi);
+        const catalog::SlownessPolicy standing = standings.of(*vdi);
         pb::VdiInfo& info = *list.add_vdis() = info_of(context, *vdi);
         if (standing.parent) info.set_parent(catalog.find(standing.parent)->full_name());
         info.set_used(standing.own_blocks * kBlockBytes);
@@ -185,7 +185,7 @@ Task<> list_stuck_work(Context& context, google::protobuf::RepeatedPtrField<pb::
 Task<Result<pb::LayerUsage>> vdi_usage(Context& context, const pb::Nothing& /*request*/) {
     pb::LayerUsage usage;
     co_await list_stuck_work(context, *usage.mutable_stuck());
-    const std::function<Task<Result<pb::LayerUsage>>(replica::Term&)> work = count_blocks;
+    const std::function<Task<Result<pb::LayerUsage>>(replica::ReplicaEpoch&)> work = count_blocks;
     const auto parts = co_await context.on_each_disk(work);
     if (!parts) co_return pass_on(parts);
     usage.set_epoch(context.membership.log().epoch().value);

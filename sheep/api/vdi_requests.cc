@@ -36,7 +36,7 @@ Task<Result<>> change_at_rest(Context& context, VdiId vdi,
                               const volume::Ownership::ActionMaker& make_action) {
     const volume::Gateways::Lane& lane = context.gateways.lane_of(vdi);
     co_return co_await run_on(*lane.thread, [&]() -> Task<Result<>> {
-        const std::shared_ptr<volume::Disk> disk = lane.gateway->disk(vdi);
+        const std::shared_ptr<volume::SharedVdi> disk = lane.gateway->shared(vdi);
         const volume::Client client{.deadline = now() + kRestPatience};
         co_return co_await disk->ownership().change_at_rest(client, make_action);
     });

@@ -6,7 +6,7 @@
 #include <cerrno>
 #include <filesystem>
 
-#include "net/door.h"
+#include "net/accept_policy.h"
 
 namespace sheepfold::host {
 namespace {

@@ -1,6 +1,6 @@
 core_sources += files(
+  'accept_policy.cc',
   'budget.cc',
-  'door.cc',
   'framing.cc',
   'link.cc',
   'peers.cc',

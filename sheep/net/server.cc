@@ -139,17 +139,20 @@ private:
 }  // namespace
 
 Server::Server(NodeId self, std::vector<Station> stations, Budget& budget, std::size_t seats)
-    : self_(self), stations_(std::move(stations)), budget_(budget), door_("a caller", seats, kHelloTime) {}
+    : self_(self),
+      stations_(std::move(stations)),
+      budget_(budget),
+      accept_policy_("a caller", seats, kHelloTime) {}
 
 Task<> Server::serve(Listener& listener) {
-    return door_.serve(listener,
-                       [this](std::unique_ptr<Stream> stream) { return converse(std::move(stream)); });
+    return accept_policy_.serve(
+        listener, [this](std::unique_ptr<Stream> stream) { return converse(std::move(stream)); });
 }
 
 Task<> Server::converse(std::unique_ptr<Stream> stream) {
     Stream& socket = *stream;
     const auto channel = std::make_shared<Channel>(std::move(stream));
-    const auto caller = co_await door_.admit(socket, greet(*channel));
+    const auto caller = co_await accept_policy_.admit(socket, greet(*channel));
     Error ending;
     if (caller) {
         ending = co_await exchange(*channel, caller->is_peer);
@@ -157,7 +160,7 @@ Task<> Server::converse(std::unique_ptr<Stream> stream) {
         ending = caller.error();
         channel->close();
     }
-    if (ending.code != Code::closed) door_.log_refusal(ending.message);
+    if (ending.code != Code::closed) accept_policy_.log_refusal(ending.message);
 }
 
 Task<Error> Server::exchange(Channel& channel, bool is_peer) {
@@ -181,7 +184,7 @@ Task<Result<Server::Caller>> Server::greet(Channel& channel) {
     if (!wanted) co_return pass_on(wanted);
     if (*wanted && *wanted != self_) co_return fail(Code::closed, "the caller wants another node");
     const bool is_peer = *wanted == self_;
-    auto seat = is_peer ? door_.seat_peer() : door_.seat_client();
+    auto seat = is_peer ? accept_policy_.seat_peer() : accept_policy_.seat_client();
     if (seat) co_return Caller{.seat = std::move(*seat), .is_peer = is_peer};
     // A hello has no way to say no, so the first request gets the reason.
     const auto header = co_await read_header(channel);

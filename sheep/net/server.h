@@ -3,8 +3,8 @@
 #include <functional>
 #include <memory>
 
+#include "net/accept_policy.h"
 #include "net/budget.h"
-#include "net/door.h"
 #include "net/handler.h"
 #include "sheepfold/async/thread.h"
 #include "sheepfold/io/channel.h"
@@ -29,7 +29,7 @@ public:
 
 private:
     struct Caller {
-        Door::Seat seat;
+        AcceptPolicy::Seat seat;
         bool is_peer = false;
     };
 
@@ -41,7 +41,7 @@ private:
     std::vector<Station> stations_;
     std::size_t moved_ = 0;
     Budget& budget_;
-    Door door_;
+    AcceptPolicy accept_policy_;
 };
 
 }  // namespace sheepfold::net

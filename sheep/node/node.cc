@@ -45,13 +45,13 @@ public:
                .bulk_peers = bulk_peers_,
                .group = platform.group}),
           lanes_(make_lanes(threads, platform.network)),
-          dealer_(membership_, disks, routers(), config.memory_capacity),
-          steward_(membership_, disks, dealer_),
+          assigner_(membership_, disks, routers(), config.memory_capacity),
+          disk_monitor_(membership_, disks, assigner_),
           context_{.membership = membership_,
                    .gateways = gateways_,
                    .disks = disks,
-                   .dealer = dealer_,
-                   .steward = steward_,
+                   .assigner = assigner_,
+                   .disk_monitor = disk_monitor_,
                    .peers = admin_peers_,
                    .random = platform.random,
                    .buckets = config.buckets},
@@ -72,9 +72,9 @@ public:
         spawn(server_.serve(listener));
         spawn(context_.watch_links());
         spawn(api::discard_abandoned_restores(context_));
-        spawn(dealer_.run());
+        spawn(assigner_.run());
         spawn(drain_for_shutdown());
-        steward_.start();
+        disk_monitor_.start();
         return membership_.start();
     }
 
@@ -91,8 +91,8 @@ private:
         return lanes;
     }
 
-    std::vector<disks::Dealer::Lane> routers() {
-        std::vector<disks::Dealer::Lane> all;
+    std::vector<disks::ShardAssigner::Lane> routers() {
+        std::vector<disks::ShardAssigner::Lane> all;
         for (Lane& lane : lanes_) all.push_back({.thread = &lane.thread, .router = &lane.storage});
         return all;
     }
@@ -121,8 +121,8 @@ private:
     membership::Service membership_;
     std::deque<Lane> lanes_;
     volume::Gateways gateways_{membership_, membership_.view_changed()};
-    disks::Dealer dealer_;
-    disks::Steward steward_;
+    disks::ShardAssigner assigner_;
+    disks::DiskMonitor disk_monitor_;
     api::Context context_;
     net::Server server_;
     std::unique_ptr<net::Handler> own_router_;

@@ -26,7 +26,7 @@ HolderHistory::Fates HolderHistory::fates(std::uint16_t bucket, Epoch epoch) {
     for (const Member* holder : placement.holders(bucket).nodes) {
         const Member* member = current.member(holder->id);
         // A node in memory that has restarted has forgotten. The shard waits until it is declared lost.
-        if (member != nullptr && (!current.charter.in_memory() || current.includes(*holder))) {
+        if (member != nullptr && (!current.parameters.in_memory() || current.includes(*holder))) {
             add_member(*member, {.copies = redundancy_.copies, .bucket = bucket}, epoch, result);
         } else if (lost_.covers(*holder)) {
             result.any_lost = true;

@@ -7,7 +7,7 @@ std::vector<Redundancy> ShardMap::learn(const catalog::Catalog& catalog) {
     for (const auto& [copies, redundancy] : catalog.redundancies) {
         if (redundancy.since > record_->number || classes_.contains(copies)) continue;
         Class entry{.placement = Placement(*record_, redundancy)};
-        entry.buckets.resize(record_->charter.buckets);
+        entry.buckets.resize(record_->parameters.buckets);
         classes_.emplace(copies, std::move(entry));
         added.push_back(redundancy);
     }

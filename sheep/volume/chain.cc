@@ -16,18 +16,18 @@ constexpr unsigned kMissesPerReplacement = 64;
 Chain::Chain(std::vector<catalog::Layer> layers, bool writable)
     : layers_(std::move(layers)), first_frozen_(writable ? 1 + std::size_t{is_sinking()} : 0) {}
 
-Task<Result<Findings>> Chain::look_up(const RoutePointer& route, Lookup lookup) {
-    if (layers_.size() - first_frozen_ <= kShortChain) return volume::look_up(route, layers_, lookup);
+Task<Result<Findings>> Chain::look_up(const GatewayEpochPointer& serving, Lookup lookup) {
+    if (layers_.size() - first_frozen_ <= kShortChain) return volume::look_up(serving, layers_, lookup);
     if (depths_.size() >= kMaxRememberedObjects && !depths_.contains(lookup.index) &&
         ++misses_ % kMissesPerReplacement != 0)
-        return volume::look_up(route, layers_, lookup);
-    return look_up_by_depth(route, lookup);
+        return volume::look_up(serving, layers_, lookup);
+    return look_up_by_depth(serving, lookup);
 }
 
-Task<Result<Chain::Depths>> Chain::depths_of(const RoutePointer& route, std::uint32_t index) {
+Task<Result<Chain::Depths>> Chain::depths_of(const GatewayEpochPointer& serving, std::uint32_t index) {
     if (const auto known = depths_.find(index); known != depths_.end()) co_return known->second;
     const Lookup whole{.index = index, .range = kWholeObject, .with_data = false};
-    const auto map = co_await volume::look_up(route, std::span(layers_).subspan(first_frozen_), whole);
+    const auto map = co_await volume::look_up(serving, std::span(layers_).subspan(first_frozen_), whole);
     if (!map) co_return pass_on(map);
 
     // A depth cannot say that a block is lost on the way down to it.
@@ -47,10 +47,10 @@ Task<Result<Chain::Depths>> Chain::depths_of(const RoutePointer& route, std::uin
     co_return depths_[index] = std::move(depths);
 }
 
-Task<Result<Findings>> Chain::look_up_by_depth(RoutePointer route, Lookup lookup) {
-    const auto known = co_await depths_of(route, lookup.index);
+Task<Result<Findings>> Chain::look_up_by_depth(GatewayEpochPointer serving, Lookup lookup) {
+    const auto known = co_await depths_of(serving, lookup.index);
     if (!known) co_return pass_on(known);
-    if (!*known) co_return co_await volume::look_up(route, layers_, lookup);
+    if (!*known) co_return co_await volume::look_up(serving, layers_, lookup);
     const auto depths = std::span(**known).subspan(lookup.range.first, lookup.range.count);
     std::vector<std::uint16_t> needed(depths.begin(), depths.end());
     std::ranges::sort(needed);
@@ -60,7 +60,7 @@ Task<Result<Findings>> Chain::look_up_by_depth(RoutePointer route, Lookup lookup
         if (depth < layers_.size()) layers.push_back(layers_[depth]);
     }
 
-    auto findings = co_await volume::look_up(route, layers, lookup);
+    auto findings = co_await volume::look_up(serving, layers, lookup);
     bool as_expected = findings && !findings->has_loss();
     for (std::size_t i = 0; as_expected && i < depths.size(); ++i) {
         const LayerId found = findings->blocks[i].layer;
@@ -71,7 +71,7 @@ Task<Result<Findings>> Chain::look_up_by_depth(RoutePointer route, Lookup lookup
     if (as_expected || (!findings && findings.error().code != Code::corrupt)) co_return findings;
     // A block has sunk into a lower layer since.
     depths_.erase(lookup.index);
-    co_return co_await volume::look_up(route, layers_, lookup);
+    co_return co_await volume::look_up(serving, layers_, lookup);
 }
 
 }  // namespace sheepfold::volume

@@ -19,15 +19,15 @@ public:
     [[nodiscard]] bool is_sinking() const { return layers_.front().work == catalog::Layer::Work::sinking; }
     [[nodiscard]] const catalog::Layer& write_target() const { return layers_[is_sinking() ? 1 : 0]; }
 
-    Task<Result<Findings>> look_up(const RoutePointer& route, Lookup lookup);
+    Task<Result<Findings>> look_up(const GatewayEpochPointer& serving, Lookup lookup);
 
 private:
     /// For each block of an object, its position in `layers_`; past the end if no layer has it. Null for an
     /// object with lost blocks.
     using Depths = std::shared_ptr<const std::vector<std::uint16_t>>;
 
-    Task<Result<Findings>> look_up_by_depth(RoutePointer route, Lookup lookup);
-    Task<Result<Depths>> depths_of(const RoutePointer& route, std::uint32_t index);
+    Task<Result<Findings>> look_up_by_depth(GatewayEpochPointer serving, Lookup lookup);
+    Task<Result<Depths>> depths_of(const GatewayEpochPointer& serving, std::uint32_t index);
 
     std::vector<catalog::Layer> layers_;
     std::size_t first_frozen_;

@@ -33,8 +33,8 @@ Task<Result<Answer>> Comparison::on_steady_layers(Ask ask) const {
         const auto before = co_await layers_between();
         if (!before && before.error().code != Code::retry) co_return pass_on(before);
         Result<Answer> answer = fail(Code::retry, "the cluster does not serve");
-        if (const RoutePointer route = gateway_.context().route; before && route) {
-            answer = co_await ask(route, *before);
+        if (const GatewayEpochPointer serving = gateway_.context().serving; before && serving) {
+            answer = co_await ask(serving, *before);
             const auto after = co_await layers_between();
             const bool lasting = answer || answer.error().code == Code::corrupt;
             if (lasting && after && *after == *before) co_return answer;
@@ -52,8 +52,8 @@ Task<Result<std::vector<std::uint32_t>>> Comparison::objects() const {
 }
 
 Task<Result<std::vector<bool>>> Comparison::blocks(Lookup lookup) const {
-    const auto ask = [lookup](const RoutePointer& route, const Layers& layers) {
-        return look_up(route, layers, lookup);
+    const auto ask = [lookup](const GatewayEpochPointer& serving, const Layers& layers) {
+        return look_up(serving, layers, lookup);
     };
     const auto found = co_await on_steady_layers<Findings>(ask);
     if (!found) co_return pass_on(found);

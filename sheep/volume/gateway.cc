@@ -13,17 +13,17 @@ Gateway::Gateway(membership::Cluster& cluster, Network& network, net::Handler& l
 
 void Gateway::on_view() {
     const membership::View& view = context_.cluster.view();
-    RoutePointer& route = context_.route;
-    if (route && (!view.serving || view.serving->number != route->epoch())) {
-        route->ended = true;
-        std::exchange(route, nullptr)->peers.end();
+    GatewayEpochPointer& serving = context_.serving;
+    if (serving && (!view.serving || view.serving->number != serving->epoch())) {
+        serving->ended = true;
+        std::exchange(serving, nullptr)->peers.end();
     }
-    if (view.serving && !route) {
+    if (view.serving && !serving) {
         revoke_if_dropped(*view.serving);
         peers_.begin_epoch(*view.serving);
-        route = std::make_shared<Route>(context_.cluster, peers_);
+        serving = std::make_shared<GatewayEpoch>(context_.cluster, peers_);
     }
-    if (route) route->map.learn(*view.catalog);
+    if (serving) serving->map.learn(*view.catalog);
     context_.changed.notify_all();
 }
 
@@ -38,33 +38,33 @@ void Gateway::revoke_if_dropped(const EpochRecord& record) {
     }
     last_served_ = record.number;
     if (!dropped) return;
-    for (const auto& [id, disk] : open_disks()) {
+    for (const auto& [id, shared] : open_vdis()) {
         const catalog::Vdi* vdi = cluster.view().catalog->find(id);
         if (vdi == nullptr || vdi->is_snapshot() || vdi->owner == catalog::Owner::of(cluster.self()))
             continue;
         log::warning("closing the clients of {}, since this node was out of the cluster",
                      quoted_text(vdi->name));
-        disk->revoke(Disk::Whom::everyone);
+        shared->revoke(SharedVdi::Whom::everyone);
     }
 }
 
-std::vector<std::pair<VdiId, std::shared_ptr<Disk>>> Gateway::open_disks() const {
-    std::vector<std::pair<VdiId, std::shared_ptr<Disk>>> disks;
-    for (const auto& [id, weak] : disks_) {
-        if (auto disk = weak.lock()) disks.emplace_back(id, std::move(disk));
+std::vector<std::pair<VdiId, std::shared_ptr<SharedVdi>>> Gateway::open_vdis() const {
+    std::vector<std::pair<VdiId, std::shared_ptr<SharedVdi>>> vdis;
+    for (const auto& [id, weak] : open_) {
+        if (auto shared = weak.lock()) vdis.emplace_back(id, std::move(shared));
     }
-    return disks;
+    return vdis;
 }
 
-std::shared_ptr<Disk> Gateway::disk(VdiId vdi) {
-    if (disks_.size() >= tidy_at_) {
-        std::erase_if(disks_, [](const auto& entry) { return entry.second.expired(); });
-        tidy_at_ = 2 * disks_.size() + 1;
+std::shared_ptr<SharedVdi> Gateway::shared(VdiId vdi) {
+    if (open_.size() >= tidy_at_) {
+        std::erase_if(open_, [](const auto& entry) { return entry.second.expired(); });
+        tidy_at_ = 2 * open_.size() + 1;
     }
-    std::weak_ptr<Disk>& known = disks_[vdi];
-    std::shared_ptr<Disk> disk = known.lock();
-    if (!disk) known = disk = std::make_shared<Disk>(context_, vdi);
-    return disk;
+    std::weak_ptr<SharedVdi>& known = open_[vdi];
+    std::shared_ptr<SharedVdi> shared = known.lock();
+    if (!shared) known = shared = std::make_shared<SharedVdi>(context_, vdi);
+    return shared;
 }
 
 Task<Result<std::shared_ptr<const catalog::Catalog>>> Gateway::current_catalog() {
@@ -72,16 +72,16 @@ Task<Result<std::shared_ptr<const catalog::Catalog>>> Gateway::current_catalog()
 }
 
 Task<Result<>> Gateway::hand_over(catalog::Claim claim, NodeId to) {
-    const RoutePointer route = context_.route;
-    const Member* run = route ? route->map.record().member(to) : nullptr;
+    const GatewayEpochPointer serving = context_.serving;
+    const Member* run = serving ? serving->map.record().member(to) : nullptr;
     if (run == nullptr) co_return fail(Code::retry, "this node does not serve that epoch");
-    const std::shared_ptr<Disk> held = disk(claim.vdi);
+    const std::shared_ptr<SharedVdi> held = shared(claim.vdi);
     co_return co_await held->ownership().hand_over(claim, catalog::Owner::of(*run));
 }
 
 Task<> Gateway::drained() {
-    const auto disks = open_disks();
-    for (const auto& [id, disk] : disks) co_await disk->ownership().passes().drained();
+    const auto vdis = open_vdis();
+    for (const auto& [id, shared] : vdis) co_await shared->ownership().passes().drained();
 }
 
 }  // namespace sheepfold::volume

@@ -3,7 +3,7 @@
 #include <map>
 #include <memory>
 
-#include "volume/disk.h"
+#include "volume/shared_vdi.h"
 #include "volume/volume.h"
 
 namespace sheepfold::volume {
@@ -18,7 +18,7 @@ public:
     Task<> watch_links() { return peers_.watch_for_stalls(); }
     /// Has every change that was confirmed, on any node, before the call.
     Task<Result<std::shared_ptr<const catalog::Catalog>>> current_catalog();
-    std::shared_ptr<Disk> disk(VdiId vdi);
+    std::shared_ptr<SharedVdi> shared(VdiId vdi);
     Task<Result<>> hand_over(catalog::Claim claim, NodeId to);
     /// Ends when no write is under way. For a shutdown, during which no new one begins.
     Task<> drained();
@@ -27,12 +27,12 @@ public:
 private:
     void on_view();
     void revoke_if_dropped(const EpochRecord& record);
-    [[nodiscard]] std::vector<std::pair<VdiId, std::shared_ptr<Disk>>> open_disks() const;
+    [[nodiscard]] std::vector<std::pair<VdiId, std::shared_ptr<SharedVdi>>> open_vdis() const;
 
     net::Peers peers_;
     Context context_;
     Epoch last_served_;
-    std::map<VdiId, std::weak_ptr<Disk>> disks_;
+    std::map<VdiId, std::weak_ptr<SharedVdi>> open_;
     std::size_t tidy_at_ = 0;
 };
 

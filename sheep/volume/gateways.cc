@@ -81,7 +81,7 @@ Task<wire::Reply> Gateways::serve_last_write(wire::Message request) const {
     const VdiId vdi(query->vdi());
     const Lane& lane = lane_of(vdi);
     const Duration ago = co_await run_on(
-        *lane.thread, [&] { return now() - lane.gateway->disk(vdi)->ownership().last_write_at(); });
+        *lane.thread, [&] { return now() - lane.gateway->shared(vdi)->ownership().last_write_at(); });
     pb::LastWrite last;
     last.set_nanoseconds_ago(ago.count());
     co_return wire::to_message(last);

@@ -1,7 +1,6 @@
 core_sources += files(
   'chain.cc',
   'comparison.cc',
-  'disk.cc',
   'gateway.cc',
   'gateways.cc',
   'housekeeper.cc',
@@ -10,5 +9,6 @@ core_sources += files(
   'ownership.cc',
   'range_lock.cc',
   'reader.cc',
+  'shared_vdi.cc',
   'writer.cc',
 )

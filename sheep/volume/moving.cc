@@ -58,27 +58,28 @@ Task<Result<>> clear(Writer& writer, ObjectId object, BlockRange range) {
     co_return co_await writer.send(*ticket, range, Buffer(), Write::Filler::nothing);
 }
 
-bool gains_no_holder(Route& route, ShardId from, ShardId to) {
-    const Holders* before = route.map.holders(from);
-    const Holders* after = route.map.holders(to);
+bool gains_no_holder(GatewayEpoch& serving, ShardId from, ShardId to) {
+    const Holders* before = serving.map.holders(from);
+    const Holders* after = serving.map.holders(to);
     return before != nullptr && after != nullptr &&
            std::ranges::all_of(after->nodes, [&](const Member* node) { return before->contains(node->id); });
 }
 
 /// A block is cleared only once it is below, so that a read on its way down meets it in one or the other.
-Task<Result<>> sink(const RoutePointer& route, Writer& writer, std::span<const Layer> chain, Lookup whole) {
-    const ObjectId from = chain[0].object(whole.index, route->buckets());
+Task<Result<>> sink(const GatewayEpochPointer& serving, Writer& writer, std::span<const Layer> chain,
+                    Lookup whole) {
+    const ObjectId from = chain[0].object(whole.index, serving->buckets());
     // The work may be called off meanwhile, and another node write to the layer. Holders then refuse to clear
     // it, since the version is from before the read.
     const auto version_before = co_await writer.prepare(from, 0);
     if (!version_before) co_return pass_on(version_before);
-    const auto found = co_await look_up(route, chain.first(1), whole);
+    const auto found = co_await look_up(serving, chain.first(1), whole);
     if (!found) co_return pass_on(found);
-    const ObjectId to = chain[1].object(whole.index, route->buckets());
+    const ObjectId to = chain[1].object(whole.index, serving->buckets());
     const std::vector<Run> runs = runs_of(*found, kBlocksPerObject);
     if (runs.empty()) co_return {};
     // Work that gives back at least what it takes need not leave the guests their margin.
-    const bool in_place = gains_no_holder(*route, from.shard, to.shard);
+    const bool in_place = gains_no_holder(*serving, from.shard, to.shard);
     const bool frees = in_place || to.shard.copies < from.shard.copies;
     auto written = co_await write_runs(writer, to, runs, frees ? Priority::guest : Priority::background);
     if (written) co_return co_await clear(writer, from, kWholeObject);
@@ -92,25 +93,26 @@ Task<Result<>> sink(const RoutePointer& route, Writer& writer, std::span<const L
     co_return {};
 }
 
-Task<Result<>> fill(const RoutePointer& route, Writer& writer, std::span<const Layer> chain, Lookup whole) {
-    auto found = co_await look_up(route, chain, whole);
+Task<Result<>> fill(const GatewayEpochPointer& serving, Writer& writer, std::span<const Layer> chain,
+                    Lookup whole) {
+    auto found = co_await look_up(serving, chain, whole);
     if (!found) co_return pass_on(found);
     for (Finding& block : found->blocks) {
         if (!block.lost && (block.layer == chain[0].id || block.info.state == BlockState::zero)) block = {};
     }
     const std::vector<Run> runs = runs_of(*found, kBlocksPerObject);
-    co_return co_await write_runs(writer, chain[0].object(whole.index, route->buckets()), runs,
+    co_return co_await write_runs(writer, chain[0].object(whole.index, serving->buckets()), runs,
                                   Priority::background);
 }
 
 }  // namespace
 
-Task<Result<>> move_object(const RoutePointer& route, Writer& writer, std::span<const Layer> chain,
+Task<Result<>> move_object(const GatewayEpochPointer& serving, Writer& writer, std::span<const Layer> chain,
                            std::uint32_t index) {
     const Lookup whole{
-        .index = index, .range = kWholeObject, .takes_lost = route->map.record().level >= kLevel2};
-    return chain[0].work == Layer::Work::sinking ? sink(route, writer, chain, whole)
-                                                 : fill(route, writer, chain, whole);
+        .index = index, .range = kWholeObject, .takes_lost = serving->map.record().level >= kLevel2};
+    return chain[0].work == Layer::Work::sinking ? sink(serving, writer, chain, whole)
+                                                 : fill(serving, writer, chain, whole);
 }
 
 }  // namespace sheepfold::volume

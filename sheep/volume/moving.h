@@ -8,7 +8,7 @@ namespace sheepfold::volume {
 
 /// Does one object's part of the work on the first layer of `chain`, which is sinking or filling. Nobody else
 /// may write to that object meanwhile. No read sees a difference, wherever it stops.
-Task<Result<>> move_object(const RoutePointer& route, Writer& writer, std::span<const catalog::Layer> chain,
-                           std::uint32_t index);
+Task<Result<>> move_object(const GatewayEpochPointer& serving, Writer& writer,
+                           std::span<const catalog::Layer> chain, std::uint32_t index);
 
 }  // namespace sheepfold::volume

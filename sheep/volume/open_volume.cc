@@ -31,20 +31,20 @@ public:
     OpenVolume(Gateway& gateway, const VolumeInfo& vdi)
         : gateway_(gateway),
           vdi_(vdi.id),
-          disk_(gateway.disk(vdi.id)),
+          shared_(gateway.shared(vdi.id)),
           size_(vdi.size),
           read_only_(vdi.read_only) {
-        if (!read_only_) disk_->attach(attachment_);
+        if (!read_only_) shared_->attach(attachment_);
         if (vdi.staged) attachment_.client.priority = Priority::background;
     }
 
     [[nodiscard]] std::uint64_t size() const override { return size_; }
     [[nodiscard]] bool read_only() const override { return read_only_; }
-    void close() override { disk_->close(attachment_.client); }
+    void close() override { shared_->close(attachment_.client); }
     void on_revoked(std::function<void()> hang_up) override { attachment_.hang_up = std::move(hang_up); }
 
     [[nodiscard]] Mark mark() const override {
-        return {.time = now(), .tenure = disk_->ownership().tenure()};
+        return {.time = now(), .generation = shared_->ownership().generation()};
     }
     void set_unread_since(std::optional<Mark> mark) override {
         if (!mark || !attachment_.unread_since) attachment_.unread_since = mark;
@@ -76,8 +76,8 @@ public:
         for (std::uint64_t done = 0; done < data.size();) {
             const Piece piece = first_piece(offset + done, offset + data.size());
             if (piece.length == data.size())
-                co_return co_await disk_->write(attachment_, piece, std::move(data));
-            writes.push_back(disk_->write(attachment_, piece, data.slice(done, piece.length)));
+                co_return co_await shared_->write(attachment_, piece, std::move(data));
+            writes.push_back(shared_->write(attachment_, piece, data.slice(done, piece.length)));
             done += piece.length;
         }
         co_return co_await all_succeed(std::move(writes));
@@ -90,7 +90,7 @@ public:
             std::vector<Task<Result<>>> writes;
             while (offset < end && writes.size() < kPiecesAtOnce) {
                 const Piece piece = first_piece_to_zero(offset, end);
-                writes.push_back(disk_->write(attachment_, piece, Buffer()));
+                writes.push_back(shared_->write(attachment_, piece, Buffer()));
                 offset += piece.length;
             }
             if (auto done = co_await all_succeed(std::move(writes)); !done) co_return done;
@@ -114,7 +114,7 @@ private:
         const Lookup lookup{.index = piece.index, .range = piece.blocks(), .with_data = false};
         const Comparison comparison(gateway_, attachment_.client, vdi_, since);
         if (since) co_return co_await comparison.blocks(lookup);
-        const auto found = co_await disk_->look_up(attachment_.client, lookup);
+        const auto found = co_await shared_->look_up(attachment_.client, lookup);
         if (!found) co_return pass_on(found);
         std::vector<bool> marks;
         marks.reserve(found->blocks.size());
@@ -160,7 +160,7 @@ private:
 
     Task<Result<Buffer>> read_piece(Piece piece) {
         const Lookup lookup{.index = piece.index, .range = piece.blocks()};
-        const auto findings = co_await disk_->look_up(attachment_.client, lookup);
+        const auto findings = co_await shared_->look_up(attachment_.client, lookup);
         if (!findings) co_return pass_on(findings);
         if (findings->data.empty()) co_return Buffer::zeroed(piece.length);
         co_return findings->data.slice(piece.offset % kBlockBytes, piece.length);
@@ -168,10 +168,10 @@ private:
 
     Gateway& gateway_;
     VdiId vdi_;
-    std::shared_ptr<Disk> disk_;
+    std::shared_ptr<SharedVdi> shared_;
     std::uint64_t size_;
     bool read_only_;
-    Disk::Attachment attachment_;
+    SharedVdi::Attachment attachment_;
 };
 
 }  // namespace

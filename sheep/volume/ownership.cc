@@ -8,7 +8,7 @@ namespace sheepfold::volume {
 namespace {
 
 /// Two gateways that both have clients thus spend their time on I/O rather than on handovers.
-constexpr Duration kMinTenure = 20ms;
+constexpr Duration kMinOwnershipTime = 20ms;
 constexpr Duration kDrainTime = 3s;
 constexpr Duration kHandOverPause = 10ms;
 /// A write that takes no longer, although it lacked a lease, is no later than a hand-over would make it.
@@ -24,41 +24,42 @@ std::unexpected<Error> overtaken() {
 }  // namespace
 
 const AccessPointer& Ownership::current() {
-    if (route_ != context_.route || catalog_.lock() != context_.cluster.view().catalog) refresh();
+    if (serving_ != context_.serving || catalog_.lock() != context_.cluster.view().catalog) refresh();
     return access_;
 }
 
 void Ownership::refresh() {
     const std::shared_ptr<const catalog::Catalog>& catalog = context_.cluster.view().catalog;
-    route_ = context_.route;
+    serving_ = context_.serving;
     catalog_ = catalog;
     const AccessPointer old = std::exchange(access_, nullptr);
     const catalog::Vdi* vdi = catalog->find(vdi_);
-    if (!route_ || vdi == nullptr) return;
+    if (!serving_ || vdi == nullptr) return;
     if (!vdi->is_snapshot() && vdi->owner != catalog::Owner::of(context_.cluster.self())) return;
 
-    Access access{.route = route_,
-                  .claim = {.vdi = vdi_, .tenure = vdi->tenure, .epoch = route_->epoch()},
+    Access access{.serving = serving_,
+                  .claim = {.vdi = vdi_, .generation = vdi->generation, .epoch = serving_->epoch()},
                   .size = vdi->size};
     std::vector<catalog::Layer> layers = catalog->chain(vdi->layer);
-    const bool same_tenure = old && old->claim == access.claim;
+    const bool same_generation = old && old->claim == access.claim;
     const bool same_layers = old && old->chain->layers() == layers;
-    if (same_tenure && same_layers && old->size == access.size) {
+    if (same_generation && same_layers && old->size == access.size) {
         access_ = old;
         return;
     }
     access.chain = same_layers ? old->chain : std::make_shared<Chain>(std::move(layers), !vdi->is_snapshot());
-    if (!vdi->is_snapshot()) access.writer = same_tenure ? old->writer : std::make_shared<Writer>(route_);
+    if (!vdi->is_snapshot())
+        access.writer = same_generation ? old->writer : std::make_shared<Writer>(serving_);
     access_ = std::make_shared<Access>(std::move(access));
 }
 
-Tenure Ownership::tenure() const {
+OwnerGeneration Ownership::generation() const {
     const catalog::Vdi* vdi = context_.cluster.view().catalog->find(vdi_);
-    return vdi == nullptr ? Tenure() : vdi->tenure;
+    return vdi == nullptr ? OwnerGeneration() : vdi->generation;
 }
 
 void Ownership::park(Holdup& write, const Access& access) {
-    write.tenure = access.claim.tenure;
+    write.generation = access.claim.generation;
     write.other_owner.reset();
     if (!write.parked) write.parked.emplace(parked_);
 }
@@ -66,22 +67,23 @@ void Ownership::park(Holdup& write, const Access& access) {
 Result<> Ownership::park(Holdup& write, const Volume::Mark& mark) {
     if (handed_over_at_ >= mark.time) return overtaken();
     write.since = mark.time;
-    write.tenure = mark.tenure;
+    write.generation = mark.generation;
     write.parked.emplace(parked_);
     return {};
 }
 
-Result<> Ownership::park_if_late(Holdup& write, Tenure on_arrival) {
+Result<> Ownership::park_if_late(Holdup& write, OwnerGeneration on_arrival) {
     if (write.parked || now() - write.arrived <= kBriefWait) return {};
-    return park(write, {.time = write.arrived, .tenure = on_arrival});
+    return park(write, {.time = write.arrived, .generation = on_arrival});
 }
 
 void Ownership::watch_lease(Holdup& write) {
-    if (!write.tenure && !context_.cluster.has_lease()) {
-        write.tenure = tenure();
+    if (!write.generation && !context_.cluster.has_lease()) {
+        write.generation = generation();
         write.since = std::max(write.arrived, now() - kLeaseLook);
     }
-    if (write.tenure && !write.parked && now() - write.arrived > kBriefWait) write.parked.emplace(parked_);
+    if (write.generation && !write.parked && now() - write.arrived > kBriefWait)
+        write.parked.emplace(parked_);
 }
 
 /// For a parked write. Code::retry if that cannot be told yet.
@@ -93,11 +95,11 @@ Task<Result<>> Ownership::check_not_overtaken(Holdup& write) {
     const catalog::Vdi* vdi = cluster.view().catalog->find(vdi_);
     const bool ours = vdi != nullptr && vdi->owner == catalog::Owner::of(cluster.self());
     if (vdi == nullptr || (ours && !write.other_owner)) co_return {};
-    const Tenure asked_in = vdi->tenure;
-    if (asked_in != (ours ? write.tenure->next() : *write.tenure)) co_return overtaken();
+    const OwnerGeneration asked_in = vdi->generation;
+    if (asked_in != (ours ? write.generation->next() : *write.generation)) co_return overtaken();
     if (!cluster.has_lease()) co_return {};
-    const RoutePointer route = context_.route;
-    const EpochRecord& record = route->map.record();
+    const GatewayEpochPointer serving = context_.serving;
+    const EpochRecord& record = serving->map.record();
     if (ours && !record.includes(*write.other_owner)) co_return overtaken();
     const Member* owner = ours ? record.member(write.other_owner->id) : vdi->owner_in(record);
     if (owner == nullptr) co_return {};
@@ -109,13 +111,13 @@ Task<Result<>> Ownership::check_not_overtaken(Holdup& write) {
     query.set_vdi(vdi_.value);
     const wire::Message message = wire::to_message(query);
     const auto last = wire::parse_reply<pb::LastWrite>(
-        co_await route->peers.call(*owner, wire::Method::last_write, message));
+        co_await serving->peers.call(*owner, wire::Method::last_write, message));
     if (!last && last.error().code != Code::invalid) co_return fail(Code::retry, "{}", last.error().message);
     // Allows for clocks that run 10% apart.
     if (!last || Duration(last->nanoseconds_ago()) < (now() - write.since) * 11 / 10) co_return overtaken();
     if (ours) write.other_owner.reset();
     vdi = cluster.view().catalog->find(vdi_);
-    if (vdi != nullptr && vdi->tenure != asked_in)
+    if (vdi != nullptr && vdi->generation != asked_in)
         co_return fail(Code::retry, "the VDI has changed hands meanwhile");
     co_return {};
 }
@@ -138,11 +140,11 @@ Task<Result<AccessPointer>> Ownership::admit(const Client& client, Holdup* write
         }
         if (cluster.has_lease() && !cluster.view().draining) {
             if (current()) {
-                if (std::exchange(waited_for_it, false)) keep_until_ = now() + kMinTenure;
+                if (std::exchange(waited_for_it, false)) keep_until_ = now() + kMinOwnershipTime;
                 if (!paused_) co_return access_;
             } else if (const catalog::Vdi* vdi = cluster.view().catalog->find(vdi_); vdi == nullptr) {
                 co_return fail(Code::missing, "the VDI has been deleted");
-            } else if (!client.takes_over && vdi->owner_in(route_->map.record()) != nullptr) {
+            } else if (!client.takes_over && vdi->owner_in(serving_->map.record()) != nullptr) {
                 co_return fail(Code::closed, "another gateway has the VDI");
             } else {
                 waited_for_it = true;
@@ -156,10 +158,10 @@ Task<Result<AccessPointer>> Ownership::admit(const Client& client, Holdup* write
 
 Task<> Ownership::acquire(std::shared_ptr<Ownership> self) {
     membership::Cluster& cluster = self->context_.cluster;
-    const RoutePointer route = self->route_;
+    const GatewayEpochPointer serving = self->serving_;
     const catalog::Vdi& vdi = *cluster.view().catalog->find(self->vdi_);
-    const catalog::Claim claim{.vdi = vdi.id, .tenure = vdi.tenure, .epoch = route->epoch()};
-    const Member* owner = vdi.owner_in(route->map.record());
+    const catalog::Claim claim{.vdi = vdi.id, .generation = vdi.generation, .epoch = serving->epoch()};
+    const Member* owner = vdi.owner_in(serving->map.record());
     self->acquiring_ = true;
     // The caller must be waiting by the time that this ends.
     co_await yield();
@@ -168,7 +170,7 @@ Task<> Ownership::acquire(std::shared_ptr<Ownership> self) {
         *request.mutable_claim() = catalog::to_proto(claim);
         *request.mutable_to() = to_proto(cluster.self().id);
         const wire::Message message = wire::to_message(request);
-        (void)co_await route->peers.call(*owner, wire::Method::hand_over, message);
+        (void)co_await serving->peers.call(*owner, wire::Method::hand_over, message);
     } else {
         catalog::Action take = catalog::SetOwner{.claim = claim, .owner = catalog::Owner::of(cluster.self())};
         (void)co_await cluster.change(std::move(take), Instant::max());

@@ -18,9 +18,9 @@ struct Client {
     Priority priority = Priority::guest;
 };
 
-/// All that I/O on a VDI needs, for as long as the epoch, the tenure and the layers stay the same.
+/// All that I/O on a VDI needs, for as long as the epoch, the generation and the layers stay the same.
 struct Access {
-    RoutePointer route;
+    GatewayEpochPointer serving;
     catalog::Claim claim;
     std::uint64_t size = 0;
     std::shared_ptr<Chain> chain;
@@ -38,7 +38,7 @@ struct Holdup {
     /// Set once it counts as held up.
     std::optional<Gate::Pass> parked;
     /// The VDI's when the trouble began. None while there has been none.
-    std::optional<Tenure> tenure;
+    std::optional<OwnerGeneration> generation;
     /// Who had the VDI all that time, and is being asked for it.
     std::optional<Member> other_owner;
 };
@@ -62,8 +62,8 @@ public:
     /// For a write that has lain unread since `mark`.
     Result<> park(Holdup& write, const Volume::Mark& mark);
     /// For a write that has waited in line behind others to the same blocks.
-    Result<> park_if_late(Holdup& write, Tenure on_arrival);
-    [[nodiscard]] Tenure tenure() const;
+    Result<> park_if_late(Holdup& write, OwnerGeneration on_arrival);
+    [[nodiscard]] OwnerGeneration generation() const;
     /// Null unless this gateway has the VDI in a serving epoch.
     const AccessPointer& current();
     /// A pause waits for all who hold one.
@@ -86,7 +86,7 @@ private:
     Context& context_;
     VdiId vdi_;
     /// What `access_` was worked out from.
-    RoutePointer route_;
+    GatewayEpochPointer serving_;
     std::weak_ptr<const catalog::Catalog> catalog_;
     AccessPointer access_;
 

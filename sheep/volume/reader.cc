@@ -20,14 +20,14 @@ bool is_good(const Query& query, const Findings& findings, std::uint32_t i) {
                block_checksum(query.object(block.layer), query.range.first + i, block_at(findings.data, i));
 }
 
-Task<> ask_to_mend(RoutePointer route, const Member& holder, wire::Message query) {
-    ++route->mends_under_way;
-    (void)co_await route->peers.call(holder, wire::Method::mend, query);
-    --route->mends_under_way;
+Task<> ask_to_mend(GatewayEpochPointer serving, const Member& holder, wire::Message query) {
+    ++serving->mends_under_way;
+    (void)co_await serving->peers.call(holder, wire::Method::mend, query);
+    --serving->mends_under_way;
 }
 
 /// Takes what is good in `copy` for the blocks that are still `bad`, and has the holder mend the rest.
-void take_good_blocks(const RoutePointer& route, const Member& holder, const Query& query,
+void take_good_blocks(const GatewayEpochPointer& serving, const Member& holder, const Query& query,
                       const Findings& copy, Findings& result, std::vector<std::uint32_t>& bad) {
     const bool first = &copy == &result;
     std::vector<std::uint32_t> still_bad;
@@ -43,15 +43,15 @@ void take_good_blocks(const RoutePointer& route, const Member& holder, const Que
         }
     }
     bad = std::move(still_bad);
-    if (!bad.empty() && route->mends_under_way < kMaxMendsUnderWay)
-        spawn(ask_to_mend(route, holder, protocol::encode(query)));
+    if (!bad.empty() && serving->mends_under_way < kMaxMendsUnderWay)
+        spawn(ask_to_mend(serving, holder, protocol::encode(query)));
 }
 
 /// Only nodes that the status names count, so that the operator knows whom to start or to give up.
-bool misses_a_node(Route& route, ShardId shard) {
-    const bool named = route.map.record().level >= kLevel2 || !route.map.holders(shard)->is_full_set();
+bool misses_a_node(GatewayEpoch& serving, ShardId shard) {
+    const bool named = serving.map.record().level >= kLevel2 || !serving.map.holders(shard)->is_full_set();
     return named &&
-           !protocol::absent_keepers(route.cluster.log(), *route.cluster.view().catalog, shard).empty();
+           !protocol::absent_keepers(serving.cluster.log(), *serving.cluster.view().catalog, shard).empty();
 }
 
 struct Answer {
@@ -65,25 +65,25 @@ std::uint64_t offset_of(std::uint32_t index, std::uint32_t block) {
 }
 
 /// A bad block does not matter where `above` already has one from a higher layer.
-Task<Result<Answer>> ask_holders(const RoutePointer& route, Query& query, std::span<const Finding> above,
-                                 bool with_data) {
-    const Holders* holders = route->map.holders(query.shard);
+Task<Result<Answer>> ask_holders(const GatewayEpochPointer& serving, Query& query,
+                                 std::span<const Finding> above, bool with_data) {
+    const Holders* holders = serving->map.holders(query.shard);
     if (holders == nullptr || holders->nodes.empty()) co_return fail(Code::retry, "no holder is present");
     const std::vector<const Member*>& nodes = holders->nodes;
-    const auto local = std::ranges::find(nodes, route->cluster.self().id, &Member::id);
+    const auto local = std::ranges::find(nodes, serving->cluster.self().id, &Member::id);
     const std::size_t start = local == nodes.end() ? 0 : local - nodes.begin();
 
     std::optional<Findings> result;
     std::vector<std::uint32_t> bad;
     std::size_t answers = 0;
     // In the second round, a holder that lacks the object fetches it.
-    for (std::size_t turn = 0; turn < 2 * nodes.size() && !route->ended; ++turn) {
+    for (std::size_t turn = 0; turn < 2 * nodes.size() && !serving->ended; ++turn) {
         if (turn == nodes.size() && answers == nodes.size()) break;
         if (turn == nodes.size()) answers = 0;
         const Member& holder = *nodes[(start + turn) % nodes.size()];
         query.may_wait = turn >= nodes.size();
         const wire::Message message = protocol::encode(query);
-        auto reply = co_await route->peers.call(
+        auto reply = co_await serving->peers.call(
             holder, with_data ? wire::Method::read : wire::Method::block_map, message);
         auto copy = protocol::decode_findings(std::move(reply), query.range.count, with_data);
         if (!copy && copy.error().code == Code::missing) co_return pass_on(copy);
@@ -91,7 +91,7 @@ Task<Result<Answer>> ask_holders(const RoutePointer& route, Query& query, std::s
         if (!with_data) co_return Answer{.findings = std::move(*copy)};
         ++answers;
         const Findings& offered = result ? *copy : result.emplace(std::move(*copy));
-        take_good_blocks(route, holder, query, offered, *result, bad);
+        take_good_blocks(serving, holder, query, offered, *result, bad);
         std::erase_if(bad, [above](std::uint32_t i) { return static_cast<bool>(above[i].layer); });
         if (bad.empty()) co_return Answer{.findings = std::move(*result)};
     }
@@ -100,24 +100,26 @@ Task<Result<Answer>> ask_holders(const RoutePointer& route, Query& query, std::s
 }
 
 /// Takes over where no holder has a good copy of some blocks. Fails unless none is to be had.
-Task<Result<Answer>> look_further(const RoutePointer& route, Query& query, std::span<const Finding> above) {
+Task<Result<Answer>> look_further(const GatewayEpochPointer& serving, Query& query,
+                                  std::span<const Finding> above) {
     // A member that is no holder may still have one.
     const wire::Message message = protocol::encode(query);
-    const Member& holder = *route->map.holders(query.shard)->nodes.front();
-    const wire::Reply mended = co_await route->peers.call(holder, wire::Method::mend, message);
-    auto answer = co_await ask_holders(route, query, above, true);
-    if (!answer || answer->bad.empty() || (mended && !route->ended && !misses_a_node(*route, query.shard)))
+    const Member& holder = *serving->map.holders(query.shard)->nodes.front();
+    const wire::Reply mended = co_await serving->peers.call(holder, wire::Method::mend, message);
+    auto answer = co_await ask_holders(serving, query, above, true);
+    if (!answer || answer->bad.empty() ||
+        (mended && !serving->ended && !misses_a_node(*serving, query.shard)))
         co_return answer;
-    if (!route->ended) co_await sleep_for(kAbsentCopyPause);
+    if (!serving->ended) co_await sleep_for(kAbsentCopyPause);
     co_return fail(Code::retry, "a node that is away may have a good copy");
 }
 
 /// Leaves no bad bytes in the findings.
-Task<Result<Findings>> settle_bad_blocks(const RoutePointer& route, Query& query,
+Task<Result<Findings>> settle_bad_blocks(const GatewayEpochPointer& serving, Query& query,
                                          std::span<const Finding> above, Answer answer, bool takes_lost) {
     const auto matters = [&](std::uint32_t i) { return !above[i].lost && !answer.findings.blocks[i].lost; };
     if (std::ranges::any_of(answer.bad, matters)) {
-        auto again = co_await look_further(route, query, above);
+        auto again = co_await look_further(serving, query, above);
         if (!again) co_return pass_on(again);
         answer = std::move(*again);
     }
@@ -134,12 +136,13 @@ Task<Result<Findings>> settle_bad_blocks(const RoutePointer& route, Query& query
 
 }  // namespace
 
-Task<Result<Findings>> look_up(RoutePointer route, std::span<const catalog::Layer> layers, Lookup lookup) {
+Task<Result<Findings>> look_up(GatewayEpochPointer serving, std::span<const catalog::Layer> layers,
+                               Lookup lookup) {
     Findings findings{.blocks = std::vector<Finding>(lookup.range.count)};
     for (BlockRange gap = findings.gap(); gap.count > 0 && !layers.empty(); gap = findings.gap()) {
         const catalog::Layer& top = layers.front();
-        Query query{.epoch = route->epoch(),
-                    .shard = top.object(lookup.index, route->buckets()).shard,
+        Query query{.epoch = serving->epoch(),
+                    .shard = top.object(lookup.index, serving->buckets()).shard,
                     .index = lookup.index,
                     .range = {.first = lookup.range.first + gap.first, .count = gap.count}};
         for (; !layers.empty() && layers.front().family == top.family && layers.front().copies == top.copies;
@@ -147,13 +150,14 @@ Task<Result<Findings>> look_up(RoutePointer route, std::span<const catalog::Laye
             query.layers.push_back(layers.front().id);
         }
         const auto settled = std::span(findings.blocks).subspan(gap.first, gap.count);
-        auto answer = co_await ask_holders(route, query, settled, lookup.with_data);
+        auto answer = co_await ask_holders(serving, query, settled, lookup.with_data);
         if (!answer) co_return pass_on(answer);
         Result<Findings> found;
         if (answer->bad.empty()) {
             found = std::move(answer->findings);
         } else {
-            found = co_await settle_bad_blocks(route, query, settled, std::move(*answer), lookup.takes_lost);
+            found =
+                co_await settle_bad_blocks(serving, query, settled, std::move(*answer), lookup.takes_lost);
         }
         if (!found) co_return found;
         findings.lay_under(gap.first, std::move(*found));
@@ -168,22 +172,22 @@ Task<Result<Findings>> look_up(RoutePointer route, std::span<const catalog::Laye
     co_return findings;
 }
 
-Task<Result<std::vector<std::uint32_t>>> list_objects(RoutePointer route,
+Task<Result<std::vector<std::uint32_t>>> list_objects(GatewayEpochPointer serving,
                                                       std::span<const catalog::Layer> layers) {
-    if (count_zones(route->map.record().members) == 0) co_return fail(Code::retry, "no holder is present");
+    if (count_zones(serving->map.record().members) == 0) co_return fail(Code::retry, "no holder is present");
     std::map<std::uint8_t, pb::LayerRequest> requests;
     for (const catalog::Layer& layer : layers) {
         pb::LayerRequest& request = requests[layer.copies];
-        request.set_epoch(route->epoch().value);
+        request.set_epoch(serving->epoch().value);
         request.set_copies(layer.copies);
         request.add_layers(layer.id.value);
     }
     std::vector<std::uint32_t> indexes;
     for (const auto& [copies, request] : requests) {
         const wire::Message message = wire::to_message(request);
-        for (const Member& member : route->map.record().members) {
+        for (const Member& member : serving->map.record().members) {
             const auto found = wire::parse_reply<pb::Indexes>(
-                co_await route->peers.call(member, wire::Method::list_layers, message));
+                co_await serving->peers.call(member, wire::Method::list_layers, message));
             if (!found && found.error().code == Code::corrupt) co_return pass_on(found);
             if (!found) co_return fail(Code::retry, "{}", found.error().message);
             indexes.insert(indexes.end(), found->indexes().begin(), found->indexes().end());

@@ -3,7 +3,7 @@
 #include <span>
 
 #include "protocol/findings.h"
-#include "volume/route.h"
+#include "volume/gateway_epoch.h"
 
 namespace sheepfold::volume {
 
@@ -22,10 +22,11 @@ struct Lookup {
 /// local one if there is one. Data is verified; a bad block is taken from another copy and its holder told to
 /// mend it. Code::corrupt for the data of a lost block, or of one with no good copy while no node is away
 /// that may have one, Code::missing if a layer is gone, and otherwise Code::retry.
-Task<Result<Findings>> look_up(RoutePointer route, std::span<const catalog::Layer> layers, Lookup lookup);
+Task<Result<Findings>> look_up(GatewayEpochPointer serving, std::span<const catalog::Layer> layers,
+                               Lookup lookup);
 
 /// The objects that exist or are lost in any of `layers`, ascending.
-Task<Result<std::vector<std::uint32_t>>> list_objects(RoutePointer route,
+Task<Result<std::vector<std::uint32_t>>> list_objects(GatewayEpochPointer serving,
                                                       std::span<const catalog::Layer> layers);
 
 }  // namespace sheepfold::volume

@@ -42,7 +42,7 @@ public:
     /// A moment in the life of the VDI.
     struct Mark {
         Instant time;
-        Tenure tenure;
+        OwnerGeneration generation;
     };
 
     virtual ~Volume() = default;

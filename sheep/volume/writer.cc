@@ -10,7 +10,7 @@ constexpr std::size_t kMaxSlots = 16384;
 /// Other gateways fill the stores too.
 constexpr Duration kRoomLifetime = 500ms;
 
-void note_room(Route::Room& room, const protocol::Receipt& receipt) {
+void note_room(GatewayEpoch::Room& room, const protocol::Receipt& receipt) {
     room.advertised = receipt.room;
     room.advertised_at = now();
 }
@@ -39,8 +39,8 @@ Writer::Ticket::~Ticket() {
     if (writer_ == nullptr) return;
     --slot_->tickets;
     if (reserved_ == 0) return;
-    for (Route::Room* room : slot_->rooms) room->reserved -= reserved_;
-    writer_->route_->room_changed.notify_all();
+    for (GatewayEpoch::Room* room : slot_->rooms) room->reserved -= reserved_;
+    writer_->serving_->room_changed.notify_all();
 }
 
 bool Writer::Ticket::object_exists() const {
@@ -48,7 +48,7 @@ bool Writer::Ticket::object_exists() const {
 }
 
 Task<Result<Writer::Ticket>> Writer::prepare(ObjectId object, std::uint32_t data_blocks, Priority priority) {
-    const Holders* holders = route_->map.holders(object.shard);
+    const Holders* holders = serving_->map.holders(object.shard);
     if (holders == nullptr || !holders->writable) co_return fail(Code::retry, "too few zones are present");
     if (slots_.size() > kMaxSlots)
         std::erase_if(slots_, [](const auto& entry) { return entry.second.tickets == 0; });
@@ -65,8 +65,8 @@ Task<Result<Writer::Ticket>> Writer::prepare(ObjectId object, std::uint32_t data
     co_return ticket;
 }
 
-Route::Room& Writer::room_of(const Member& holder, const protocol::Receipt& receipt) {
-    Route::Room& room = route_->rooms[{holder.id, receipt.disk}];
+GatewayEpoch::Room& Writer::room_of(const Member& holder, const protocol::Receipt& receipt) {
+    GatewayEpoch::Room& room = serving_->rooms[{holder.id, receipt.disk}];
     room.guest_margin = receipt.disk == 0 ? guest_margin(holder.weight) : receipt.guest_margin;
     return room;
 }
@@ -74,7 +74,7 @@ Route::Room& Writer::room_of(const Member& holder, const protocol::Receipt& rece
 Task<Result<protocol::Receipt>> Writer::ask(const Member& holder, protocol::Prepare request) {
     const wire::Message message = protocol::encode(request);
     auto receipt =
-        protocol::decode_receipt(co_await route_->peers.call(holder, wire::Method::prepare, message));
+        protocol::decode_receipt(co_await serving_->peers.call(holder, wire::Method::prepare, message));
     if (receipt) note_room(room_of(holder, *receipt), *receipt);
     if (receipt || receipt.error().code != Code::full) co_return receipt;
     co_return fail(Code::full, "the store at {} is full", to_string(holder.address));
@@ -89,7 +89,7 @@ Task<Result<>> Writer::learn_version(Ticket& ticket, bool frees) {
     std::vector<Task<Result<protocol::Receipt>>> calls;
     calls.reserve(ticket.holders_->nodes.size());
     for (const Member* holder : ticket.holders_->nodes) {
-        calls.push_back(ask(*holder, {.epoch = route_->epoch(), .object = ticket.object_, .frees = frees}));
+        calls.push_back(ask(*holder, {.epoch = serving_->epoch(), .object = ticket.object_, .frees = frees}));
     }
     const auto receipts = co_await when_all(std::move(calls));
     slot.asking = false;
@@ -98,7 +98,7 @@ Task<Result<>> Writer::learn_version(Ticket& ticket, bool frees) {
         if (!receipt) co_return pass_on(receipt);
         if (receipt->version == receipts.front()->version) continue;
         log::error("the holders of {} disagree on its version", to_string(ticket.object_));
-        route_->cluster.end_epoch(route_->epoch());
+        serving_->cluster.end_epoch(serving_->epoch());
         co_return fail(Code::retry, "the holders disagree");
     }
     slot.version = receipts.front()->version;
@@ -114,7 +114,7 @@ Task<Result<>> Writer::reserve(Ticket& ticket, std::uint32_t blocks, Priority pr
     // Fixed, or on a slow network one answer would always have expired before the last one came.
     const Instant fresh_after = now() - kRoomLifetime;
     for (auto holder = holders.begin(); holder != holders.end();) {
-        const Route::Room& room = *ticket.slot_->rooms[holder - holders.begin()];
+        const GatewayEpoch::Room& room = *ticket.slot_->rooms[holder - holders.begin()];
         const bool fresh = room.advertised_at > fresh_after;
         const std::uint64_t needed = blocks + (priority == Priority::guest ? 0 : room.guest_margin);
         if (fresh && room.advertised >= room.reserved + needed) {
@@ -124,11 +124,11 @@ Task<Result<>> Writer::reserve(Ticket& ticket, std::uint32_t blocks, Priority pr
         // Background work does not wait for a busy guest's writes to end.
         const bool may_fit_later = priority == Priority::guest || room.advertised >= needed;
         if (fresh && room.reserved > 0 && may_fit_later) {
-            co_await route_->room_changed.wait();
+            co_await serving_->room_changed.wait();
         } else {
             const std::uint64_t before = room.advertised;
             const protocol::Prepare request{
-                .epoch = route_->epoch(), .object = ticket.object_, .reclaim = before < needed};
+                .epoch = serving_->epoch(), .object = ticket.object_, .reclaim = before < needed};
             const auto receipt = co_await ask(**holder, request);
             if (!receipt) co_return pass_on(receipt);
             // Room that has grown may grow further, once the writes that others sent meanwhile are tidied up.
@@ -141,15 +141,15 @@ Task<Result<>> Writer::reserve(Ticket& ticket, std::uint32_t blocks, Priority pr
         }
         holder = holders.begin();
     }
-    for (Route::Room* room : ticket.slot_->rooms) room->reserved += blocks;
+    for (GatewayEpoch::Room* room : ticket.slot_->rooms) room->reserved += blocks;
     ticket.reserved_ = blocks;
     co_return {};
 }
 
 Task<Result<>> Writer::send(const Ticket& ticket, BlockRange range, Buffer data, Write::Filler filler,
                             Write::Mark mark) {
-    if (route_->ended) co_return fail(Code::retry, "the epoch has ended");
-    const Epoch epoch = route_->epoch();
+    if (serving_->ended) co_return fail(Code::retry, "the epoch has ended");
+    const Epoch epoch = serving_->epoch();
     const Version follows = ticket.slot_->version;
     ticket.slot_->version = {.epoch = epoch, .sequence = follows.epoch == epoch ? follows.sequence + 1 : 1};
     protocol::WriteOrder order{.epoch = epoch};
@@ -171,7 +171,7 @@ Task<Result<>> Writer::send(const Ticket& ticket, BlockRange range, Buffer data,
     std::vector<Task<wire::Reply>> calls;
     calls.reserve(holders.size());
     for (const Member* holder : holders) {
-        calls.push_back(route_->peers.call(*holder, wire::Method::write, message));
+        calls.push_back(serving_->peers.call(*holder, wire::Method::write, message));
         calls.back().start();
     }
     Result<> outcome;
@@ -182,10 +182,10 @@ Task<Result<>> Writer::send(const Ticket& ticket, BlockRange range, Buffer data,
         } else if (receipt.error().code == Code::missing) {
             outcome = pass_on(receipt);
         } else {
-            if (!route_->ended) {
+            if (!serving_->ended) {
                 log::info("epoch {} ends, since a write to {} failed: {}", epoch.value,
                           to_string(holders[i]->address), receipt.error().message);
-                route_->cluster.end_epoch(epoch);
+                serving_->cluster.end_epoch(epoch);
             }
             const bool unreserved = receipt.error().code == Code::full && ticket.reserved_ == 0;
             outcome = fail(unreserved ? Code::full : Code::retry, "{}", receipt.error().message);

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "protocol/data_messages.h"
-#include "volume/route.h"
+#include "volume/gateway_epoch.h"
 
 namespace sheepfold::volume {
 
@@ -42,7 +42,7 @@ public:
         std::uint64_t reserved_ = 0;
     };
 
-    explicit Writer(RoutePointer route) : route_(std::move(route)) {}
+    explicit Writer(GatewayEpochPointer serving) : serving_(std::move(serving)) {}
 
     /// Code::full, with no copy changed, if a holder has no room for that many blocks of data.
     Task<Result<Ticket>> prepare(ObjectId object, std::uint32_t data_blocks,
@@ -58,7 +58,7 @@ private:
         /// Of the last write that was sent.
         Version version;
         /// One for each holder.
-        std::vector<Route::Room*> rooms;
+        std::vector<GatewayEpoch::Room*> rooms;
         bool known = false;
         bool in_gap = false;
         bool asking = false;
@@ -69,9 +69,9 @@ private:
     Task<Result<protocol::Receipt>> ask(const Member& holder, protocol::Prepare request);
     Task<Result<>> learn_version(Ticket& ticket, bool frees);
     Task<Result<>> reserve(Ticket& ticket, std::uint32_t blocks, Priority priority);
-    Route::Room& room_of(const Member& holder, const protocol::Receipt& receipt);
+    GatewayEpoch::Room& room_of(const Member& holder, const protocol::Receipt& receipt);
 
-    RoutePointer route_;
+    GatewayEpochPointer serving_;
     std::map<ObjectId, Slot> slots_;
 };
 

@@ -36,14 +36,14 @@ void try_input(Decoder input) {
     disk.size = 256 * kKiB;
     disk.read_only = input.get<std::uint8_t>() == 1;
     disk.extents = {{.length = 1}};
-    nbd::fake::Door door;
+    nbd::fake::Port port;
     net::Budget& budget = disks.budget;
     nbd::Server server(disks, budget);
-    spawn(server.serve(door));
+    spawn(server.serve(port));
 
     const auto wire = std::make_shared<nbd::fake::Wire>();
     wire->to_server = client_bytes(input);
-    door.knock(std::make_unique<nbd::fake::WireStream>(wire));
+    port.knock(std::make_unique<nbd::fake::WireStream>(wire));
     scheduler.run();
     wire->client_gone = true;
     wire->changed.notify_all();

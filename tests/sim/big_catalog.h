@@ -18,7 +18,7 @@ inline void grow(catalog::Catalog& catalog, std::size_t entries, std::size_t ear
         }
         const catalog::Vdi& vdi = *catalog.find(name).value();
         INVARIANT(
-            perform(catalog, catalog::TakeSnapshot{.claim = {vdi.id, vdi.tenure, catalog.position.epoch},
+            perform(catalog, catalog::TakeSnapshot{.claim = {vdi.id, vdi.generation, catalog.position.epoch},
                                                    .tag = std::to_string(i % kFamily - 1),
                                                    .identity = catalog::Identity(mix(i))}));
     }

@@ -59,8 +59,10 @@ TEST(Catalog, GivesAVdiToOnlyOneOfTwoClaimants) {
     Catalog catalog = Catalog::format(1, 1).value();
     ASSERT_EQ(refusal(catalog, create("a")), kApplied);
     const Vdi vdi = *catalog.find("a").value();
-    EXPECT_EQ(refusal(catalog, SetOwner{{vdi.id, vdi.tenure, Epoch(1)}, {.start = StartId(1)}}), kApplied);
-    EXPECT_EQ(refusal(catalog, SetOwner{{vdi.id, vdi.tenure, Epoch(1)}, {.start = StartId(2)}}), Code::retry);
+    EXPECT_EQ(refusal(catalog, SetOwner{{vdi.id, vdi.generation, Epoch(1)}, {.start = StartId(1)}}),
+              kApplied);
+    EXPECT_EQ(refusal(catalog, SetOwner{{vdi.id, vdi.generation, Epoch(1)}, {.start = StartId(2)}}),
+              Code::retry);
     EXPECT_EQ(decode_whole(encode_whole(catalog))->find(vdi.id)->owner.start, StartId(1));
 }
 
@@ -69,7 +71,7 @@ TEST(Catalog, RefusesMoreSnapshotsAndVdisThanItsLimits) {
     ASSERT_EQ(refusal(catalog, create("a")), kApplied);
     const auto snapshot = [&](std::size_t number) {
         const Vdi& vdi = *catalog.find("a").value();
-        return TakeSnapshot{.claim = {vdi.id, vdi.tenure, Epoch(1)}, .tag = std::to_string(number)};
+        return TakeSnapshot{.claim = {vdi.id, vdi.generation, Epoch(1)}, .tag = std::to_string(number)};
     };
     for (std::size_t i = 0; i < kMaxSnapshots; ++i) ASSERT_TRUE(catalog.apply({.action = snapshot(i)}));
     EXPECT_EQ(refusal(catalog, snapshot(kMaxSnapshots)), Code::full);

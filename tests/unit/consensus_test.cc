@@ -33,7 +33,7 @@ public:
     };
 
     Assembly(std::size_t size, std::optional<unsigned> max_bad) : voters(size) {
-        EpochRecord record{.charter = {.max_bad = max_bad}, .tie_breaker = id_of(size - 1)};
+        EpochRecord record{.parameters = {.max_bad = max_bad}, .tie_breaker = id_of(size - 1)};
         for (std::size_t i = 0; i < size; ++i) record.members.push_back({.id = id_of(i)});
         electorate_ = Electorate(record);
         for (std::size_t i = 0; i < size; ++i)
@@ -69,19 +69,19 @@ public:
     }
 
     /// What a detector says that makes no mistake.
-    [[nodiscard]] Outlook truth() const {
-        Outlook outlook;
+    [[nodiscard]] Suspicions truth() const {
+        Suspicions suspicions;
         for (std::size_t i = 0; i < voters.size(); ++i) {
-            if (voters[i].consensus) outlook.trusted[id_of(i)] = voters[i].incarnation;
-            if (voters[i].incarnation > Incarnation(1)) outlook.restarted.insert(id_of(i));
+            if (voters[i].consensus) suspicions.trusted[id_of(i)] = voters[i].incarnation;
+            if (voters[i].incarnation > Incarnation(1)) suspicions.restarted.insert(id_of(i));
         }
-        return outlook;
+        return suspicions;
     }
 
-    void tick(std::size_t voter, Outlook outlook) {
+    void tick(std::size_t voter, Suspicions suspicions) {
         if (!voters[voter].consensus) return;
-        outlook.trusted[id_of(voter)] = voters[voter].incarnation;
-        voters[voter].consensus->observe(std::move(outlook));
+        suspicions.trusted[id_of(voter)] = voters[voter].incarnation;
+        voters[voter].consensus->observe(std::move(suspicions));
         voters[voter].consensus->resend();
         collect(voter, 0);
     }
@@ -101,10 +101,10 @@ public:
     std::set<std::string> decisions;
 
 private:
-    [[nodiscard]] Outlook all() const {
-        Outlook outlook;
-        for (std::size_t i = 0; i < voters.size(); ++i) outlook.trusted[id_of(i)] = voters[i].incarnation;
-        return outlook;
+    [[nodiscard]] Suspicions all() const {
+        Suspicions suspicions;
+        for (std::size_t i = 0; i < voters.size(); ++i) suspicions.trusted[id_of(i)] = voters[i].incarnation;
+        return suspicions;
     }
 
     void collect(std::size_t from, unsigned delays) {
@@ -173,11 +173,11 @@ void wreak_havoc(Assembly& assembly, Dice& dice, std::size_t restarts) {
             assembly.restart(voter);
         }
         if (dice.one_in(ticks_one_in)) {
-            Outlook outlook = assembly.truth();
-            if (dice.one_in(2)) outlook.trusted.emplace(id_of(dice.below(size)), Incarnation(1));
-            std::erase_if(outlook.trusted, [&](const auto&) { return dice.one_in(3); });
-            std::erase_if(outlook.restarted, [&](const auto&) { return dice.one_in(3); });
-            assembly.tick(voter, outlook);
+            Suspicions suspicions = assembly.truth();
+            if (dice.one_in(2)) suspicions.trusted.emplace(id_of(dice.below(size)), Incarnation(1));
+            std::erase_if(suspicions.trusted, [&](const auto&) { return dice.one_in(3); });
+            std::erase_if(suspicions.restarted, [&](const auto&) { return dice.one_in(3); });
+            assembly.tick(voter, suspicions);
         }
         if (assembly.mail.empty()) continue;
         std::swap(dice.pick(assembly.mail), assembly.mail.back());

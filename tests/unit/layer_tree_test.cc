@@ -46,12 +46,12 @@ struct Survey {
 Action draw_action(sim::Dice& dice, const Catalog& catalog) {
     const auto any_name = [&dice] { return std::to_string(dice.below(6U)); };
     const auto claim_of = [&catalog](const Vdi* vdi) {
-        return vdi == nullptr ? Claim() : Claim{vdi->id, vdi->tenure, catalog.position.epoch};
+        return vdi == nullptr ? Claim() : Claim{vdi->id, vdi->generation, catalog.position.epoch};
     };
     const std::string name = any_name();
     const Claim claim = claim_of(catalog.find(name).value_or(nullptr));
-    std::vector<Chore> chores = find_chores(catalog);
-    switch (dice.below(chores.empty() ? 11U : 14U)) {
+    std::vector<LayerJob> jobs = find_jobs(catalog);
+    switch (dice.below(jobs.empty() ? 11U : 14U)) {
         case 0: return CreateVdi{.name = name, .size = 1, .copies = dice.between(1U, 3U)};
         case 1: return DeleteVdi{name};
         case 2: return DeleteVdi{name + '@' + any_name()};
@@ -65,10 +65,10 @@ Action draw_action(sim::Dice& dice, const Catalog& catalog) {
         case 10: return CancelWork{claim};
         default: break;
     }
-    const Chore chore = dice.pick(chores);
-    const Layer::Work work = catalog.layers.at(chore.layer).work;
-    if (work == Layer::Work::none) return BeginSinking{chore.layer, claim_of(catalog.find(chore.writer))};
-    return FinishWork{chore.layer, work == Layer::Work::sinking};
+    const LayerJob job = dice.pick(jobs);
+    const Layer::Work work = catalog.layers.at(job.layer).work;
+    if (work == Layer::Work::none) return BeginSinking{job.layer, claim_of(catalog.find(job.writer))};
+    return FinishWork{job.layer, work == Layer::Work::sinking};
 }
 
 TEST(LayerTree, KeepsItsIndexesRightThroughRandomChanges) {
@@ -83,12 +83,12 @@ TEST(LayerTree, KeepsItsIndexesRightThroughRandomChanges) {
                 ASSERT_EQ(layer.wanted_copies, survey.facts[id].wanted);
                 ASSERT_EQ(catalog.layers.is_busy(layer), survey.facts[id].busy);
             }
-            ASSERT_TRUE(std::ranges::equal(find_chores(catalog), survey.with_work, {}, &Chore::layer))
+            ASSERT_TRUE(std::ranges::equal(find_jobs(catalog), survey.with_work, {}, &LayerJob::layer))
                 << seed << ' ' << step;
             if (step % 10 != 0) continue;
             const Catalog loaded = decode_whole(encode_whole(catalog)).value();
             ASSERT_EQ(loaded.rows_hash, catalog.rows_hash);
-            ASSERT_TRUE(std::ranges::equal(find_chores(loaded), survey.with_work, {}, &Chore::layer));
+            ASSERT_TRUE(std::ranges::equal(find_jobs(loaded), survey.with_work, {}, &LayerJob::layer));
         }
     }
 }

@@ -23,7 +23,7 @@ test(
     'core_tests',
     'catalog_test.cc',
     'consensus_test.cc',
-    'dealing_test.cc',
+    'disk_placement_test.cc',
     'layer_tree_test.cc',
     'plumbing_test.cc',
     'property_test.cc',

@@ -43,7 +43,7 @@ using Epoch = Strong<struct EpochTag, std::uint64_t>;
 using VdiId = Strong<struct VdiTag, std::uint64_t>;
 using LayerId = Strong<struct LayerTag, std::uint64_t>;
 /// Counts the owners that a VDI has had.
-using Tenure = Strong<struct TenureTag, std::uint64_t>;
+using OwnerGeneration = Strong<struct OwnerGenerationTag, std::uint64_t>;
 
 /// The unit of placement and peering: all objects with one number of copies and one hash bucket.
 struct ShardId {

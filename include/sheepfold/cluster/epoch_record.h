@@ -53,18 +53,18 @@ inline const Member* find_member(std::span<const Member> members, NodeId id) {
 }
 
 /// What `format` fixes for the life of a cluster.
-struct Charter {
+struct ClusterParameters {
     ClusterId cluster;
     std::uint16_t buckets = 0;
     /// Set for a cluster held in memory: how many of its nodes may fail for good.
     std::optional<unsigned> max_bad;
 
     [[nodiscard]] bool in_memory() const { return max_bad.has_value(); }
-    bool operator==(const Charter&) const = default;
+    bool operator==(const ClusterParameters&) const = default;
 };
 
 struct EpochRecord {
-    Charter charter;
+    ClusterParameters parameters;
     /// Counts forced recoveries.
     std::uint64_t generation = 0;
     Epoch number;

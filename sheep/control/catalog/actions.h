@@ -31,7 +31,7 @@ void set_parent(Catalog& catalog, LayerId layer, LayerId parent);
 void set_work(Catalog& catalog, LayerId layer, Layer::Work work);
 /// Notes that writes or work on a layer end now.
 void touch_layer(Catalog& catalog, LayerId layer);
-/// Gives the VDI an empty layer on top of `base`, which ends its tenure, and stores it.
+/// Gives the VDI an empty layer on top of `base`, which ends its generation, and stores it.
 void rebase(Catalog& catalog, Vdi vdi, LayerId base);
 
 // work_actions.cc

@@ -28,7 +28,7 @@ struct Vdi {
     LayerId layer;
     WallTime created;
     Owner owner;
-    Tenure tenure;
+    OwnerGeneration generation;
 
     /// Of a snapshot.
     Identity identity;

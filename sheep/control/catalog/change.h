@@ -23,11 +23,11 @@ struct Owner {
     bool operator==(const Owner&) const = default;
 };
 
-/// Goes with a change that needs a VDI to be at rest, and ends the tenure. The change fails with Code::retry
-/// in another tenure, and in another epoch, where an owner that had lapsed may be back.
+/// Goes with a change that needs a VDI to be at rest, and ends the generation. The change fails with
+/// Code::retry in another generation, and in another epoch, where an owner that had lapsed may be back.
 struct Claim {
     VdiId vdi;
-    Tenure tenure;
+    OwnerGeneration generation;
     Epoch epoch;
 
     bool operator==(const Claim&) const = default;
@@ -158,8 +158,8 @@ struct Publish {
     Identity identity;
     /// It was staged on a snapshot, so NAME may exist.
     bool incremental = false;
-    /// Says that NAME's newest layer was empty in that tenure, in which it had no owner. If it still is that
-    /// tenure, and NAME rests on the same snapshot, NAME moves on to the new one.
+    /// Says that NAME's newest layer was empty in that generation, in which it had no owner. If it still is
+    /// that generation, and NAME rests on the same snapshot, NAME moves on to the new one.
     Claim unwritten;
 };
 

@@ -198,13 +198,15 @@ Owner from_proto(const pb::Owner& owner) {
 pb::Claim to_proto(const Claim& claim) {
     pb::Claim out;
     out.set_vdi(claim.vdi.value);
-    out.set_tenure(claim.tenure.value);
+    out.set_generation(claim.generation.value);
     out.set_epoch(claim.epoch.value);
     return out;
 }
 
 Claim from_proto(const pb::Claim& claim) {
-    return {.vdi = VdiId(claim.vdi()), .tenure = Tenure(claim.tenure()), .epoch = Epoch(claim.epoch())};
+    return {.vdi = VdiId(claim.vdi()),
+            .generation = OwnerGeneration(claim.generation()),
+            .epoch = Epoch(claim.epoch())};
 }
 
 pb::Change to_proto(const Change& change) {

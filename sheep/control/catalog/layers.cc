@@ -36,15 +36,15 @@ void set_work(Catalog& catalog, LayerId layer, Work work) {
 void rebase(Catalog& catalog, Vdi vdi, LayerId base) {
     if (base == vdi.layer) touch_layer(catalog, base);
     vdi.layer = add_layer(catalog, base, catalog.layers.at(base).family, vdi.copies);
-    vdi.tenure = vdi.tenure.next();
+    vdi.generation = vdi.generation.next();
     catalog.put(std::move(vdi));
 }
 
-std::vector<Chore> find_chores(const Catalog& catalog) {
-    std::vector<Chore> chores;
+std::vector<LayerJob> find_jobs(const Catalog& catalog) {
+    std::vector<LayerJob> jobs;
     for (const auto& entry : catalog.layers.with_work())
-        chores.push_back({.layer = entry.first, .writer = catalog.writer_of(entry.first)});
-    return chores;
+        jobs.push_back({.layer = entry.first, .writer = catalog.writer_of(entry.first)});
+    return jobs;
 }
 
 ClassBlocks count_by_class(const Catalog& catalog, const BlockCounts& blocks, Moment moment) {
@@ -68,12 +68,12 @@ ClassBlocks count_by_class(const Catalog& catalog, const BlockCounts& blocks, Mo
     return counts;
 }
 
-Standing Standings::of(const Vdi& vdi) {
+SlownessPolicy Standings::of(const Vdi& vdi) {
     const LayerTree& tree = catalog_.layers;
     std::vector<const Layer*> path;
     for (LayerId at = vdi.layer; !known_.contains(at); at = path.back()->parent) path.push_back(&tree.at(at));
     for (const Layer* layer : std::views::reverse(path)) {
-        Standing standing = known_.at(layer->parent);
+        SlownessPolicy standing = known_.at(layer->parent);
         const VdiId named = layer->parent ? tree.at(layer->parent).named : VdiId();
         if (named) standing.parent = named;
         if (named || tree.children_of(layer->parent, 2).size() > 1)
@@ -97,7 +97,7 @@ Result<> perform(Catalog& catalog, const BeginSinking& begin) {
     if (begin.claim.vdi) {
         auto vdi = check_claim(catalog, begin.claim);
         if (!vdi) return pass_on(vdi);
-        vdi->tenure = begin.claim.tenure.next();
+        vdi->generation = begin.claim.generation.next();
         catalog.put(std::move(*vdi));
     }
     if (descent == Descent::into_parent) {

@@ -7,7 +7,7 @@
 namespace sheepfold::catalog {
 
 /// Background work on one layer, under way or due to begin.
-struct Chore {
+struct LayerJob {
     LayerId layer;
     /// The VDI that writes to the layer; none if it is frozen.
     VdiId writer;
@@ -15,7 +15,7 @@ struct Chore {
 
 /// A layer sinks when nothing else reads its parent, as after a snapshot is deleted, or when it has the wrong
 /// number of copies: it then sinks into a new parent with the right one.
-std::vector<Chore> find_chores(const Catalog& catalog);
+std::vector<LayerJob> find_jobs(const Catalog& catalog);
 
 /// Blocks of data in each layer, not counting copies.
 using BlockCounts = std::map<LayerId, std::uint64_t>;
@@ -27,13 +27,13 @@ enum class Moment : std::uint8_t { at_present, after_work };
 ClassBlocks count_by_class(const Catalog& catalog, const BlockCounts& blocks, Moment moment);
 
 /// Where a VDI or snapshot stands among the others.
-struct Standing {
+struct SlownessPolicy {
     /// The nearest snapshot that it rests on.
     VdiId parent;
     /// In the layers down to the first that is a snapshot or has another child, and in the rest.
     std::uint64_t own_blocks = 0;
     std::uint64_t shared_blocks = 0;
-    /// One of its layers has a chore.
+    /// One of its layers has a job.
     bool moving = false;
 };
 
@@ -42,13 +42,13 @@ class Standings {
 public:
     Standings(const Catalog& catalog, const BlockCounts& blocks) : catalog_(catalog), blocks_(blocks) {}
 
-    Standing of(const Vdi& vdi);
+    SlownessPolicy of(const Vdi& vdi);
 
 private:
     const Catalog& catalog_;
     const BlockCounts& blocks_;
     /// As for a VDI whose newest layer it is.
-    std::map<LayerId, Standing> known_{{LayerId(), {}}};
+    std::map<LayerId, SlownessPolicy> known_{{LayerId(), {}}};
 };
 
 }  // namespace sheepfold::catalog

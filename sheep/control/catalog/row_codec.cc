@@ -14,7 +14,7 @@ pb::Vdi to_proto(const Vdi& vdi) {
     out.set_layer(vdi.layer.value);
     out.set_created_microseconds(vdi.created.time_since_epoch().count());
     if (vdi.owner.node || vdi.owner.start) *out.mutable_owner() = to_proto(vdi.owner);
-    out.set_tenure(vdi.tenure.value);
+    out.set_generation(vdi.generation.value);
     out.set_identity(vdi.identity.value);
     out.set_stage(vdi.stage.value);
     out.set_former_copies(vdi.former_copies);
@@ -33,7 +33,7 @@ std::optional<Vdi> from_proto(const pb::Vdi& vdi) {
                .layer = LayerId(vdi.layer()),
                .created = WallTime(WallTime::duration(vdi.created_microseconds())),
                .owner = from_proto(vdi.owner()),
-               .tenure = Tenure(vdi.tenure()),
+               .generation = OwnerGeneration(vdi.generation()),
                .identity = Identity(vdi.identity()),
                .stage = StageId(vdi.stage()),
                .former_copies = static_cast<std::uint8_t>(vdi.former_copies())};

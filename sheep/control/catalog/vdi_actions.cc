@@ -78,7 +78,7 @@ void add_vdi(Catalog& catalog, Vdi vdi, LayerId parent) {
 Result<Vdi> check_claim(const Catalog& catalog, const Claim& claim) {
     const Vdi* vdi = catalog.find(claim.vdi);
     if (vdi == nullptr || vdi->is_snapshot()) return fail(Code::missing, "the VDI has been deleted");
-    if (vdi->tenure != claim.tenure) return fail(Code::retry, "the VDI has changed hands meanwhile");
+    if (vdi->generation != claim.generation) return fail(Code::retry, "the VDI has changed hands meanwhile");
     if (claim.epoch != catalog.position.epoch) return fail(Code::retry, "the epoch has ended meanwhile");
     return *vdi;
 }
@@ -116,7 +116,7 @@ Result<> perform(Catalog& catalog, const SetOwner& change) {
     auto vdi = check_claim(catalog, change.claim);
     if (!vdi) return pass_on(vdi);
     vdi->owner = change.owner;
-    vdi->tenure = change.claim.tenure.next();
+    vdi->generation = change.claim.generation.next();
     catalog.put(std::move(*vdi));
     return {};
 }

@@ -40,7 +40,7 @@ Verdict judge_fork(const Report& report, const Report& self) {
 
 /// Every member of a record had stored the one before it.
 bool has_lost_records(const Report& report, const EpochLog& log) {
-    if (log.latest().charter.in_memory()) return false;
+    if (log.latest().parameters.in_memory()) return false;
     for (Epoch epoch = log.epoch(); epoch > report.base_epoch.next(); epoch = Epoch(epoch.value - 1)) {
         const EpochRecord& record = *log.at(epoch);
         if (record.serving && record.member(report.member.id) != nullptr) return true;

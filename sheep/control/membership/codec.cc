@@ -45,9 +45,9 @@ Member member_from(const pb::Member& in) {
 RecordPointer seal(const EpochRecord& record) {
     pb::EpochRecord out;
     out.set_format_version(record.level.value);
-    *out.mutable_cluster() = to_proto(record.charter.cluster);
-    out.set_buckets(record.charter.buckets);
-    if (record.charter.max_bad) out.set_max_bad(*record.charter.max_bad);
+    *out.mutable_cluster() = to_proto(record.parameters.cluster);
+    out.set_buckets(record.parameters.buckets);
+    if (record.parameters.max_bad) out.set_max_bad(*record.parameters.max_bad);
     out.set_generation(record.generation);
     out.set_number(record.number.value);
     out.set_microseconds(record.time.time_since_epoch().count());
@@ -77,9 +77,9 @@ Result<RecordPointer> decode_record(std::string bytes) {
         return fail(Code::corrupt, "epoch record {} is malformed", in->number());
     }
     auto record = std::make_shared<SealedRecord>();
-    record->charter = {.cluster = ClusterId(from_proto(in->cluster())),
-                       .buckets = static_cast<std::uint16_t>(in->buckets())};
-    if (in->has_max_bad()) record->charter.max_bad = in->max_bad();
+    record->parameters = {.cluster = ClusterId(from_proto(in->cluster())),
+                          .buckets = static_cast<std::uint16_t>(in->buckets())};
+    if (in->has_max_bad()) record->parameters.max_bad = in->max_bad();
     record->generation = in->generation();
     record->number = Epoch(in->number());
     record->time = WallTime(WallTime::duration(in->microseconds()));

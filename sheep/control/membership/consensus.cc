@@ -4,12 +4,12 @@
 
 namespace sheepfold::membership {
 
-Consensus::Consensus(NodeId self, Electorate electorate, Ballot stored, Outlook outlook)
+Consensus::Consensus(NodeId self, Electorate electorate, Ballot stored, Suspicions suspicions)
     : self_(self),
       electorate_(std::move(electorate)),
       ballot_(std::move(stored)),
-      outlook_(std::move(outlook)) {
-    INVARIANT(find_member(electorate_.voters(), self_) != nullptr && outlook_.trusted.contains(self_));
+      suspicions_(std::move(suspicions)) {
+    INVARIANT(find_member(electorate_.voters(), self_) != nullptr && suspicions_.trusted.contains(self_));
     enter_round(std::max<std::uint64_t>(ballot_.round, 1));
 }
 
@@ -26,11 +26,11 @@ NodeId Consensus::coordinator_of(std::uint64_t round) const {
 
 void Consensus::enter_round(std::uint64_t at_least) {
     std::uint64_t round = at_least;
-    while (!outlook_.trusted.contains(coordinator_of(round))) ++round;
+    while (!suspicions_.trusted.contains(coordinator_of(round))) ++round;
     // Round 1 needs no promise: no earlier round can be shut out.
     if (std::exchange(ballot_.round, round) != round && round > 1) store();
     const NodeId coordinator = coordinator_of(round);
-    coordinator_incarnation_ = outlook_.trusted.at(coordinator);
+    coordinator_incarnation_ = suspicions_.trusted.at(coordinator);
     last_sent_.clear();
     best_ = {};
 
@@ -136,7 +136,7 @@ void Consensus::count_answer(NodeId from, const pb::Vote& vote) {
 }
 
 bool Consensus::answered_by_quorum() const {
-    return electorate_.is_quorum(answered_, outlook_.restarted);
+    return electorate_.is_quorum(answered_, suspicions_.restarted);
 }
 
 void Consensus::decide(const std::string& value) {
@@ -144,16 +144,16 @@ void Consensus::decide(const std::string& value) {
     last_sent_.clear();
 }
 
-void Consensus::observe(Outlook outlook) {
-    const std::size_t restarted_before = outlook_.restarted.size();
-    outlook.restarted.merge(outlook_.restarted);
-    outlook_ = std::move(outlook);
+void Consensus::observe(Suspicions suspicions) {
+    const std::size_t restarted_before = suspicions_.restarted.size();
+    suspicions.restarted.merge(suspicions_.restarted);
+    suspicions_ = std::move(suspicions);
     if (decision_) return;
 
-    const auto coordinator = outlook_.trusted.find(coordinator_of(ballot_.round));
-    if (coordinator == outlook_.trusted.end() || coordinator->second != coordinator_incarnation_) {
+    const auto coordinator = suspicions_.trusted.find(coordinator_of(ballot_.round));
+    if (coordinator == suspicions_.trusted.end() || coordinator->second != coordinator_incarnation_) {
         enter_round(ballot_.round + 1);
-    } else if (!electorate_.remembers() && outlook_.restarted.size() > restarted_before &&
+    } else if (!electorate_.remembers() && suspicions_.restarted.size() > restarted_before &&
                (phase_ == Phase::gathering_estimates || phase_ == Phase::gathering_acks)) {
         // The threshold has dropped, which is safe only for answers given from now on.
         begin_gathering(phase_);

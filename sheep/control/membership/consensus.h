@@ -12,7 +12,7 @@
 namespace sheepfold::membership {
 
 /// What the failure detector says of the voters.
-struct Outlook {
+struct Suspicions {
     /// With the incarnation in which each is trusted; this node is among them.
     std::map<NodeId, Incarnation> trusted;
     /// Those known to have restarted since their record.
@@ -40,12 +40,12 @@ public:
         std::optional<std::string> decided;
     };
 
-    Consensus(NodeId self, Electorate electorate, Ballot stored, Outlook outlook);
+    Consensus(NodeId self, Electorate electorate, Ballot stored, Suspicions suspicions);
 
     static pb::Vote proposal(std::string value);
 
     void receive(NodeId from, const pb::Vote& vote);
-    void observe(Outlook outlook);
+    void observe(Suspicions suspicions);
     /// Links lose messages, so the last one to each voter is repeated from time to time.
     void resend();
     Effects take_effects() { return std::exchange(effects_, {}); }
@@ -70,7 +70,7 @@ private:
     NodeId self_;
     Electorate electorate_;
     Ballot ballot_;
-    Outlook outlook_;
+    Suspicions suspicions_;
     Incarnation coordinator_incarnation_;
     std::optional<std::string> decision_;
     std::map<NodeId, pb::Vote> last_sent_;

@@ -54,9 +54,9 @@ bool Departure::may_end() const {
     const auto has_gone_on = [this](const Report* report) {
         return released_by_ && report->epoch >= released_by_;
     };
-    const Situation situation = state_.situation();
-    return std::ranges::any_of(present, has_gone_on) || !situation.has_quorum() ||
-           situation.needs_crash_recovery();
+    const Planner planner = state_.planner();
+    return std::ranges::any_of(present, has_gone_on) || !planner.has_quorum() ||
+           planner.needs_crash_recovery();
 }
 
 void Departure::advance() {

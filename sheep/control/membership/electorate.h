@@ -15,7 +15,7 @@ class Electorate {
 public:
     Electorate() = default;
     explicit Electorate(const EpochRecord& serving)
-        : voters_(serving.members), tie_breaker_(serving.tie_breaker), max_bad_(serving.charter.max_bad) {}
+        : voters_(serving.members), tie_breaker_(serving.tie_breaker), max_bad_(serving.parameters.max_bad) {}
 
     [[nodiscard]] const std::vector<Member>& voters() const { return voters_; }
     /// Whether voters keep their promises across a restart.

@@ -8,7 +8,7 @@ Result<> EpochLog::check_successors(std::span<const RecordPointer> records) cons
         const bool follows = previous == nullptr ? record->number == Epoch(1) && record->serving
                                                  : record->number == previous->number.next() &&
                                                        record->previous_hash == previous->hash &&
-                                                       record->charter == previous->charter;
+                                                       record->parameters == previous->parameters;
         if (!follows) {
             return fail(Code::corrupt, "epoch record {} does not follow the one before it",
                         record->number.value);

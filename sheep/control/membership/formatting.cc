@@ -41,7 +41,7 @@ std::optional<pb::History> Formatting::advance() {
     }
 
     pb::Control request = state_.message();
-    *request.mutable_format() = to_proto(order_->charter.cluster);
+    *request.mutable_format() = to_proto(order_->parameters.cluster);
     bool agreed = true;
     for (const Report* report : state_.detector.all_trusted()) {
         if (consenting_.contains(report->member.id)) continue;
@@ -55,7 +55,7 @@ std::optional<pb::History> Formatting::advance() {
 }
 
 Result<pb::History> Formatting::first_record() const {
-    EpochRecord record{.charter = order_->charter,
+    EpochRecord record{.parameters = order_->parameters,
                        .number = Epoch(1),
                        .time = state_.wall_time,
                        .members = {state_.self.member},
@@ -68,7 +68,7 @@ Result<pb::History> Formatting::first_record() const {
         return fail(Code::invalid, "{} nodes are present, and a cluster has at most {}",
                     record.members.size(), kMaxNodes);
     }
-    if (const auto max_bad = record.charter.max_bad; max_bad && record.members.size() <= *max_bad) {
+    if (const auto max_bad = record.parameters.max_bad; max_bad && record.members.size() <= *max_bad) {
         return fail(Code::invalid, "--max-bad {} needs more nodes than that, and {} are present", *max_bad,
                     record.members.size());
     }
@@ -76,7 +76,7 @@ Result<pb::History> Formatting::first_record() const {
     Level level = kHighestLevel;
     for (const Report* report : state_.detector.all_trusted())
         level = std::min(level, report->software.level);
-    if (level < kLevel2) record.charter.buckets = std::min(record.charter.buckets, kBucketsAtLevel1);
+    if (level < kLevel2) record.parameters.buckets = std::min(record.parameters.buckets, kBucketsAtLevel1);
     const auto catalog = catalog::Catalog::format(order_->copies, order_->min_copies, level);
     if (!catalog) return pass_on(catalog);
     return make_proposal(std::move(record), *catalog, false, std::nullopt);
@@ -84,7 +84,7 @@ Result<pb::History> Formatting::first_record() const {
 
 void Formatting::on_request(NodeId from, ClusterId cluster) {
     const bool outranked =
-        (has_promised() && promised_ < cluster) || (order_ && order_->charter.cluster < cluster);
+        (has_promised() && promised_ < cluster) || (order_ && order_->parameters.cluster < cluster);
     const bool given = state_.log.empty() && !outranked;
     if (given) {
         promised_ = cluster;
@@ -98,7 +98,7 @@ void Formatting::on_request(NodeId from, ClusterId cluster) {
 }
 
 void Formatting::on_consent(NodeId from, const pb::Control::Consent& consent) {
-    if (!order_ || ClusterId(from_proto(consent.cluster())) != order_->charter.cluster) return;
+    if (!order_ || ClusterId(from_proto(consent.cluster())) != order_->parameters.cluster) return;
     if (!consent.given()) return give_up(taken());
     consenting_.insert(from);
 }

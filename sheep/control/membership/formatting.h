@@ -7,7 +7,7 @@
 namespace sheepfold::membership {
 
 struct FormatOrder {
-    Charter charter;
+    ClusterParameters parameters;
     unsigned copies = 0;
     unsigned min_copies = 0;
 };

@@ -62,7 +62,7 @@ void Membership::publish_report() {
             self.resumed_epoch != before.resumed_epoch || self.slowness != before.slowness) {
             send_beats();
         } else if (!state_.log.empty()) {
-            if (const auto master = state_.situation().master()) send_beat(*master);
+            if (const auto master = state_.planner().master()) send_beat(*master);
         }
     }
     if (state_.effects.send_now.empty()) return;

@@ -73,7 +73,7 @@ void Membership::note_membership() {
     Report& self = state_.self;
     const Epoch before = std::exchange(self.base_epoch, state_.log.epoch());
     if (before.next() != self.base_epoch) {
-        standing_.note_joining();
+        slowness_policy_.note_joining();
         // A node that returns has missed writes, which a new one has not.
         self.rebalancing = !before;
     }
@@ -117,7 +117,7 @@ bool Membership::is_abandoned_by(const EpochRecord& next) const {
     if (state_.log.empty()) return false;
     const EpochRecord& latest = state_.log.latest();
     const auto remembers = [&](const Member& run) {
-        return latest.charter.in_memory() ? latest.includes(run) : latest.member(run.id) != nullptr;
+        return latest.parameters.in_memory() ? latest.includes(run) : latest.member(run.id) != nullptr;
     };
     return next.generation > latest.generation &&
            state_.catalog.held().position.sequence > next.changes_kept &&
@@ -129,7 +129,7 @@ Result<> Membership::append(const pb::History& history, std::uint64_t sender_has
     for (const std::string& bytes : history.records()) {
         auto record = decode_record(bytes);
         if (!record) return pass_on(record);
-        if (state_.log.empty()) state_.in_memory = (*record)->charter.in_memory();
+        if (state_.log.empty()) state_.in_memory = (*record)->parameters.in_memory();
         if ((*record)->number.value == state_.log.epoch().value + fetched_.size() + 1) {
             fetched_.push_back(std::move(*record));
         }
@@ -172,7 +172,7 @@ Result<bool> Membership::admit(const catalog::Catalog& catalog) {
     if (departure_.is_released_by(*records.back())) return false;
     // Drops that a node learns of long afterwards say little about who is unstable now.
     if (records.size() == 1 && !state_.log.empty()) {
-        state_.attendance.note_record(state_.log.latest(), *records.back(), catalog, state_.now);
+        state_.absences.note_record(state_.log.latest(), *records.back(), catalog, state_.now);
     }
     for (const RecordPointer& record : records) {
         if (auto appended = state_.log.append(record); !appended) return pass_on(appended);

@@ -24,7 +24,7 @@ void LinkProber::doubt_members() {
 }
 
 void LinkProber::find_doubts() {
-    const bool admits = !state_.log.empty() && state_.situation().master() == state_.id();
+    const bool admits = !state_.log.empty() && state_.planner().master() == state_.id();
     if (!admits && !state_.detector.has_heard_of_stalls()) return;
 
     // Only third nodes can tell which end of a bad link is to blame.

@@ -39,10 +39,9 @@ void Membership::tick(Observations seen) {
     disk_hangs_ = seen.disk_hangs;
     state_.self.stalls = std::move(seen.stalls);
     state_.proven = std::move(seen.proven);
-    standing_.review();
+    slowness_policy_.review();
     const Duration elapsed = state_.now - std::exchange(last_tick_, state_.now);
-    if (state_.serves())
-        state_.attendance.note_service(state_.log.latest(), std::min(elapsed, kSuspectAfter));
+    if (state_.serves()) state_.absences.note_service(state_.log.latest(), std::min(elapsed, kSuspectAfter));
     state_.describe_reach();
     watch_for_twin();
     if (state_.now >= next_beat_) send_beats();
@@ -142,7 +141,7 @@ void Membership::on_vote(NodeId from, const pb::Vote& vote) {
     const bool offers_value = !vote.value().empty() && vote.kind() != pb::Vote::DECIDE;
     if (offers_value && !can_vouch_for(vote.value(), state_.log, state_.catalog)) return;
     if (vote.kind() == pb::Vote::PROPOSE) proposer_ = from;
-    if (!consensus_) consensus_.emplace(state_.id(), state_.log.electorate(), stored_ballot_, outlook());
+    if (!consensus_) consensus_.emplace(state_.id(), state_.log.electorate(), stored_ballot_, suspicions());
     consensus_->receive(from, vote);
     collect_consensus();
 }
@@ -160,17 +159,17 @@ void Membership::on_resume(NodeId from) {
     state_.catalog.resume(state_.log.latest());
 }
 
-Outlook Membership::outlook() const {
-    const Situation situation = state_.situation();
-    Outlook outlook;
-    if (!state_.log.electorate().remembers()) outlook.restarted = situation.restarted_voters();
+Suspicions Membership::suspicions() const {
+    const Planner planner = state_.planner();
+    Suspicions suspicions;
+    if (!state_.log.electorate().remembers()) suspicions.restarted = planner.restarted_voters();
     for (const Member& voter : state_.log.electorate().voters()) {
         // A slow voter's answers count, but no round waits for it to lead.
         if (voter.id != state_.id() && state_.spared.contains(voter.id)) continue;
-        if (const Report* report = situation.voting_run(voter))
-            outlook.trusted[voter.id] = report->member.incarnation;
+        if (const Report* report = planner.voting_run(voter))
+            suspicions.trusted[voter.id] = report->member.incarnation;
     }
-    return outlook;
+    return suspicions;
 }
 
 void Membership::collect_consensus() {
@@ -190,7 +189,7 @@ void Membership::collect_catalog() {
     for (RowChange& row : effects.persist) state_.persist(std::move(row));
     // In the same batch, so no older sheep opens a store that has acknowledged a level above its own.
     if (const Level level = state_.catalog.held().level;
-        level > stored_level_ && !state_.log.latest().charter.in_memory()) {
+        level > stored_level_ && !state_.log.latest().parameters.in_memory()) {
         stored_level_ = level;
         state_.persist(identity_row(state_.id(), state_.self.member.incarnation, level));
     }
@@ -205,7 +204,7 @@ void Membership::collect_catalog() {
 void Membership::step() {
     collect_catalog();
     if (consensus_) {
-        consensus_->observe(outlook());
+        consensus_->observe(suspicions());
         collect_consensus();
     }
     departure_.advance();
@@ -275,7 +274,7 @@ void Membership::caught_up() {
 }
 
 void Membership::hurry(bool force) {
-    const std::optional<NodeId> master = state_.situation().master();
+    const std::optional<NodeId> master = state_.planner().master();
     pb::Control order = state_.message();
     order.set_hurry(force);
     if (master) state_.send(*master, order);

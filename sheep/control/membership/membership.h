@@ -6,7 +6,7 @@
 #include "control/membership/cluster.h"
 #include "control/membership/departure.h"
 #include "control/membership/formatting.h"
-#include "control/membership/standing.h"
+#include "control/membership/slowness_policy.h"
 #include "control/membership/state.h"
 #include "control/membership/view_change.h"
 
@@ -61,7 +61,7 @@ private:
     void on_resume(NodeId from);
     void acknowledge_view();
     void resend();
-    [[nodiscard]] Outlook outlook() const;
+    [[nodiscard]] Suspicions suspicions() const;
     void step();
     void collect_consensus();
     void collect_catalog();
@@ -96,7 +96,7 @@ private:
     ViewChange view_change_{state_};
     Formatting formatting_{state_};
     Departure departure_{state_};
-    Standing standing_{state_};
+    SlownessPolicy slowness_policy_{state_};
     /// About the record after the latest. It begins with the first vote that arrives.
     std::optional<Consensus> consensus_;
     Consensus::Ballot stored_ballot_;

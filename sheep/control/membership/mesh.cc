@@ -1,15 +1,15 @@
-// The part of Situation that keeps every member linked to every other.
+// The part of Planner that keeps every member linked to every other.
 
-#include "control/membership/situation.h"
+#include "control/membership/planner.h"
 
 namespace sheepfold::membership {
 
-bool Situation::cannot_reach(const Member& from, const Member& to) const {
+bool Planner::cannot_reach(const Member& from, const Member& to) const {
     const Report* report = detector.last_report(from.id);
     return report != nullptr && report->unreachable.contains(to.start);
 }
 
-bool Situation::meshes_with(const Member& node, const std::vector<Member>& members) const {
+bool Planner::meshes_with(const Member& node, const std::vector<Member>& members) const {
     return std::ranges::none_of(members, [&](const Member& member) {
         return member.id == node.id || cannot_reach(member, node) || cannot_reach(node, member);
     });
@@ -17,7 +17,7 @@ bool Situation::meshes_with(const Member& node, const std::vector<Member>& membe
 
 /// Drops the node with the most broken links until none is left. Of equals, the one with more to non-members
 /// goes, then the one that others blame, and then the youngest. The master stays.
-void Situation::restore_mesh(std::vector<Member>& members) const {
+void Planner::restore_mesh(std::vector<Member>& members) const {
     const auto complaints = [this](const Member& member) {
         const Report* report = detector.last_report(member.id);
         return report == nullptr ? 0 : report->unreachable.size();
@@ -44,7 +44,7 @@ void Situation::restore_mesh(std::vector<Member>& members) const {
     }
 }
 
-NodeSet Situation::obstacles() const {
+NodeSet Planner::obstacles() const {
     // Outsiders among themselves would lack the data, and vie with the master for its voters.
     if (!log.latest().includes(self.member)) return {};
     std::vector<Member> present;

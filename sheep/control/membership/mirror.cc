@@ -36,8 +36,8 @@ void Mirror::take(View view) {
 Task<> Mirror::poll() {
     while (true) {
         co_await sleep_for(kLateAfter);
-        Service::Errand errand;
-        service_.note(errand);
+        Service::PendingWork work;
+        service_.note(work);
         const std::vector<NodeId> late = co_await run_on(thread_, [this] { return late_peers(); });
         service_.doubt_links_to(late);
     }

@@ -136,7 +136,7 @@ Task<> Service::run_ticks() {
     bool hung = false;
     Instant last_tick = now();
     while (!stop_) {
-        const bool is_stuck = !errands_.empty() && now() - errands_.front().began > kDiskHungAfter;
+        const bool is_stuck = !pending_work_.empty() && now() - pending_work_.front().began > kDiskHungAfter;
         const bool was_hung = std::exchange(hung, disk_hangs_ || is_stuck);
         if (hung && !was_hung) log::error("the disk does not answer; falling silent until it does");
         // Time in which this node did not run is held against neither its disk nor its peers.
@@ -167,7 +167,7 @@ Task<> Service::run_outbox() {
     while (!unwritten_.empty() || !unsent_.empty()) {
         const std::vector<Envelope> envelopes = std::exchange(unsent_, {});
         if (!unwritten_.empty()) {
-            Errand writing;
+            PendingWork writing;
             note(writing);
             const auto written = co_await ports_.table.write(std::exchange(unwritten_, {}));
 

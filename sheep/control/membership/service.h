@@ -25,7 +25,7 @@ public:
     };
 
     /// Work for a disk or a data thread. A node falls silent while one of them takes far too long.
-    struct Errand : ListLink {
+    struct PendingWork : ListLink {
         Instant began = now();
     };
 
@@ -64,7 +64,7 @@ public:
     /// No message but beats leaves while anybody holds one.
     Gate::Pass hold_messages() { return Gate::Pass(views_on_their_way_); }
     /// It counts until it is destroyed.
-    void note(Errand& errand) { errands_.push_back(errand); }
+    void note(PendingWork& work) { pending_work_.push_back(work); }
     void doubt_links_to(const std::vector<NodeId>& nodes);
     /// Of the disks that this node cannot do without.
     void set_disk_condition(bool hangs, std::chrono::seconds stall);
@@ -87,7 +87,7 @@ private:
     View view_;
     Lease lease_;
     Gate views_on_their_way_;
-    IntrusiveList<Errand> errands_;
+    IntrusiveList<PendingWork> pending_work_;
     bool disk_hangs_ = false;
     std::chrono::seconds disk_stall_{};
     std::map<std::size_t, Needs> needs_;

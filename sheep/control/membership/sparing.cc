@@ -1,11 +1,11 @@
-// The part of Situation that says which slow members the cluster can do without.
+// The part of Planner that says which slow members the cluster can do without.
 
 #include "control/membership/absentees.h"
-#include "control/membership/situation.h"
+#include "control/membership/planner.h"
 
 namespace sheepfold::membership {
 
-bool Situation::has_too_few_zones(const std::vector<Member>& members) const {
+bool Planner::has_too_few_zones(const std::vector<Member>& members) const {
     const std::size_t zones = count_zones(members);
     return std::ranges::any_of(catalog.redundancies, [&](const auto& entry) {
         return zones < entry.second.min_copies && is_in_use(entry.second, catalog);
@@ -13,7 +13,7 @@ bool Situation::has_too_few_zones(const std::vector<Member>& members) const {
 }
 
 /// Whether every shard has a holder that stays and lacks nothing. A zone holds at most one copy.
-bool Situation::keeps_a_current_copy(const NodeSet& going, const Report& last) const {
+bool Planner::keeps_a_current_copy(const NodeSet& going, const Report& last) const {
     // Behind a bad link it keeps everybody from peering, and has served nothing since it joined.
     const bool blocks_peering = last.slowness == Slowness::links && last.catching_up;
     const EpochRecord& latest = log.latest();
@@ -40,7 +40,7 @@ bool Situation::keeps_a_current_copy(const NodeSet& going, const Report& last) c
     });
 }
 
-bool Situation::can_spare(const NodeSet& going, const Report& last) const {
+bool Planner::can_spare(const NodeSet& going, const Report& last) const {
     const auto stays = [&](const Member& node) {
         return !going.contains(node.id) && detector.trusted(node) != nullptr;
     };
@@ -52,14 +52,14 @@ bool Situation::can_spare(const NodeSet& going, const Report& last) const {
     return !has_too_few_zones(rest) && keeps_a_current_copy(going, last);
 }
 
-bool Situation::has_members_of_level_1() const {
+bool Planner::has_members_of_level_1() const {
     return std::ranges::any_of(log.latest().members, [this](const Member& member) {
         const Report* report = detector.trusted(member);
         return report != nullptr && report->software.level < kLevel2;
     });
 }
 
-NodeSet Situation::spared() const {
+NodeSet Planner::spared() const {
     NodeSet going;
     for (const Member& member : log.latest().members) {
         const Report* report = detector.trusted(member);

@@ -25,11 +25,11 @@ State::State(const Member& member, const Software& software, WallTime started, I
     if (!log.empty()) describe_latest_record();
 }
 
-Situation State::situation() const {
+Planner State::planner() const {
     return {.self = self,
             .log = log,
             .detector = detector,
-            .attendance = attendance,
+            .absences = absences,
             .catalog = catalog.held(),
             .now = now,
             .has_long_had_quorum = quorate && now - quorate_changed_at >= kQuorumSettles,
@@ -58,7 +58,7 @@ void State::flush() {
 
 void State::describe_latest_record() {
     const SealedRecord& latest = log.latest();
-    self.cluster = latest.charter.cluster;
+    self.cluster = latest.parameters.cluster;
     self.generation = latest.generation;
     self.epoch = latest.number;
     self.epoch_hash = latest.hash;
@@ -71,13 +71,13 @@ void State::describe_latest_record() {
 void State::describe_reach() {
     self.unreachable = detector.unreachable();
     if (log.empty()) return;
-    if (situation().has_quorum() != quorate) {
+    if (planner().has_quorum() != quorate) {
         quorate = !quorate;
         quorate_changed_at = now;
     }
     self.stranded = !quorate && now - quorate_changed_at >= kQuorumSettles;
 
-    NodeSet found = situation().obstacles();
+    NodeSet found = planner().obstacles();
     if (found != obstacles) {
         obstacles = std::move(found);
         obstacles_changed_at = now;
@@ -85,7 +85,7 @@ void State::describe_reach() {
     set_aside.clear();
     if (now - obstacles_changed_at >= kCutsSettle) set_aside = obstacles;
     // What can be spared is worked out as if all the others stayed.
-    spared = set_aside.empty() && detector.has_heard_of_stalls() ? situation().spared() : NodeSet();
+    spared = set_aside.empty() && detector.has_heard_of_stalls() ? planner().spared() : NodeSet();
     set_aside.insert(spared.begin(), spared.end());
 }
 

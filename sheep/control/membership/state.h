@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "control/catalog/replicator.h"
-#include "control/membership/situation.h"
+#include "control/membership/planner.h"
 #include "control/membership/storage.h"
 #include "membership.pb.h"
 
@@ -45,7 +45,7 @@ struct State {
     State& operator=(const State&) = delete;
 
     [[nodiscard]] NodeId id() const { return self.member.id; }
-    [[nodiscard]] Situation situation() const;
+    [[nodiscard]] Planner planner() const;
     /// RESUME has come, and FLUSH has not.
     [[nodiscard]] bool serves() const { return !self.flushed && self.resumed_epoch == self.epoch; }
     [[nodiscard]] bool knows_of_later_record() const;
@@ -67,7 +67,7 @@ struct State {
     bool in_memory = false;
     EpochLog log;
     Detector detector;
-    Attendance attendance;
+    AbsenceTracker absences;
     catalog::Replicator catalog;
     Instant now;
     WallTime wall_time;

@@ -13,8 +13,8 @@ constexpr Duration kHurryTime = 10s;
 }  // namespace
 
 std::optional<pb::History> ViewChange::advance() {
-    const Situation situation = state_->situation();
-    if (state_->self.intent != Intent::stay || situation.master() != state_->id()) {
+    const Planner planner = state_->planner();
+    if (state_->self.intent != Intent::stay || planner.master() != state_->id()) {
         phase_ = Phase::idle;
         quorum_since_.reset();
         return std::nullopt;
@@ -25,34 +25,34 @@ std::optional<pb::History> ViewChange::advance() {
         return std::nullopt;
     }
 
-    const Plan plan = situation.plan(forced());
-    if (!situation.calls_for_change(plan)) {
-        collect_acks(situation);
-    } else if (may_begin(situation, plan)) {
-        return collect_flushes(situation, plan);
+    const Plan plan = planner.plan(forced());
+    if (!planner.calls_for_change(plan)) {
+        collect_acks(planner);
+    } else if (may_begin(planner, plan)) {
+        return collect_flushes(planner, plan);
     }
     return std::nullopt;
 }
 
-bool ViewChange::may_begin(const Situation& situation, const Plan& plan) {
-    const std::optional<unsigned> max_bad = state_->log.latest().charter.max_bad;
+bool ViewChange::may_begin(const Planner& planner, const Plan& plan) {
+    const std::optional<unsigned> max_bad = state_->log.latest().parameters.max_bad;
     if (plan.serving && max_bad && plan.members.size() <= *max_bad) return false;
     if (forced()) return true;
-    if (phase_ == Phase::idle && state_->now < state_->attendance.next_repeat() &&
+    if (phase_ == Phase::idle && state_->now < state_->absences.next_repeat() &&
         are_same_runs(plan.members, state_->log.latest().members)) {
         return false;
     }
-    if (!situation.has_quorum()) {
+    if (!planner.has_quorum()) {
         quorum_since_.reset();
         return false;
     }
     // Restarted voters of a cluster in memory never vote again, so there is nobody to wait for.
-    if (!situation.needs_crash_recovery() || max_bad) return true;
+    if (!planner.needs_crash_recovery() || max_bad) return true;
     if (!state_->detector.has_met_everyone() && phase_ == Phase::idle) return false;
     if (!quorum_since_) quorum_since_ = state_->now;
-    const Duration grace = std::chrono::seconds(situation.catalog.get(kRecoveryGrace));
-    const auto is_lost = [&](const Member& voter) { return situation.catalog.lost.contains(voter.id); };
-    return std::ranges::all_of(situation.absent_voters(), is_lost) || state_->now >= *quorum_since_ + grace ||
+    const Duration grace = std::chrono::seconds(planner.catalog.get(kRecoveryGrace));
+    const auto is_lost = [&](const Member& voter) { return planner.catalog.lost.contains(voter.id); };
+    return std::ranges::all_of(planner.absent_voters(), is_lost) || state_->now >= *quorum_since_ + grace ||
            state_->now < hurry_until_;
 }
 
@@ -62,11 +62,11 @@ bool ViewChange::has_flushed(NodeId node) const {
     return report != nullptr && answer != flushed_.end() && answer->second.start == report->member.start;
 }
 
-std::optional<pb::History> ViewChange::collect_flushes(const Situation& situation, const Plan& plan) {
+std::optional<pb::History> ViewChange::collect_flushes(const Planner& planner, const Plan& plan) {
     if (std::exchange(phase_, Phase::flushing) != Phase::flushing) asked_.clear();
     state_->flush();
     NodeSet answered;
-    NodeSet wanted = situation.present_voters();
+    NodeSet wanted = planner.present_voters();
     for (const NodeId voter : wanted) {
         if (has_flushed(voter)) answered.insert(voter);
     }
@@ -82,10 +82,10 @@ std::optional<pb::History> ViewChange::collect_flushes(const Situation& situatio
         return state_->detector.trusted(member) != nullptr && has_flushed(member.id);
     };
     if (!std::ranges::all_of(plan.members, is_ready)) return std::nullopt;
-    const bool quorum = state_->log.electorate().is_quorum(answered, situation.restarted_voters());
-    if (!quorum && (!forced() || situation.has_quorum())) return std::nullopt;
+    const bool quorum = state_->log.electorate().is_quorum(answered, planner.restarted_voters());
+    if (!quorum && (!forced() || planner.has_quorum())) return std::nullopt;
 
-    std::optional<pb::History> value = make_value(situation.next_record(plan, state_->wall_time), !quorum);
+    std::optional<pb::History> value = make_value(planner.next_record(plan, state_->wall_time), !quorum);
     if (!quorum || !value) return value;
 
     proposal_ = value->SerializeAsString();
@@ -109,7 +109,7 @@ std::optional<pb::History> ViewChange::make_value(EpochRecord record, bool by_fo
 }
 
 void ViewChange::propose() {
-    for (const NodeId voter : state_->situation().present_voters()) {
+    for (const NodeId voter : state_->planner().present_voters()) {
         if (!asked_.insert(voter).second) continue;
         pb::Control control = state_->message();
         *control.mutable_vote() = Consensus::proposal(proposal_);
@@ -128,7 +128,7 @@ void ViewChange::on_flushed(NodeId from, StartId start, const pb::Control::Flush
     flushed_[from] = std::move(flushed);
 }
 
-void ViewChange::collect_acks(const Situation& situation) {
+void ViewChange::collect_acks(const Planner& planner) {
     if (resumed_) return;
     const std::vector<Member>& members = state_->log.latest().members;
     std::optional<pb::Control> view;
@@ -138,7 +138,7 @@ void ViewChange::collect_acks(const Situation& situation) {
         state_->send(member.id, *view);
     }
     if (acked_.size() < members.size()) return;
-    if (state_->now < state_->installed_at + kLeaseWait && situation.may_have_lease_holder()) return;
+    if (state_->now < state_->installed_at + kLeaseWait && planner.may_have_lease_holder()) return;
     resumed_ = true;
     for (const Member& member : members) state_->send(member.id, resume_message());
 }
@@ -163,7 +163,7 @@ void ViewChange::resend() {
 
 void ViewChange::hurry(bool force) {
     hurry_until_ = state_->now + kHurryTime;
-    force_ = force && !state_->situation().has_quorum();
+    force_ = force && !state_->planner().has_quorum();
 }
 
 }  // namespace sheepfold::membership

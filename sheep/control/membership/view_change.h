@@ -34,13 +34,13 @@ private:
     };
 
     [[nodiscard]] bool forced() const { return force_ && state_->now < hurry_until_; }
-    [[nodiscard]] bool may_begin(const Situation& situation, const Plan& plan);
+    [[nodiscard]] bool may_begin(const Planner& planner, const Plan& plan);
     [[nodiscard]] bool has_flushed(NodeId node) const;
-    std::optional<pb::History> collect_flushes(const Situation& situation, const Plan& plan);
+    std::optional<pb::History> collect_flushes(const Planner& planner, const Plan& plan);
     /// None while this node has yet to fetch the newest catalog.
     [[nodiscard]] std::optional<pb::History> make_value(EpochRecord record, bool by_force) const;
     void propose();
-    void collect_acks(const Situation& situation);
+    void collect_acks(const Planner& planner);
     [[nodiscard]] pb::Control resume_message() const;
 
     State* state_;

@@ -27,7 +27,7 @@ public:
     Handshake(Channel& channel, Premises premises, Opening opening)
         : channel_(channel),
           volumes_(premises.volumes),
-          door_(premises.door),
+          accept_policy_(premises.accept_policy),
           account_(premises.account),
           opening_(opening) {}
 
@@ -90,7 +90,7 @@ private:
 
     /// This option has no way to say no, other than the end of the connection.
     Task<Result<>> enter_by_name(std::string_view name) {
-        auto seat = door_.seat_client();
+        auto seat = accept_policy_.seat_client();
         if (!seat) co_return pass_on(seat);
         auto volume = co_await find(name);
         if (!volume) co_return pass_on(volume);
@@ -129,9 +129,9 @@ private:
         in.raw(in.get<std::uint16_t>() * sizeof(std::uint16_t));
         if (!in.complete()) co_return refuse(option_reply::kInvalid, "the option's lengths do not add up");
 
-        auto seat = door_.seat_client();
+        auto seat = accept_policy_.seat_client();
         if (!seat) {
-            door_.log_refusal(seat.error().message);
+            accept_policy_.log_refusal(seat.error().message);
             co_return refuse(option_reply::kPolicy, seat.error().message);
         }
         auto volume = co_await find(name);
@@ -218,7 +218,7 @@ private:
 
     Channel& channel_;
     volume::Volumes& volumes_;
-    net::Door& door_;
+    net::AcceptPolicy& accept_policy_;
     net::Account& account_;
     Opening opening_;
     /// The option that is being answered.

@@ -5,8 +5,8 @@
 #include <string>
 
 #include "frontend/nbd/contexts.h"
+#include "net/accept_policy.h"
 #include "net/budget.h"
-#include "net/door.h"
 #include "sheepfold/io/channel.h"
 
 namespace sheepfold::nbd {
@@ -15,7 +15,7 @@ namespace sheepfold::nbd {
 struct Export {
     std::string name;
     volume::VolumeInfo info;
-    std::optional<net::Door::Seat> seat;
+    std::optional<net::AcceptPolicy::Seat> seat;
     bool structured_replies = false;
     /// Those that the client selected. Their ids count from kFirstContextId.
     std::vector<MetaContext> contexts;
@@ -24,7 +24,7 @@ struct Export {
 /// What a handshake draws on.
 struct Premises {
     volume::Volumes& volumes;
-    net::Door& door;
+    net::AcceptPolicy& accept_policy;
     net::Account& account;
 };
 

@@ -29,9 +29,10 @@ Task<Result<Export>> shake_hands(std::unique_ptr<Stream>& stream, const StartTls
 }  // namespace
 
 Task<> Server::serve(Listener& listener, StartTls start_tls) {
-    return door_.serve(listener, [this, start_tls = std::move(start_tls)](std::unique_ptr<Stream> stream) {
-        return serve_client(std::move(stream), start_tls);
-    });
+    return accept_policy_.serve(listener,
+                                [this, start_tls = std::move(start_tls)](std::unique_ptr<Stream> stream) {
+                                    return serve_client(std::move(stream), start_tls);
+                                });
 }
 
 Task<Result<Export>> Server::admit(std::unique_ptr<Stream> stream, const StartTls& start_tls,
@@ -39,8 +40,8 @@ Task<Result<Export>> Server::admit(std::unique_ptr<Stream> stream, const StartTl
     net::Account account(channel, kInFlight, &budget_);
     // A watch for the end would tie the channel to this thread.
     account.ignore_end();
-    const Premises premises{.volumes = volumes_, .door = door_, .account = account};
-    auto target = co_await door_.admit(*stream, shake_hands(stream, start_tls, channel, premises));
+    const Premises premises{.volumes = volumes_, .accept_policy = accept_policy_, .account = account};
+    auto target = co_await accept_policy_.admit(*stream, shake_hands(stream, start_tls, channel, premises));
     if (!target) channel.close();
     co_await channel.at_rest();
     co_return target;
@@ -50,7 +51,7 @@ Task<> Server::serve_client(std::unique_ptr<Stream> stream, StartTls start_tls) 
     const auto channel = std::make_shared<Channel>();
     const auto target = co_await admit(std::move(stream), start_tls, *channel);
     if (!target) {
-        if (target.error().code != Code::closed) door_.log_refusal(target.error().message);
+        if (target.error().code != Code::closed) accept_policy_.log_refusal(target.error().message);
         co_return;
     }
     const std::string name = quoted_text(target->name);

@@ -8,8 +8,8 @@
 #include "frontend/nbd/bounds.h"
 #include "frontend/nbd/handshake.h"
 #include "frontend/traffic.h"
+#include "net/accept_policy.h"
 #include "net/budget.h"
-#include "net/door.h"
 #include "volume/volume.h"
 
 namespace sheepfold::nbd {
@@ -22,12 +22,12 @@ using StartTls = std::function<std::unique_ptr<Stream>(std::unique_ptr<Stream>)>
 class Server {
 public:
     Server(volume::Volumes& volumes, net::Budget& budget, std::size_t seats = net::kMaxSeats)
-        : volumes_(volumes), budget_(budget), door_("an NBD client", seats, kHandshakePatience) {}
+        : volumes_(volumes), budget_(budget), accept_policy_("an NBD client", seats, kHandshakePatience) {}
 
     /// Accepts clients until the listener is shut down. Several listeners may be served at once. With
     /// `start_tls`, the clients of this one must use TLS.
     Task<> serve(Listener& listener, StartTls start_tls = {});
-    [[nodiscard]] std::size_t connections() const { return door_.connections(); }
+    [[nodiscard]] std::size_t connections() const { return accept_policy_.connections(); }
     Task<frontend::Traffic> traffic();
 
 private:
@@ -38,7 +38,7 @@ private:
     net::Budget& budget_;
     /// Each is used on its own thread.
     std::map<Thread*, frontend::Traffic> traffic_;
-    net::Door door_;
+    net::AcceptPolicy accept_policy_;
 };
 
 }  // namespace sheepfold::nbd

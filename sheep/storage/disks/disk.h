@@ -4,7 +4,7 @@
 #include <memory>
 
 #include "sheepfold/async/thread.h"
-#include "storage/disks/dealing.h"
+#include "storage/disks/disk_placement.h"
 #include "storage/disks/folders.h"
 #include "storage/replica/replica.h"
 
@@ -33,7 +33,7 @@ public:
     Task<Result<>> open(std::unique_ptr<DiskFiles> files, store::Store::Options options);
     /// For a clean stop.
     Task<Result<>> close();
-    /// Ends its term and fails its requests, also those that wait for it in vain.
+    /// Ends its epoch and fails its requests, also those that wait for it in vain.
     void suspend();
     void resume() { suspended_ = false; }
     /// Suspends it for good, and lets go of its files once nothing uses them. If it hangs, that is never.
@@ -47,9 +47,9 @@ public:
     Task<wire::Reply> handle(wire::Method method, wire::Message request);
     /// `work` may go on after this has failed, so it must own all that it uses.
     template <typename T>
-    Task<Result<T>> with_term(Epoch epoch, std::function<Task<Result<T>>(replica::Term&)> work) {
+    Task<Result<T>> in_epoch(Epoch epoch, std::function<Task<Result<T>>(replica::ReplicaEpoch&)> work) {
         if (!serves()) co_return out_of_service();
-        co_return co_await guard(work_in_term(*replica(), epoch, std::move(work)));
+        co_return co_await guard(work_in_epoch(*replica(), epoch, std::move(work)));
     }
 
     Status status(bool with_backlog);
@@ -75,11 +75,11 @@ private:
     Task<> probe();
 
     template <typename T>
-    static Task<Result<T>> work_in_term(replica::Replica& replica, Epoch epoch,
-                                        std::function<Task<Result<T>>(replica::Term&)> work) {
-        const auto term = co_await replica.term_for(epoch);
-        if (!term) co_return pass_on(term);
-        co_return co_await work(**term);
+    static Task<Result<T>> work_in_epoch(replica::Replica& replica, Epoch epoch,
+                                         std::function<Task<Result<T>>(replica::ReplicaEpoch&)> work) {
+        const auto serving = co_await replica.await_epoch(epoch);
+        if (!serving) co_return pass_on(serving);
+        co_return co_await work(**serving);
     }
 
     template <typename T>

@@ -7,9 +7,9 @@
 #include "storage/disks/disk.h"
 #include "storage/disks/intake.h"
 
-/// A node's disks. `DiskSet` opens them and keeps the roster. `Steward` watches them, and tells membership
-/// which are absent. `Dealer` gives each shard of an epoch its home among them. These three are on the
-/// control thread; each `Disk` is on a data thread, where a `ShardRouter` leads requests to it.
+/// A node's disks. `DiskSet` opens them and keeps the roster. `DiskMonitor` watches them, and tells
+/// membership which are absent. `ShardAssigner` gives each shard of an epoch its home among them. These three
+/// are on the control thread; each `Disk` is on a data thread, where a `ShardRouter` leads requests to it.
 namespace sheepfold::disks {
 
 /// A disk of the roster, as it is now.

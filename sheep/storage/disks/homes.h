@@ -11,7 +11,7 @@ namespace sheepfold::disks {
 /// Which disk serves which of a node's shards in one epoch. It never changes, so every thread can read it.
 struct Homes {
     Epoch epoch;
-    /// All that take part in the epoch, and what each has been dealt.
+    /// All that take part in the epoch, and what each has been assigned.
     std::vector<Disk*> disks;
     std::vector<std::shared_ptr<const replica::Assignment>> assignments;
     /// By number of copies, and then by bucket. Null where this node is no holder.

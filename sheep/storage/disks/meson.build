@@ -1,11 +1,11 @@
 core_sources += files(
-  'dealer.cc',
-  'dealing.cc',
   'disk.cc',
+  'disk_monitor.cc',
+  'disk_placement.cc',
   'disk_set.cc',
   'homes.cc',
   'intake.cc',
   'roster.cc',
+  'shard_assigner.cc',
   'shard_router.cc',
-  'steward.cc',
 )

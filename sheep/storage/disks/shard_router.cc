@@ -17,7 +17,7 @@ Error not_served(Epoch epoch) {
     return fail(Code::retry, "this node does not serve epoch {}", epoch.value).error();
 }
 
-/// What a request between holders is about: its epoch, and the class of shards that must have been dealt.
+/// What a request between holders is about: its epoch, and the class of shards that must have been assigned.
 struct Subject {
     Epoch epoch;
     std::optional<ShardId> shard;
@@ -61,7 +61,7 @@ void ShardRouter::on_view() {
     if (std::exchange(linked_in_, serving) != serving) peers_.begin_epoch(*view.serving);
     if (!leads_) return;
     if (!leadership_)
-        leadership_ = std::make_shared<replica::Term>(cluster_, peers_, reporter_, no_counters_);
+        leadership_ = std::make_shared<replica::ReplicaEpoch>(cluster_, peers_, reporter_, no_counters_);
     for (const Redundancy& redundancy : leadership_->map.learn(*view.catalog))
         spawn(replica::lead_shards(leadership_, redundancy));
     leadership_->changed.notify_all();

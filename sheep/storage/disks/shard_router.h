@@ -30,17 +30,17 @@ private:
 
     membership::Cluster& cluster_;
     net::Peers peers_;
-    /// Null while this node does not serve, and until its shards have been dealt.
+    /// Null while this node does not serve, and until its shards have been assigned.
     HomesPointer homes_;
     Condition homes_changed_;
-    /// Those that have ever had a term here.
+    /// Those that have ever had a epoch here.
     std::vector<Disk*> own_disks_;
     Epoch linked_in_;
 
     bool leads_;
     replica::Reporter reporter_{cluster_, replica::Reporter::kLeader};
     replica::Counters no_counters_;
-    replica::TermPointer leadership_;
+    replica::ReplicaEpochPointer leadership_;
 };
 
 }  // namespace sheepfold::disks

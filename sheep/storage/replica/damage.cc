@@ -55,63 +55,64 @@ private:
 /// Remembers the answer for each shard, since it takes a walk through the epoch log.
 class Keepers {
 public:
-    explicit Keepers(const Term& term) : term_(term) {}
+    explicit Keepers(const ReplicaEpoch& serving) : serving_(serving) {}
 
     const NodeSet& of(ShardId shard) {
         const auto [known, fresh] = known_.try_emplace(shard);
-        if (fresh) known->second = protocol::absent_keepers(term_.cluster.log(), term_.catalog(), shard);
+        if (fresh)
+            known->second = protocol::absent_keepers(serving_.cluster.log(), serving_.catalog(), shard);
         return known->second;
     }
 
 private:
-    const Term& term_;
+    const ReplicaEpoch& serving_;
     std::map<ShardId, NodeSet> known_;
 };
 
-bool is_served(const Term& term, const ObjectId& object) {
-    return term.open.contains(object.shard) && !term.is_deleted(object.layer) &&
-           !term.store->table().find(object).lacking();
+bool is_served(const ReplicaEpoch& serving, const ObjectId& object) {
+    return serving.open.contains(object.shard) && !serving.is_deleted(object.layer) &&
+           !serving.store->table().find(object).lacking();
 }
 
-bool has_bad_blocks(const Term& term, const ObjectId& object) {
-    return is_served(term, object) && term.store->table().find(object).bad().any();
+bool has_bad_blocks(const ReplicaEpoch& serving, const ObjectId& object) {
+    return is_served(serving, object) && serving.store->table().find(object).bad().any();
 }
 
 }  // namespace
 
-void for_each_in_gap(const Term& term, ShardId shard, LayerId layer, std::uint32_t first,
+void for_each_in_gap(const ReplicaEpoch& serving, ShardId shard, LayerId layer, std::uint32_t first,
                      const std::function<bool(std::uint32_t)>& visit) {
-    const catalog::Catalog& catalog = term.catalog();
+    const catalog::Catalog& catalog = serving.catalog();
     if (catalog.gaps.empty() || !catalog.layers.contains(layer)) return;
-    const std::uint16_t buckets = term.map.record().charter.buckets;
+    const std::uint16_t buckets = serving.map.record().parameters.buckets;
     const std::uint16_t start = catalog.layers.at(layer).object(first, buckets).shard.bucket;
     for (ObjectId object{
              .shard = shard, .layer = layer, .index = first + (shard.bucket + buckets - start) % buckets};
          catalog.lost_in_gap(object, Version()) > 0; object.index += buckets) {
-        if (catalog.lost_in_gap(object, term.store->table().find(object).reported()) > 0 &&
+        if (catalog.lost_in_gap(object, serving.store->table().find(object).reported()) > 0 &&
             !visit(object.index))
             return;
     }
 }
 
-Task<wire::Reply> serve_damage_listing(Term& term, const pb::DamageRequest& request) {
+Task<wire::Reply> serve_damage_listing(ReplicaEpoch& serving, const pb::DamageRequest& request) {
     DamageList list(request);
 
-    Keepers keepers(term);
-    for (const ObjectId& object : term.store->table().marked()) {
-        if (!list.wants(object.layer) || !is_served(term, object)) continue;
-        const ObjectState state = term.store->table().find(object);
+    Keepers keepers(serving);
+    for (const ObjectId& object : serving.store->table().marked()) {
+        if (!list.wants(object.layer) || !is_served(serving, object)) continue;
+        const ObjectState state = serving.store->table().find(object);
         // While an absent node may have a good copy, reads wait rather than fail.
         const BlockSet bad = state.bad().any() && keepers.of(object.shard).empty() ? state.bad() : BlockSet();
         if (bad.any() || state.lost().any()) list.add(object.layer, object.index, bad);
     }
-    for (const auto& gap : term.catalog().gaps) {
+    for (const auto& gap : serving.catalog().gaps) {
         for (const std::uint16_t bucket : gap->buckets) {
             const ShardId shard{.copies = gap->copies, .bucket = bucket};
-            if (!term.open.contains(shard)) continue;
+            if (!serving.open.contains(shard)) continue;
             for (const auto& entry : gap->layers) {
                 if (!list.wants(entry.first)) continue;
-                for_each_in_gap(term, shard, entry.first, request.first_index(),
+                for_each_in_gap(serving, shard, entry.first, request.first_index(),
                                 [&](std::uint32_t index) { return list.add(entry.first, index, {}); });
             }
         }
@@ -119,35 +120,35 @@ Task<wire::Reply> serve_damage_listing(Term& term, const pb::DamageRequest& requ
     co_return wire::to_message(list.answer());
 }
 
-std::uint64_t count_unsearched(const Term& term, ShardId shard) {
-    const std::set<ObjectId>& marked = term.store->table().marked();
+std::uint64_t count_unsearched(const ReplicaEpoch& serving, ShardId shard) {
+    const std::set<ObjectId>& marked = serving.store->table().marked();
     std::uint64_t count = 0;
     for (auto object = marked.lower_bound({.shard = shard}); object != marked.end() && object->shard == shard;
          ++object) {
-        if (has_bad_blocks(term, *object) && !term.searched.contains(*object)) ++count;
+        if (has_bad_blocks(serving, *object) && !serving.searched.contains(*object)) ++count;
     }
     return count;
 }
 
-Task<> search_for_good_blocks(TermPointer term) {
-    while (!term->ended) {
+Task<> search_for_good_blocks(ReplicaEpochPointer serving) {
+    while (!serving->ended) {
         std::vector<ObjectId> objects;
-        std::ranges::copy_if(term->store->table().marked(), std::back_inserter(objects),
-                             [&](const ObjectId& object) { return has_bad_blocks(*term, object); });
+        std::ranges::copy_if(serving->store->table().marked(), std::back_inserter(objects),
+                             [&](const ObjectId& object) { return has_bad_blocks(*serving, object); });
         for (const ObjectId& object : objects) {
-            if (term->ended || term->searched.contains(object)) continue;
-            const auto inspection = co_await inspect(*term, object, kWholeObject, Repair::mend);
-            if (inspection && inspection->mendable.empty()) term->searched.insert(object);
+            if (serving->ended || serving->searched.contains(object)) continue;
+            const auto inspection = co_await inspect(*serving, object, kWholeObject, Repair::mend);
+            if (inspection && inspection->mendable.empty()) serving->searched.insert(object);
         }
-        Keepers keepers(*term);
+        Keepers keepers(*serving);
         NodeSet awaited;
         for (const ObjectId& object : objects) {
-            if (!has_bad_blocks(*term, object)) continue;
+            if (!has_bad_blocks(*serving, object)) continue;
             const NodeSet& absent = keepers.of(object.shard);
             awaited.insert(absent.begin(), absent.end());
         }
-        term->set_awaited({.what = Wait::For::good_blocks}, std::move(awaited));
-        co_await term->pause(kPatience);
+        serving->set_awaited({.what = Wait::For::good_blocks}, std::move(awaited));
+        co_await serving->pause(kPatience);
     }
 }
 

@@ -6,10 +6,11 @@
 /// A holder's answers to gateways. Code::retry means that nothing was done.
 namespace sheepfold::replica {
 
-Task<wire::Reply> serve_prepare(Term& term, Recovery& recovery, protocol::Prepare request);
+Task<wire::Reply> serve_prepare(ReplicaEpoch& serving, Recovery& recovery, protocol::Prepare request);
 /// Writes enter the store in the order of their calls.
-Task<wire::Reply> serve_write(Term& term, Write write);
-Task<wire::Reply> serve_query(Term& term, Recovery& recovery, protocol::Query query, bool with_data);
-Task<wire::Reply> serve_mend(Term& term, protocol::Query query);
+Task<wire::Reply> serve_write(ReplicaEpoch& serving, Write write);
+Task<wire::Reply> serve_query(ReplicaEpoch& serving, Recovery& recovery, protocol::Query query,
+                              bool with_data);
+Task<wire::Reply> serve_mend(ReplicaEpoch& serving, protocol::Query query);
 
 }  // namespace sheepfold::replica

@@ -31,31 +31,31 @@ store::ShardState state_in(const pb::Survey::Shard& shard) {
 
 class Leader {
 public:
-    Leader(Term& term, const Redundancy& redundancy) : term_(term), redundancy_(redundancy) {
-        for (std::uint16_t bucket = 0; bucket < term.map.record().charter.buckets; ++bucket) {
+    Leader(ReplicaEpoch& serving, const Redundancy& redundancy) : serving_(serving), redundancy_(redundancy) {
+        for (std::uint16_t bucket = 0; bucket < serving.map.record().parameters.buckets; ++bucket) {
             const std::vector<const Member*>& nodes = holders(bucket).nodes;
-            if (!nodes.empty() && nodes.front()->id == term.self()) closed_.insert(bucket);
+            if (!nodes.empty() && nodes.front()->id == serving.self()) closed_.insert(bucket);
         }
     }
 
     Task<> open_all() {
-        while (!closed_.empty() && !term_.ended) {
+        while (!closed_.empty() && !serving_.ended) {
             const Grounds grounds = current_grounds();
             if (const auto done = co_await peer(); !done) {
                 log::debug("peering will be tried again: {}", done.error().message);
-                co_await term_.pause(kRetryPause);
+                co_await serving_.pause(kRetryPause);
                 continue;
             }
             // What is still closed waits for absent nodes, and only another epoch brings those back.
-            while (!closed_.empty() && !term_.ended && current_grounds() == grounds)
-                co_await term_.changed.wait();
+            while (!closed_.empty() && !serving_.ended && current_grounds() == grounds)
+                co_await serving_.changed.wait();
         }
     }
 
     Task<> purge_strays() {
-        for (Duration poll = kRetryPause / 4; !strays_.empty() && !term_.ended;) {
+        for (Duration poll = kRetryPause / 4; !strays_.empty() && !serving_.ended;) {
             (void)co_await purge_once();
-            if (!strays_.empty()) co_await term_.pause(poll);
+            if (!strays_.empty()) co_await serving_.pause(poll);
             poll = std::min(poll * 2, kLongestPurgePoll);
         }
     }
@@ -70,16 +70,16 @@ private:
     };
 
     [[nodiscard]] Grounds current_grounds() const {
-        return {.lost = term_.catalog().lost,
-                .first_use = term_.catalog().first_use_of(redundancy_.copies).value_or(term_.epoch())};
+        return {.lost = serving_.catalog().lost,
+                .first_use = serving_.catalog().first_use_of(redundancy_.copies).value_or(serving_.epoch())};
     }
 
     const Holders& holders(std::uint16_t bucket) {
-        return *term_.map.holders({.copies = redundancy_.copies, .bucket = bucket});
+        return *serving_.map.holders({.copies = redundancy_.copies, .bucket = bucket});
     }
 
     void add_bucket(pb::Shards& shards, std::uint16_t bucket) const {
-        shards.set_epoch(term_.epoch().value);
+        shards.set_epoch(serving_.epoch().value);
         shards.set_copies(redundancy_.copies);
         shards.add_buckets(bucket);
     }
@@ -91,8 +91,9 @@ private:
         messages.reserve(requests.size());
         std::vector<Task<wire::Reply>> calls;
         for (const auto& [node, request] : requests) {
-            messages.push_back(protocol::encode(request, term_.level()));
-            calls.push_back(term_.peers.call(*term_.map.record().member(node), method, messages.back()));
+            messages.push_back(protocol::encode(request, serving_.level()));
+            calls.push_back(
+                serving_.peers.call(*serving_.map.record().member(node), method, messages.back()));
         }
         auto replies = co_await when_all(std::move(calls));
         ByNode<std::string> heads;
@@ -107,11 +108,11 @@ private:
     Task<Result<Answers>> survey(const ByNode<pb::Shards>& requests) {
         const auto heads = co_await ask_each(Method::survey, requests);
         if (!heads) co_return pass_on(heads);
-        Answers answers(term_.map.record().charter.buckets);
+        Answers answers(serving_.map.record().parameters.buckets);
         for (const auto& [node, head] : *heads) {
             const auto parsed = wire::parse<pb::Survey>(head);
             if (!parsed) co_return pass_on(parsed);
-            const Member* member = term_.map.record().member(node);
+            const Member* member = serving_.map.record().member(node);
             const auto take = [&](std::uint16_t bucket, const pb::Survey::Shard& shard) {
                 answers[bucket].push_back(
                     {.node = member,
@@ -129,12 +130,12 @@ private:
         pb::Shards shards;
         for (const std::uint16_t bucket : closed_) add_bucket(shards, bucket);
         ByNode<pb::Shards> requests;
-        for (const Member& member : term_.map.record().members) requests[member.id] = shards;
+        for (const Member& member : serving_.map.record().members) requests[member.id] = shards;
         auto answers = co_await survey(requests);
         if (!answers) co_return pass_on(answers);
 
         const Grounds grounds = current_grounds();
-        protocol::HolderHistory history(term_.cluster.log(), term_.epoch(), redundancy_, grounds.lost);
+        protocol::HolderHistory history(serving_.cluster.log(), serving_.epoch(), redundancy_, grounds.lost);
         NodeSet awaited;
         Gaps gaps;
         std::vector<ShardPlan> undisturbed;
@@ -147,7 +148,7 @@ private:
             if (plan.awaited.empty())
                 (plan.doubtful.empty() ? undisturbed : disturbed).push_back(std::move(plan));
         }
-        term_.set_awaited({.what = Wait::For::peering, .copies = redundancy_.copies}, std::move(awaited));
+        serving_.set_awaited({.what = Wait::For::peering, .copies = redundancy_.copies}, std::move(awaited));
         if (auto noted = co_await note(gaps); !noted) co_return noted;
 
         std::vector<Task<Result<>>> waves;
@@ -159,7 +160,7 @@ private:
     /// Before the shards are activated, after which peering would no longer see their gaps.
     Task<Result<>> note(const Gaps& gaps) {
         for (const auto& [epochs, buckets] : gaps) {
-            if (term_.level() < kLevel2) {
+            if (serving_.level() < kLevel2) {
                 log::error(
                     "{} shards go back to an older state or to zeros, since all of their holders are lost",
                     buckets.size());
@@ -171,17 +172,17 @@ private:
                                                       .buckets = buckets,
                                                       .first = epochs.first,
                                                       .last = epochs.second,
-                                                      .epoch = term_.epoch()};
-            if (auto done = co_await term_.cluster.change(std::move(action), now() + kNotePatience); !done)
+                                                      .epoch = serving_.epoch()};
+            if (auto done = co_await serving_.cluster.change(std::move(action), now() + kNotePatience); !done)
                 co_return done;
-            gaps_noted_at_ = term_.catalog().position.sequence;
+            gaps_noted_at_ = serving_.catalog().position.sequence;
         }
-        co_return term_.check_current();
+        co_return serving_.check_current();
     }
 
     Task<Result<>> settle_in_batches(std::span<const ShardPlan> plans) {
         Result<> outcome;
-        while (!plans.empty() && !term_.ended) {
+        while (!plans.empty() && !serving_.ended) {
             std::size_t count = 0;
             for (std::uint64_t objects = 0; count < plans.size() && objects < kObjectsPerBatch; ++count) {
                 objects += plans[count].objects;
@@ -268,7 +269,7 @@ private:
         co_return {};
     }
 
-    Term& term_;
+    ReplicaEpoch& serving_;
     Redundancy redundancy_;
     std::set<std::uint16_t> closed_;
     std::uint64_t gaps_noted_at_ = 0;
@@ -277,11 +278,11 @@ private:
 
 }  // namespace
 
-Task<> lead_shards(TermPointer term, Redundancy redundancy) {
+Task<> lead_shards(ReplicaEpochPointer serving, Redundancy redundancy) {
     // Not from within the observer of the view.
     co_await yield();
-    if (term->ended) co_return;
-    Leader leader(*term, redundancy);
+    if (serving->ended) co_return;
+    Leader leader(*serving, redundancy);
     // A shard that waits for an absent node keeps the old copies of the others too, which does no harm.
     co_await leader.open_all();
     co_await leader.purge_strays();

@@ -12,19 +12,19 @@ constexpr Duration kShortestScrubPause = 10ms;
 
 /// Puts good bytes in place of one block, or without data only sets its mark, unless a client has replaced it
 /// meanwhile.
-Task<Result<>> replace(Term& term, ObjectId object, std::uint32_t block, std::uint64_t checksum, Buffer data,
-                       Write::Mark mark = Write::Mark::none) {
+Task<Result<>> replace(ReplicaEpoch& serving, ObjectId object, std::uint32_t block, std::uint64_t checksum,
+                       Buffer data, Write::Mark mark = Write::Mark::none) {
     const BlockInfo expected{.state = BlockState::data, .checksum = checksum};
     const BlockRange range{.first = block, .count = 1};
     // Writes that come from now on wait, and keep their order.
-    const auto turn = co_await term.write_order.acquire();
-    if (auto synced = co_await term.store->sync(); !synced) co_return synced;
-    const auto infos = co_await term.store->describe(object, range);
+    const auto turn = co_await serving.write_order.acquire();
+    if (auto synced = co_await serving.store->sync(); !synced) co_return synced;
+    const auto infos = co_await serving.store->describe(object, range);
     if (!infos) co_return pass_on(infos);
-    if (term.ended || infos->front() != expected || term.is_deleted(object.layer))
-        co_return term.check_current();
+    if (serving.ended || infos->front() != expected || serving.is_deleted(object.layer))
+        co_return serving.check_current();
 
-    const Version version = term.store->table().find(object).version;
+    const Version version = serving.store->table().find(object).version;
     Write write{.object = object,
                 .range = range,
                 .follows = version,
@@ -36,7 +36,7 @@ Task<Result<>> replace(Term& term, ObjectId object, std::uint32_t block, std::ui
     } else {
         write.checksums.push_back(checksum);
     }
-    co_return co_await term.store->write(std::move(write));
+    co_return co_await serving.store->write(std::move(write));
 }
 
 struct Verified {
@@ -46,10 +46,10 @@ struct Verified {
     std::vector<std::uint64_t> checksums;
 };
 
-Task<Result<Verified>> verify(Term& term, ObjectId object, BlockRange range, Repair repair) {
-    const auto own = co_await term.store->read(object, range);
+Task<Result<Verified>> verify(ReplicaEpoch& serving, ObjectId object, BlockRange range, Repair repair) {
+    const auto own = co_await serving.store->read(object, range);
     if (!own) co_return pass_on(own);
-    const BlockSet marked = term.store->table().find(object).bad();
+    const BlockSet marked = serving.store->table().find(object).bad();
     Verified verified;
     for (std::uint32_t i = 0; i < range.count; ++i) {
         const BlockInfo& info = own->infos[i];
@@ -61,7 +61,7 @@ Task<Result<Verified>> verify(Term& term, ObjectId object, BlockRange range, Rep
             verified.checksums.push_back(info.checksum);
         } else if (marked[block] && repair == Repair::mend) {
             // The disk could not read it for a while.
-            if (auto done = co_await replace(term, object, block, info.checksum, Buffer()); !done)
+            if (auto done = co_await replace(serving, object, block, info.checksum, Buffer()); !done)
                 co_return pass_on(done);
         }
     }
@@ -70,60 +70,62 @@ Task<Result<Verified>> verify(Term& term, ObjectId object, BlockRange range, Rep
 
 }  // namespace
 
-Task<Result<Inspection>> inspect(Term& term, ObjectId object, BlockRange range, Repair repair) {
+Task<Result<Inspection>> inspect(ReplicaEpoch& serving, ObjectId object, BlockRange range, Repair repair) {
     Inspection inspection;
-    if (!term.open.contains(object.shard) || term.store->table().find(object).lacking()) co_return inspection;
-    const auto verified = co_await verify(term, object, range, repair);
+    if (!serving.open.contains(object.shard) || serving.store->table().find(object).lacking())
+        co_return inspection;
+    const auto verified = co_await verify(serving, object, range, repair);
     if (!verified) co_return pass_on(verified);
     inspection.bytes_read = verified->bytes_read;
     const std::vector<std::uint32_t>& blocks = verified->bad;
     const std::vector<std::uint64_t>& checksums = verified->checksums;
     if (blocks.empty()) co_return inspection;
 
-    term.counters.bad_blocks += blocks.size();
-    const auto pulled = co_await pull_blocks(term, object, blocks, checksums, nullptr);
+    serving.counters.bad_blocks += blocks.size();
+    const auto pulled = co_await pull_blocks(serving, object, blocks, checksums, nullptr);
     if (!pulled) co_return pass_on(pulled);
-    const auto infos = co_await term.store->describe(object, range);
+    const auto infos = co_await serving.store->describe(object, range);
     if (!infos) co_return pass_on(infos);
     for (std::size_t i = 0; i < blocks.size(); ++i) {
         // A client has replaced it meanwhile.
         if ((*infos)[blocks[i] - range.first].checksum != checksums[i]) continue;
         if (std::ranges::binary_search(pulled->bad, i)) {
-            const ObjectState state = term.store->table().find(object);
+            const ObjectState state = serving.store->table().find(object);
             // Older bytes under a lost block are no further damage.
-            if (state.lost()[blocks[i]] || blocks[i] < term.catalog().lost_in_gap(object, state.version))
+            if (state.lost()[blocks[i]] || blocks[i] < serving.catalog().lost_in_gap(object, state.version))
                 continue;
             inspection.lost.push_back(blocks[i]);
-            if (repair == Repair::only_report || term.level() < kLevel2 || state.bad()[blocks[i]]) continue;
+            if (repair == Repair::only_report || serving.level() < kLevel2 || state.bad()[blocks[i]])
+                continue;
             const auto marked =
-                co_await replace(term, object, blocks[i], checksums[i], Buffer(), Write::Mark::bad);
+                co_await replace(serving, object, blocks[i], checksums[i], Buffer(), Write::Mark::bad);
             if (!marked) co_return pass_on(marked);
         } else if (repair == Repair::only_report) {
             inspection.mendable.push_back(blocks[i]);
         } else {
-            const auto done = co_await replace(term, object, blocks[i], checksums[i],
+            const auto done = co_await replace(serving, object, blocks[i], checksums[i],
                                                pulled->data.slice(i * kBlockBytes, kBlockBytes));
             if (!done && done.error().code != Code::full) co_return pass_on(done);
             (done ? inspection.mended : inspection.mendable).push_back(blocks[i]);
         }
     }
-    term.counters.mended_blocks += inspection.mended.size();
+    serving.counters.mended_blocks += inspection.mended.size();
     log::warning("{} has {} bad blocks here: {} mended, {} without a good copy", to_string(object),
                  blocks.size(), inspection.mended.size(), inspection.lost.size());
     co_return inspection;
 }
 
-Task<> scrub(TermPointer term, ObjectId& cursor) {
-    std::uint64_t rate = term->catalog().get(kScrubRate);
+Task<> scrub(ReplicaEpochPointer serving, ObjectId& cursor) {
+    std::uint64_t rate = serving->catalog().get(kScrubRate);
     Instant due = now() + kScrubDelay;
-    while (!term->ended) {
+    while (!serving->ended) {
         // An operator who sets the rate wants to see it at work.
-        if (std::exchange(rate, term->catalog().get(kScrubRate)) != rate) due = now();
+        if (std::exchange(rate, serving->catalog().get(kScrubRate)) != rate) due = now();
         if (rate == 0 || now() < due) {
-            co_await term->changed.wait_until(rate == 0 ? now() + kScrubDelay : due);
+            co_await serving->changed.wait_until(rate == 0 ? now() + kScrubDelay : due);
             continue;
         }
-        const store::ObjectTable::Objects& objects = term->store->table().objects();
+        const store::ObjectTable::Objects& objects = serving->store->table().objects();
         const auto next = objects.upper_bound(cursor);
         if (next == objects.end()) {
             due = now() + (cursor == ObjectId() ? kScrubDelay : kShortestScrubPause);
@@ -131,7 +133,7 @@ Task<> scrub(TermPointer term, ObjectId& cursor) {
             continue;
         }
         cursor = next->first;
-        const auto inspection = co_await inspect(*term, cursor, kWholeObject, Repair::mend);
+        const auto inspection = co_await inspect(*serving, cursor, kWholeObject, Repair::mend);
         const std::chrono::duration<double> earned(
             static_cast<double>(inspection ? inspection->bytes_read : 0) / static_cast<double>(rate));
         due = now() + std::max(std::chrono::duration_cast<Duration>(earned), kShortestScrubPause);

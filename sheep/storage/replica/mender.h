@@ -1,6 +1,6 @@
 #pragma once
 
-#include "storage/replica/term.h"
+#include "storage/replica/replica_epoch.h"
 
 /// Finding and replacing blocks that fail their checksums, in this node's own copies.
 namespace sheepfold::replica {
@@ -17,9 +17,9 @@ struct Inspection {
 enum class Repair : std::uint8_t { mend, only_report };
 
 /// Reads and verifies part of an object that this node has. Clients may write to it meanwhile.
-Task<Result<Inspection>> inspect(Term& term, ObjectId object, BlockRange range, Repair repair);
+Task<Result<Inspection>> inspect(ReplicaEpoch& serving, ObjectId object, BlockRange range, Repair repair);
 
-/// Goes slowly round all objects for as long as the term lasts. `cursor` outlives the term.
-Task<> scrub(TermPointer term, ObjectId& cursor);
+/// Goes slowly round all objects for as long as the epoch lasts. `cursor` outlives the epoch.
+Task<> scrub(ReplicaEpochPointer serving, ObjectId& cursor);
 
 }  // namespace sheepfold::replica

@@ -9,7 +9,7 @@ core_sources += files(
   'recovery.cc',
   'relay.cc',
   'replica.cc',
+  'replica_epoch.cc',
   'sweeper.cc',
-  'term.cc',
   'transfer.cc',
 )

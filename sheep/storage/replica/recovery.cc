@@ -16,75 +16,76 @@ constexpr Duration kLongestRest = 1s;
 }  // namespace
 
 bool Recovery::is_lacking(const ObjectId& object) const {
-    return term_->store->table().find(object).lacking() && !term_->is_deleted(object.layer);
+    return serving_->store->table().find(object).lacking() && !serving_->is_deleted(object.layer);
 }
 
 /// The most urgent comes last.
 std::vector<ShardId> Recovery::shards_by_urgency() const {
     std::vector<ShardId> shards;
-    if (term_->store->table().lacking() == 0) return shards;
-    for (const auto& [shard, state] : term_->store->table().shards()) {
-        if (state.lacking > 0 && term_->open.contains(shard)) shards.push_back(shard);
+    if (serving_->store->table().lacking() == 0) return shards;
+    for (const auto& [shard, state] : serving_->store->table().shards()) {
+        if (state.lacking > 0 && serving_->open.contains(shard)) shards.push_back(shard);
     }
     std::ranges::stable_sort(shards, std::greater(),
-                             [this](ShardId shard) { return *term_->open.find(shard); });
+                             [this](ShardId shard) { return *serving_->open.find(shard); });
     return shards;
 }
 
 bool Recovery::lacks_anything() const {
-    return term_->store->table().lacking() > 0 && !shards_by_urgency().empty();
+    return serving_->store->table().lacking() > 0 && !shards_by_urgency().empty();
 }
 
 /// A node that merely catches up after a restart is not worth a mention.
 Task<> Recovery::report_progress(std::shared_ptr<Recovery> self) {
-    Term& term = *self->term_;
+    ReplicaEpoch& serving = *self->serving_;
     const Instant quiet_until = now() + kQuietTime;
-    while (!term.ended) {
+    while (!serving.ended) {
         const bool lacking = self->lacks_anything();
-        if (!lacking || now() >= quiet_until) term.reporter.set_rebuilding(lacking);
-        co_await term.changed.wait_for(kPatience);
+        if (!lacking || now() >= quiet_until) serving.reporter.set_rebuilding(lacking);
+        co_await serving.changed.wait_for(kPatience);
     }
 }
 
 Task<> Recovery::run(std::shared_ptr<Recovery> self) {
-    Term& term = *self->term_;
+    ReplicaEpoch& serving = *self->serving_;
     spawn(report_progress(self));
-    while (!term.ended) {
-        if (self->lost_ != term.catalog().lost) {
-            self->lost_ = term.catalog().lost;
+    while (!serving.ended) {
+        if (self->lost_ != serving.catalog().lost) {
+            self->lost_ = serving.catalog().lost;
             self->unfound_.clear();
             self->awaited_.clear();
-            term.set_awaited({.what = Wait::For::objects}, {});
+            serving.set_awaited({.what = Wait::For::objects}, {});
         }
-        self->excusal_.review(term);
+        self->excusal_.review(serving);
         std::vector<ShardId> shards;
-        if (term.catalog().get(kRecoveryEnabled) != 0) shards = self->shards_by_urgency();
-        const std::uint64_t recovered = term.counters.objects_recovered;
-        const std::size_t open = term.open.size();
+        if (serving.catalog().get(kRecoveryEnabled) != 0) shards = self->shards_by_urgency();
+        const std::uint64_t recovered = serving.counters.objects_recovered;
+        const std::size_t open = serving.open.size();
         std::vector<Task<>> workers;
         for (unsigned i = 0; i < kWorkers && !shards.empty(); ++i)
             workers.push_back(self->work_through(shards));
         for (Task<>& worker : workers) worker.start();
         for (Task<>& worker : workers) co_await worker;
 
-        if (term.store->table().lacking() == 0) self->out_of_space_ = false;
-        if (term.ended || term.counters.objects_recovered != recovered || term.open.size() != open) continue;
-        co_await term.changed.wait_for(kPatience);
+        if (serving.store->table().lacking() == 0) self->out_of_space_ = false;
+        if (serving.ended || serving.counters.objects_recovered != recovered || serving.open.size() != open)
+            continue;
+        co_await serving.changed.wait_for(kPatience);
     }
 }
 
 Task<> Recovery::work_through(std::vector<ShardId>& shards) {
-    const std::size_t open = term_->open.size();
+    const std::size_t open = serving_->open.size();
     // A shard that opens meanwhile may be more urgent than those that are left.
-    while (!shards.empty() && term_->open.size() == open) {
+    while (!shards.empty() && serving_->open.size() == open) {
         std::vector<ObjectId> objects;
-        for (const auto& [id, state] : term_->store->table().objects_of(shards.back())) {
+        for (const auto& [id, state] : serving_->store->table().objects_of(shards.back())) {
             if (state.lacking() && !unfound_.contains(id)) objects.push_back(id);
         }
         shards.pop_back();
         for (const ObjectId& object : objects) {
-            while (!term_->ended && is_resting()) co_await term_->changed.wait_until(next_start_);
-            if (term_->ended || term_->catalog().get(kRecoveryEnabled) == 0) co_return;
+            while (!serving_->ended && is_resting()) co_await serving_->changed.wait_until(next_start_);
+            if (serving_->ended || serving_->catalog().get(kRecoveryEnabled) == 0) co_return;
             if (!is_lacking(object)) continue;
             const Instant began = now();
             const std::shared_ptr<Fetch> fetch = begin_fetch(object, Reserve::leave_margin);
@@ -100,15 +101,15 @@ Task<> Recovery::work_through(std::vector<ShardId>& shards) {
 }
 
 bool Recovery::is_resting() const {
-    return now() < next_start_ && paced_for_rate_ == term_->catalog().get(kRecoveryRate);
+    return now() < next_start_ && paced_for_rate_ == serving_->catalog().get(kRecoveryRate);
 }
 
 void Recovery::pace(Instant began) {
-    const Counters& counters = term_->counters;
+    const Counters& counters = serving_->counters;
     const std::uint64_t bytes =
         counters.recovery_bytes_received - std::exchange(bytes_seen_, counters.recovery_bytes_received);
-    const bool clients_active = term_->has_clients() || term_->source_busy_at > now() - kBusyTime;
-    const std::uint64_t rate = term_->catalog().get(kRecoveryRate);
+    const bool clients_active = serving_->has_clients() || serving_->source_busy_at > now() - kBusyTime;
+    const std::uint64_t rate = serving_->catalog().get(kRecoveryRate);
     if (std::exchange(paced_for_rate_, rate) != rate) next_start_ = began;
     if (rate > 0) {
         const std::chrono::duration<double> due(static_cast<double>(bytes) / static_cast<double>(rate));
@@ -146,18 +147,18 @@ Task<> Recovery::run_fetch(std::shared_ptr<Recovery> self, ObjectId object, std:
 }
 
 Task<Result<>> Recovery::fetch_object(ObjectId object, Reserve reserve) {
-    if (term_->ended || !is_lacking(object)) co_return term_->check_current();
-    const Version wanted = term_->store->table().find(object).wanted;
-    auto update = co_await stage_copy(*term_, object, wanted, reserve);
+    if (serving_->ended || !is_lacking(object)) co_return serving_->check_current();
+    const Version wanted = serving_->store->table().find(object).wanted;
+    auto update = co_await stage_copy(*serving_, object, wanted, reserve);
     if (!update && update.error().code == Code::exists) co_return co_await keep_own_version(object);
     if (!update && update.error().code == Code::missing) update = co_await give_up_or_wait(object, wanted);
     if (!update) co_return pass_on(update);
 
     store::Transaction transaction;
     transaction.updates.push_back(std::move(*update));
-    auto done = co_await term_->commit(std::move(transaction));
-    if (done) ++term_->counters.objects_recovered;
-    if (term_->store->table().lacking() == 0) term_->changed.notify_all();
+    auto done = co_await serving_->commit(std::move(transaction));
+    if (done) ++serving_->counters.objects_recovered;
+    if (serving_->store->table().lacking() == 0) serving_->changed.notify_all();
     co_return done;
 }
 
@@ -165,50 +166,50 @@ Task<Result<>> Recovery::fetch_object(ObjectId object, Reserve reserve) {
 /// was found lacking, so in the next epoch this node is a source with the highest version, and wins.
 Task<Result<>> Recovery::keep_own_version(ObjectId object) {
     // With a change on its way, the layer may already be a snapshot's elsewhere.
-    if (!term_->ended && term_->cluster.view().catalog_is_current &&
-        term_->catalog().is_written_to(object.layer)) {
+    if (!serving_->ended && serving_->cluster.view().catalog_is_current &&
+        serving_->catalog().is_written_to(object.layer)) {
         log::warning("keeping an unanswered write to {}, since what it replaced has no good copy",
                      to_string(object));
         store::Transaction transaction;
-        transaction.updates.push_back({.object = object, .state = term_->store->table().find(object)});
+        transaction.updates.push_back({.object = object, .state = serving_->store->table().find(object)});
         transaction.updates.back().state.wanted = {};
         // First, so that nobody reads this version in an epoch that has chosen another.
-        term_->cluster.end_epoch(term_->epoch());
-        (void)co_await term_->store->commit(std::move(transaction));
+        serving_->cluster.end_epoch(serving_->epoch());
+        (void)co_await serving_->store->commit(std::move(transaction));
     }
     co_return fail(Code::retry, "the object's version has yet to be agreed on");
 }
 
 /// For a version that no member has. The result goes by that version, so that all holders agree.
 Task<Result<store::Update>> Recovery::give_up_or_wait(ObjectId object, Version wanted) {
-    if (term_->ended || !is_lacking(object)) co_return fail(Code::retry, "the object is no longer wanted");
-    auto [any_present, any_lost, absent] = whereabouts(*term_, object, wanted);
+    if (serving_->ended || !is_lacking(object)) co_return fail(Code::retry, "the object is no longer wanted");
+    auto [any_present, any_lost, absent] = whereabouts(*serving_, object, wanted);
     if (!absent.empty()) {
         unfound_.insert(object);
         awaited_.merge(absent);
-        term_->set_awaited({.what = Wait::For::objects}, awaited_);
+        serving_->set_awaited({.what = Wait::For::objects}, awaited_);
         co_return fail(Code::retry, "only absent nodes have the object");
     }
 
     // Unless a node was lost, a peering that never took effect has replaced it by a version that is as good:
     // the two differ only in writes that were never acknowledged.
-    const auto best = co_await find_best_version(*term_, object, wanted);
+    const auto best = co_await find_best_version(*serving_, object, wanted);
     if (!best) co_return pass_on(best);
     const bool lost = any_lost && *best != wanted;
-    if (lost && !*best && term_->level() < kLevel2) co_return co_await stage_bad_blocks(object, wanted);
+    if (lost && !*best && serving_->level() < kLevel2) co_return co_await stage_bad_blocks(object, wanted);
     Result<store::Update> update =
-        store::Update{.object = object, .state = term_->store->table().find(object)};
+        store::Update{.object = object, .state = serving_->store->table().find(object)};
     if (*best && *best != update->state.version)
-        update = co_await stage_copy(*term_, object, *best, Reserve::keep);
+        update = co_await stage_copy(*serving_, object, *best, Reserve::keep);
     if (!update) co_return update;
 
     Marks marks{.lost = update->state.lost(), .bad = update->state.bad()};
     // Under the later version, a gap would no longer show.
-    if (const std::uint32_t count = term_->catalog().lost_in_gap(object, *best);
-        count > term_->catalog().lost_in_gap(object, wanted))
+    if (const std::uint32_t count = serving_->catalog().lost_in_gap(object, *best);
+        count > serving_->catalog().lost_in_gap(object, wanted))
         marks.lost |= set_of({.count = count});
     if (lost) log::error("the newest version of {} is lost", to_string(object));
-    if (lost && term_->level() >= kLevel2) marks.lost.set();
+    if (lost && serving_->level() >= kLevel2) marks.lost.set();
     update->state = {.version = wanted, .marks = share(marks)};
     co_return update;
 }
@@ -216,7 +217,7 @@ Task<Result<store::Update>> Recovery::give_up_or_wait(ObjectId object, Version w
 /// For level 1, which has no marks: blocks that fail their checksums. Reading them is an error, and writing
 /// them mends them.
 Task<Result<store::Update>> Recovery::stage_bad_blocks(ObjectId object, Version wanted) {
-    if (term_->store->room() < kBlocksPerObject)
+    if (serving_->store->room() < kBlocksPerObject)
         co_return fail(Code::full, "the store is too full to take a copy");
     log::error("every copy of {} is lost", to_string(object));
     std::vector<std::uint32_t> blocks(kBlocksPerObject);
@@ -228,7 +229,7 @@ Task<Result<store::Update>> Recovery::stage_bad_blocks(ObjectId object, Version 
         checksums.push_back(~block_checksum(object, block, block_at(zeros, block)));
     }
     store::Update update{.object = object, .state = {.version = wanted}};
-    if (auto staged = co_await term_->store->stage(update, blocks, checksums, zeros); !staged)
+    if (auto staged = co_await serving_->store->stage(update, blocks, checksums, zeros); !staged)
         co_return pass_on(staged);
     co_return update;
 }

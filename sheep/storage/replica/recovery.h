@@ -4,18 +4,19 @@
 #include <memory>
 
 #include "storage/replica/excusal.h"
-#include "storage/replica/term.h"
+#include "storage/replica/replica_epoch.h"
 #include "storage/replica/transfer.h"
 
 namespace sheepfold::replica {
 
-/// Fetches the objects that this node lacks in one term: in the background, least-protected first, or at once
-/// when a request needs one. What is lacking is in the store, so progress outlives the term.
+/// Fetches the objects that this node lacks in one epoch: in the background, least-protected first, or at
+/// once when a request needs one. What is lacking is in the store, so progress outlives the epoch.
 class Recovery : public std::enable_shared_from_this<Recovery> {
 public:
-    Recovery(TermPointer term, Excusal& excusal) : term_(std::move(term)), excusal_(excusal) {}
+    Recovery(ReplicaEpochPointer serving, Excusal& excusal)
+        : serving_(std::move(serving)), excusal_(excusal) {}
 
-    /// Runs until the term ends.
+    /// Runs until the epoch ends.
     static Task<> run(std::shared_ptr<Recovery> self);
     /// Code::retry if the object is not here by the deadline, and Code::full if it does not fit.
     Task<Result<>> demand(ObjectId object, Reserve reserve, Instant deadline);
@@ -44,7 +45,7 @@ private:
     Task<Result<store::Update>> give_up_or_wait(ObjectId object, Version wanted);
     Task<Result<store::Update>> stage_bad_blocks(ObjectId object, Version wanted);
 
-    TermPointer term_;
+    ReplicaEpochPointer serving_;
     Excusal& excusal_;
     std::map<ObjectId, std::shared_ptr<Fetch>> fetches_;
     /// Each may hold a whole object in memory.
@@ -54,7 +55,7 @@ private:
     membership::NodeSet awaited_;
     catalog::Losses lost_;
     bool out_of_space_ = false;
-    std::uint64_t bytes_seen_ = term_->counters.recovery_bytes_received;
+    std::uint64_t bytes_seen_ = serving_->counters.recovery_bytes_received;
     std::uint64_t paced_for_rate_ = 0;
     Instant next_start_ = Instant::min();
 };

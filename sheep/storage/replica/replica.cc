@@ -33,57 +33,57 @@ Replica::Replica(membership::Cluster& cluster, net::Peers& peers, store::Store& 
       counters_(counters),
       reporter_(cluster, disk) {}
 
-void Replica::end_term() {
-    if (!term_) return;
-    std::exchange(term_, nullptr)->end();
+void Replica::end_epoch() {
+    if (!serving_) return;
+    std::exchange(serving_, nullptr)->end();
     recovery_.reset();
     catalog_.reset();
-    term_changed_.notify_all();
+    epoch_changed_.notify_all();
 }
 
 void Replica::suspend() {
-    end_term();
+    end_epoch();
     reporter_.set({});
 }
 
 void Replica::on_view() {
     const membership::View& view = cluster_.view();
-    if (!view.serving || !serves(view.serving->number)) return end_term();
+    if (!view.serving || !serves(view.serving->number)) return end_epoch();
     if (std::exchange(catalog_, view.catalog) == view.catalog) return;
-    term_->map.learn(*view.catalog);
-    term_->changed.notify_all();
+    serving_->map.learn(*view.catalog);
+    serving_->changed.notify_all();
 }
 
 void Replica::assign(std::shared_ptr<const Assignment> assignment) {
     const membership::View& view = cluster_.view();
     if (!view.serving || view.serving->number != assignment->epoch) return;
-    if (term_) {
-        term_->assignment = std::move(assignment);
-        return term_->changed.notify_all();
+    if (serving_) {
+        serving_->assignment = std::move(assignment);
+        return serving_->changed.notify_all();
     }
-    term_ = std::make_shared<Term>(cluster_, peers_, reporter_, counters_);
-    term_->store = &store_;
-    term_->disk = disk_;
-    term_->assignment = std::move(assignment);
-    term_->token = terms_;
+    serving_ = std::make_shared<ReplicaEpoch>(cluster_, peers_, reporter_, counters_);
+    serving_->store = &store_;
+    serving_->disk = disk_;
+    serving_->assignment = std::move(assignment);
+    serving_->token = epochs_;
     on_view();
-    term_changed_.notify_all();
-    recovery_ = std::make_shared<Recovery>(term_, excusal_);
-    spawn(sweeper_.run(term_));
+    epoch_changed_.notify_all();
+    recovery_ = std::make_shared<Recovery>(serving_, excusal_);
+    spawn(sweeper_.run(serving_));
     spawn(Recovery::run(recovery_));
-    spawn(scrub(term_, scrub_cursor_));
-    if (term_->level() >= kLevel2) spawn(search_for_good_blocks(term_));
+    spawn(scrub(serving_, scrub_cursor_));
+    if (serving_->level() >= kLevel2) spawn(search_for_good_blocks(serving_));
 }
 
-Task<Result<TermPointer>> Replica::term_for(Epoch epoch) {
+Task<Result<ReplicaEpochPointer>> Replica::await_epoch(Epoch epoch) {
     const Instant deadline = now() + kPatience;
     while (!serves(epoch)) {
         if (epoch < cluster_.log().epoch() || now() >= deadline) {
             co_return fail(Code::retry, "this node does not serve epoch {}", epoch.value);
         }
-        co_await term_changed_.wait_until(deadline);
+        co_await epoch_changed_.wait_until(deadline);
     }
-    co_return term_;
+    co_return serving_;
 }
 
 Task<wire::Reply> Replica::handle(Method method, wire::Message request) {
@@ -112,51 +112,51 @@ Task<wire::Reply> Replica::handle_write(wire::Message request) {
     if (!order) co_return pass_on(order);
     if (!serves(order->epoch))
         co_return fail(Code::retry, "this node does not serve epoch {}", order->epoch.value);
-    const TermPointer term = term_;
-    co_return co_await serve_write(*term, std::move(order->write));
+    const ReplicaEpochPointer serving = serving_;
+    co_return co_await serve_write(*serving, std::move(order->write));
 }
 
 Task<wire::Reply> Replica::handle_prepare(wire::Message request) {
     const auto prepare = protocol::decode_prepare(request);
     if (!prepare) co_return pass_on(prepare);
-    const auto term = co_await term_for(prepare->epoch);
-    if (!term) co_return pass_on(term);
+    const auto serving = co_await await_epoch(prepare->epoch);
+    if (!serving) co_return pass_on(serving);
     const std::shared_ptr<Recovery> recovery = recovery_;
-    co_return co_await serve_prepare(**term, *recovery, *prepare);
+    co_return co_await serve_prepare(**serving, *recovery, *prepare);
 }
 
 Task<wire::Reply> Replica::handle_query(Method method, wire::Message request) {
     auto query = protocol::decode_query(request);
     if (!query) co_return pass_on(query);
-    const auto term = co_await term_for(query->epoch);
-    if (!term) co_return pass_on(term);
-    if (method == Method::mend) co_return co_await serve_mend(**term, std::move(*query));
+    const auto serving = co_await await_epoch(query->epoch);
+    if (!serving) co_return pass_on(serving);
+    if (method == Method::mend) co_return co_await serve_mend(**serving, std::move(*query));
     const std::shared_ptr<Recovery> recovery = recovery_;
-    co_return co_await serve_query(**term, *recovery, std::move(*query), method == Method::read);
+    co_return co_await serve_query(**serving, *recovery, std::move(*query), method == Method::read);
 }
 
 template <typename Proto>
-Task<wire::Reply> Replica::handle_peering(Task<wire::Reply> (*serve)(Term&, const Proto&),
+Task<wire::Reply> Replica::handle_peering(Task<wire::Reply> (*serve)(ReplicaEpoch&, const Proto&),
                                           wire::Message request) {
     const auto parsed = protocol::decode_request<Proto>(request);
     if (!parsed) co_return pass_on(parsed);
-    const auto term = co_await term_for(epoch_of(*parsed));
-    if (!term) co_return pass_on(term);
-    co_return co_await serve(**term, *parsed);
+    const auto serving = co_await await_epoch(epoch_of(*parsed));
+    if (!serving) co_return pass_on(serving);
+    co_return co_await serve(**serving, *parsed);
 }
 
 Backlog Replica::backlog() {
-    if (!term_) return {};
-    Term& term = *term_;
+    if (!serving_) return {};
+    ReplicaEpoch& serving = *serving_;
 
-    Backlog backlog{.unpeered_shards = term.assignment->shards.size() - term.open.size(),
-                    .to_free = sweeper_.count_garbage(term),
+    Backlog backlog{.unpeered_shards = serving.assignment->shards.size() - serving.open.size(),
+                    .to_free = sweeper_.count_garbage(serving),
                     .out_of_space = recovery_->is_out_of_space() || !reporter_.needs().excused.empty()};
     for (const auto& [shard, state] : store_.table().shards()) {
-        if (!term.catalog().redundancies.contains(shard.copies)) continue;
-        if (term.assignment->has(shard)) {
+        if (!serving.catalog().redundancies.contains(shard.copies)) continue;
+        if (serving.assignment->has(shard)) {
             backlog.lacking_objects += state.lacking;
-        } else if (const Holders* holders = term.map.holders(shard);
+        } else if (const Holders* holders = serving.map.holders(shard);
                    holders != nullptr && holders->is_full_set()) {
             backlog.to_free += std::max<std::uint64_t>(state.objects, 1);
         }

@@ -4,8 +4,8 @@
 
 #include "control/membership/cluster.h"
 #include "storage/replica/excusal.h"
+#include "storage/replica/replica_epoch.h"
 #include "storage/replica/sweeper.h"
-#include "storage/replica/term.h"
 
 namespace sheepfold::replica {
 
@@ -29,27 +29,28 @@ public:
             Counters& counters);
 
     void on_view();
-    /// The store must have been synced since the last term ended, since peering must see all its writes.
+    /// The store must have been synced since the last epoch ended, since peering must see all its writes.
     void assign(std::shared_ptr<const Assignment> assignment);
-    /// Ends the term, and takes back what this disk has asked of the cluster.
+    /// Ends the epoch, and takes back what this disk has asked of the cluster.
     void suspend();
-    /// Whether the work of all terms has ended.
-    [[nodiscard]] bool is_idle() const { return terms_.use_count() == 1; }
+    /// Whether the work of all epochs has ended.
+    [[nodiscard]] bool is_idle() const { return epochs_.use_count() == 1; }
 
     Task<wire::Reply> handle(wire::Method method, wire::Message request);
     /// Waits a little for the epoch to begin here. Code::retry if it does not, or has ended.
-    Task<Result<TermPointer>> term_for(Epoch epoch);
+    Task<Result<ReplicaEpochPointer>> await_epoch(Epoch epoch);
     /// Empty while no epoch serves.
     Backlog backlog();
 
 private:
-    void end_term();
-    [[nodiscard]] bool serves(Epoch epoch) const { return term_ && term_->epoch() == epoch; }
+    void end_epoch();
+    [[nodiscard]] bool serves(Epoch epoch) const { return serving_ && serving_->epoch() == epoch; }
     Task<wire::Reply> handle_write(wire::Message request);
     Task<wire::Reply> handle_prepare(wire::Message request);
     Task<wire::Reply> handle_query(wire::Method method, wire::Message request);
     template <typename Proto>
-    Task<wire::Reply> handle_peering(Task<wire::Reply> (*serve)(Term&, const Proto&), wire::Message request);
+    Task<wire::Reply> handle_peering(Task<wire::Reply> (*serve)(ReplicaEpoch&, const Proto&),
+                                     wire::Message request);
 
     membership::Cluster& cluster_;
     net::Peers& peers_;
@@ -58,14 +59,14 @@ private:
     Counters& counters_;
     Reporter reporter_;
     Sweeper sweeper_;
-    /// Each term holds a copy.
-    std::shared_ptr<bool> terms_ = std::make_shared<bool>();
+    /// Each epoch holds a copy.
+    std::shared_ptr<bool> epochs_ = std::make_shared<bool>();
     ObjectId scrub_cursor_;
     Excusal excusal_;
     std::shared_ptr<const catalog::Catalog> catalog_;
-    TermPointer term_;
+    ReplicaEpochPointer serving_;
     std::shared_ptr<Recovery> recovery_;
-    Condition term_changed_;
+    Condition epoch_changed_;
 };
 
 }  // namespace sheepfold::replica

@@ -9,8 +9,8 @@ constexpr std::size_t kRemovalsAtOnce = 256;
 /// Each takes a search in every shard.
 constexpr std::size_t kLayersAtOnce = 16;
 
-Task<Result<>> sweep_some(Term& term, const std::set<LayerId>& layers) {
-    const store::ObjectTable& table = term.store->table();
+Task<Result<>> sweep_some(ReplicaEpoch& serving, const std::set<LayerId>& layers) {
+    const store::ObjectTable& table = serving.store->table();
     std::vector<ObjectId> garbage;
     for (const LayerId layer : layers) {
         for (const auto& [shard, state] : table.shards()) {
@@ -18,27 +18,27 @@ Task<Result<>> sweep_some(Term& term, const std::set<LayerId>& layers) {
             for (const auto& entry : table.objects_of(shard, layer)) garbage.push_back(entry.first);
         }
     }
-    co_return co_await remove_objects(term, garbage);
+    co_return co_await remove_objects(serving, garbage);
 }
 
 }  // namespace
 
-Task<Result<>> remove_objects(Term& term, std::span<const ObjectId> objects) {
+Task<Result<>> remove_objects(ReplicaEpoch& serving, std::span<const ObjectId> objects) {
     while (!objects.empty()) {
         store::Transaction transaction;
         for (; !objects.empty() && transaction.updates.size() < kRemovalsAtOnce;
              objects = objects.subspan(1)) {
             transaction.updates.push_back(store::Update::removal(objects.front()));
         }
-        if (auto done = co_await term.commit(std::move(transaction)); !done) co_return done;
+        if (auto done = co_await serving.commit(std::move(transaction)); !done) co_return done;
     }
     co_return {};
 }
 
-void Sweeper::look(Term& term) {
-    const catalog::Catalog& catalog = term.catalog();
-    const auto& present = term.store->table().layers();
-    unknown_.merge(term.store->take_new_layers());
+void Sweeper::look(ReplicaEpoch& serving) {
+    const catalog::Catalog& catalog = serving.catalog();
+    const auto& present = serving.store->table().layers();
+    unknown_.merge(serving.store->take_new_layers());
     std::erase_if(unknown_, [&](LayerId layer) {
         if (catalog.is_deleted(layer)) garbage_.insert(layer);
         return layer.value < catalog.next_id;
@@ -53,30 +53,30 @@ void Sweeper::look(Term& term) {
                   [&](LayerId layer) { return !present.contains(layer) || !catalog.is_deleted(layer); });
 }
 
-std::uint64_t Sweeper::count_garbage(Term& term) {
-    look(term);
+std::uint64_t Sweeper::count_garbage(ReplicaEpoch& serving) {
+    look(serving);
     std::uint64_t count = 0;
-    for (const LayerId layer : garbage_) count += term.store->table().layers().at(layer);
+    for (const LayerId layer : garbage_) count += serving.store->table().layers().at(layer);
     return count;
 }
 
-Task<> Sweeper::run(TermPointer term) {
-    while (!term->ended) {
-        const auto catalog = term->cluster.view().catalog;
-        if (count_garbage(*term) > 0) {
+Task<> Sweeper::run(ReplicaEpochPointer serving) {
+    while (!serving->ended) {
+        const auto catalog = serving->cluster.view().catalog;
+        if (count_garbage(*serving) > 0) {
             // Writes to a layer are refused once it is deleted, and those that came before end here.
             const std::set<LayerId> layers(
                 garbage_.begin(), std::next(garbage_.begin(), std::min(garbage_.size(), kLayersAtOnce)));
-            if (const auto synced = co_await term->store->sync(); !synced) co_return;
-            if (const auto swept = co_await sweep_some(*term, layers); !swept) co_return;
+            if (const auto synced = co_await serving->store->sync(); !synced) co_return;
+            if (const auto swept = co_await sweep_some(*serving, layers); !swept) co_return;
             co_await breathe();
             continue;
         }
         // A write, a copy or an activation that was under way may yet leave an object behind.
         const Instant deadline = now() + kPatience;
         do {
-            co_await term->changed.wait_until(deadline);
-        } while (!term->ended && now() < deadline && catalog == term->cluster.view().catalog);
+            co_await serving->changed.wait_until(deadline);
+        } while (!serving->ended && now() < deadline && catalog == serving->cluster.view().catalog);
     }
 }
 

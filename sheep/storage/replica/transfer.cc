@@ -8,9 +8,9 @@
 namespace sheepfold::replica {
 namespace {
 
-pb::ObjectRequest request_for(const Term& term, const ObjectId& object) {
+pb::ObjectRequest request_for(const ReplicaEpoch& serving, const ObjectId& object) {
     pb::ObjectRequest request;
-    request.set_epoch(term.epoch().value);
+    request.set_epoch(serving.epoch().value);
     request.set_shard(object.shard.packed());
     request.set_layer(object.layer.value);
     request.set_index(object.index);
@@ -25,15 +25,16 @@ ObjectId object_of(const pb::ObjectRequest& request) {
 
 /// The members to ask: this node if its other disks have the shard too, then the shard's holders in an order
 /// that spreads the load, and then the rest.
-std::vector<const Member*> other_members(Term& term, const ObjectId& object) {
+std::vector<const Member*> other_members(ReplicaEpoch& serving, const ObjectId& object) {
     std::vector<const Member*> nodes;
-    if (const Holders* holders = term.map.holders(object.shard)) nodes = holders->nodes;
-    std::erase_if(nodes, [&](const Member* node) { return node->id == term.self(); });
+    if (const Holders* holders = serving.map.holders(object.shard)) nodes = holders->nodes;
+    std::erase_if(nodes, [&](const Member* node) { return node->id == serving.self(); });
     if (!nodes.empty()) std::ranges::rotate(nodes, nodes.begin() + object.index % nodes.size());
-    if (std::ranges::binary_search(*term.assignment->scattered, object.shard))
-        nodes.insert(nodes.begin(), term.map.record().member(term.self()));
-    for (const Member& member : term.map.record().members) {
-        if (member.id != term.self() && !term.map.holds(member.id, object.shard)) nodes.push_back(&member);
+    if (std::ranges::binary_search(*serving.assignment->scattered, object.shard))
+        nodes.insert(nodes.begin(), serving.map.record().member(serving.self()));
+    for (const Member& member : serving.map.record().members) {
+        if (member.id != serving.self() && !serving.map.holds(member.id, object.shard))
+            nodes.push_back(&member);
     }
     return nodes;
 }
@@ -64,12 +65,13 @@ void add_marker(store::Update& update, std::uint32_t block, BlockState state) {
     ++update.runs.back().range.count;
 }
 
-std::uint64_t room_for_copies(const Term& term, Reserve reserve) {
-    const std::uint64_t room = term.store->room();
+std::uint64_t room_for_copies(const ReplicaEpoch& serving, Reserve reserve) {
+    const std::uint64_t room = serving.store->room();
     switch (reserve) {
-        case Reserve::leave_margin: return room - std::min(room, guest_margin(term.store->capacity_bytes()));
+        case Reserve::leave_margin:
+            return room - std::min(room, guest_margin(serving.store->capacity_bytes()));
         case Reserve::keep: return room;
-        case Reserve::may_use_half: return term.store->room_with_half_reserve();
+        case Reserve::may_use_half: return serving.store->room_with_half_reserve();
         case Reserve::may_use: break;
     }
     return UINT64_MAX;
@@ -77,10 +79,12 @@ std::uint64_t room_for_copies(const Term& term, Reserve reserve) {
 
 /// Whether this node has a later version than `theirs`, and can read all that it has written in it. Such a
 /// version has every acknowledged write, and some that never were.
-Task<Result<bool>> has_sound_successor(Term& term, ObjectId object, Version version, const Original& theirs) {
-    if (term.store->table().find(object).version <= version || !term.catalog().is_written_to(object.layer))
+Task<Result<bool>> has_sound_successor(ReplicaEpoch& serving, ObjectId object, Version version,
+                                       const Original& theirs) {
+    if (serving.store->table().find(object).version <= version ||
+        !serving.catalog().is_written_to(object.layer))
         co_return false;
-    const auto own = co_await term.store->read(object, kWholeObject);
+    const auto own = co_await serving.store->read(object, kWholeObject);
     if (!own) co_return pass_on(own);
     for (std::uint32_t block = 0; block < kBlocksPerObject; ++block) {
         const BlockInfo& info = own->infos[block];
@@ -93,19 +97,19 @@ Task<Result<bool>> has_sound_successor(Term& term, ObjectId object, Version vers
 
 }  // namespace
 
-Task<Result<Original>> find_original(Term& term, ObjectId object, Version version) {
-    pb::ObjectRequest request = request_for(term, object);
+Task<Result<Original>> find_original(ReplicaEpoch& serving, ObjectId object, Version version) {
+    pb::ObjectRequest request = request_for(serving, object);
     *request.mutable_version() = to_proto(version);
     const wire::Message message = wire::to_message(request);
     Result<Original> outcome = fail(Code::missing, "no member has the object");
-    for (const Member* node : other_members(term, object)) {
-        const wire::Reply reply = co_await term.peers.call(*node, wire::Method::manifest, message);
+    for (const Member* node : other_members(serving, object)) {
+        const wire::Reply reply = co_await serving.peers.call(*node, wire::Method::manifest, message);
         const auto manifest = wire::parse_reply<pb::Manifest>(reply);
         if (!manifest) {
             outcome = fail(Code::retry, "{}", manifest.error().message);
         } else if (!manifest->states().empty()) {
-            term.counters.recovery_bytes_received += reply->head.size();
-            if (manifest->has_clients()) term.source_busy_at = now();
+            serving.counters.recovery_bytes_received += reply->head.size();
+            if (manifest->has_clients()) serving.source_busy_at = now();
             auto infos = decode_manifest(*manifest);
             if (!infos) co_return pass_on(infos);
             const auto lost = decode_block_set(manifest->lost());
@@ -116,22 +120,22 @@ Task<Result<Original>> find_original(Term& term, ObjectId object, Version versio
     co_return outcome;
 }
 
-protocol::HolderHistory::Fates whereabouts(Term& term, const ObjectId& object, Version version) {
-    const catalog::Catalog& catalog = term.catalog();
+protocol::HolderHistory::Fates whereabouts(ReplicaEpoch& serving, const ObjectId& object, Version version) {
+    const catalog::Catalog& catalog = serving.catalog();
     const auto redundancy = catalog.redundancies.find(object.shard.copies);
-    if (term.ended || redundancy == catalog.redundancies.end()) return {};
-    return protocol::HolderHistory(term.cluster.log(), term.epoch(), redundancy->second, catalog.lost)
+    if (serving.ended || redundancy == catalog.redundancies.end()) return {};
+    return protocol::HolderHistory(serving.cluster.log(), serving.epoch(), redundancy->second, catalog.lost)
         .whereabouts(object.shard.bucket, version.epoch);
 }
 
-Task<Result<Version>> find_best_version(Term& term, ObjectId object, Version wanted) {
-    pb::ObjectRequest request = request_for(term, object);
+Task<Result<Version>> find_best_version(ReplicaEpoch& serving, ObjectId object, Version wanted) {
+    pb::ObjectRequest request = request_for(serving, object);
     *request.mutable_version() = to_proto(wanted);
     const wire::Message message = wire::to_message(request);
-    Version best = term.store->table().find(object).version;
-    for (const Member* node : other_members(term, object)) {
-        const auto manifest =
-            wire::parse_reply<pb::Manifest>(co_await term.peers.call(*node, wire::Method::manifest, message));
+    Version best = serving.store->table().find(object).version;
+    for (const Member* node : other_members(serving, object)) {
+        const auto manifest = wire::parse_reply<pb::Manifest>(
+            co_await serving.peers.call(*node, wire::Method::manifest, message));
         if (!manifest) co_return fail(Code::retry, "{}", manifest.error().message);
         if (from_proto(manifest->version()) == wanted) co_return wanted;
         best = std::max(best, from_proto(manifest->version()));
@@ -139,26 +143,27 @@ Task<Result<Version>> find_best_version(Term& term, ObjectId object, Version wan
     co_return best;
 }
 
-Task<Result<Pulled>> pull_blocks(Term& term, ObjectId object, std::span<const std::uint32_t> blocks,
+Task<Result<Pulled>> pull_blocks(ReplicaEpoch& serving, ObjectId object,
+                                 std::span<const std::uint32_t> blocks,
                                  std::span<const std::uint64_t> checksums, const Member* first) {
-    std::vector<const Member*> nodes = other_members(term, object);
+    std::vector<const Member*> nodes = other_members(serving, object);
     std::ranges::stable_partition(nodes, [first](const Member* node) { return node == first; });
     Pulled pulled{.bad = std::vector<std::size_t>(blocks.size())};
     std::iota(pulled.bad.begin(), pulled.bad.end(), 0);
     Result<> reached_all;
     // Twice round: a passing read error must not become a bad block while the original is deleted.
     for (std::size_t turn = 0; turn < 2 * nodes.size() && !pulled.bad.empty(); ++turn) {
-        pb::ObjectRequest request = request_for(term, object);
+        pb::ObjectRequest request = request_for(serving, object);
         for (const std::size_t position : pulled.bad) {
             request.add_blocks(blocks[position]);
             request.add_checksums(checksums[position]);
         }
         const wire::Message message = wire::to_message(request);
         const wire::Reply reply =
-            co_await term.peers.call(*nodes[turn % nodes.size()], wire::Method::pull, message);
+            co_await serving.peers.call(*nodes[turn % nodes.size()], wire::Method::pull, message);
         if (!reply) reached_all = fail(Code::retry, "{}", reply.error().message);
         if (!reply || reply->data.size() != pulled.bad.size() * kBlockBytes) continue;
-        term.counters.recovery_bytes_received += reply->data.size();
+        serving.counters.recovery_bytes_received += reply->data.size();
 
         const bool adopted = pulled.data.empty();
         if (adopted) pulled.data = reply->data;
@@ -179,14 +184,15 @@ Task<Result<Pulled>> pull_blocks(Term& term, ObjectId object, std::span<const st
     co_return pulled;
 }
 
-Task<Result<store::Update>> stage_copy(Term& term, ObjectId object, Version version, Reserve reserve) {
-    const auto original = co_await find_original(term, object, version);
+Task<Result<store::Update>> stage_copy(ReplicaEpoch& serving, ObjectId object, Version version,
+                                       Reserve reserve) {
+    const auto original = co_await find_original(serving, object, version);
     if (!original) co_return pass_on(original);
-    const auto own = co_await term.store->describe(object, kWholeObject);
+    const auto own = co_await serving.store->describe(object, kWholeObject);
     if (!own) co_return pass_on(own);
 
     store::Update update{.object = object, .state = {.version = version}};
-    Marks marks{.lost = original->lost, .bad = term.store->table().find(object).bad()};
+    Marks marks{.lost = original->lost, .bad = serving.store->table().find(object).bad()};
     std::vector<std::uint32_t> blocks;
     std::vector<std::uint64_t> checksums;
     for (std::uint32_t block = 0; block < kBlocksPerObject; ++block) {
@@ -203,45 +209,46 @@ Task<Result<store::Update>> stage_copy(Term& term, ObjectId object, Version vers
     update.state.marks = share(marks);
     if (blocks.empty()) co_return update;
 
-    const auto fits = [&] { return room_for_copies(term, reserve) >= blocks.size(); };
-    if (!fits()) co_await term.store->make_room();
+    const auto fits = [&] { return room_for_copies(serving, reserve) >= blocks.size(); };
+    if (!fits()) co_await serving.store->make_room();
     if (!fits()) co_return fail(Code::full, "the store is too full to take a copy");
-    const auto pulled = co_await pull_blocks(term, object, blocks, checksums, original->node);
+    const auto pulled = co_await pull_blocks(serving, object, blocks, checksums, original->node);
     if (!pulled) co_return pass_on(pulled);
     if (!pulled->bad.empty()) {
-        const auto keeps_own = co_await has_sound_successor(term, object, version, *original);
+        const auto keeps_own = co_await has_sound_successor(serving, object, version, *original);
         if (!keeps_own) co_return pass_on(keeps_own);
         if (*keeps_own) co_return fail(Code::exists, "this node has the only good copy of some blocks");
         // Level 1 has no marks, which keep an absent node's copy from being deleted on its return.
-        if (term.level() < kLevel2 && !whereabouts(term, object, version).absent.empty() &&
-            !protocol::absent_keepers(term.cluster.log(), term.catalog(), object.shard).empty())
+        if (serving.level() < kLevel2 && !whereabouts(serving, object, version).absent.empty() &&
+            !protocol::absent_keepers(serving.cluster.log(), serving.catalog(), object.shard).empty())
             co_return fail(Code::missing, "no member has a good copy of the object");
         // They keep the checksums that they fail, so a good copy is known when it turns up.
         log::error("{} blocks of {} have no good copy", pulled->bad.size(), to_string(object));
-        for (const std::size_t position : pulled->bad) marks.bad[blocks[position]] = term.level() >= kLevel2;
+        for (const std::size_t position : pulled->bad)
+            marks.bad[blocks[position]] = serving.level() >= kLevel2;
         update.state.marks = share(marks);
-        term.searched.erase(object);
+        serving.searched.erase(object);
     }
     if (!fits()) co_return fail(Code::full, "the store is too full to take a copy");
-    if (auto staged = co_await term.store->stage(update, blocks, checksums, pulled->data); !staged) {
+    if (auto staged = co_await serving.store->stage(update, blocks, checksums, pulled->data); !staged) {
         co_return pass_on(staged);
     }
     co_return update;
 }
 
-Task<wire::Reply> serve_manifest(Term& term, const pb::ObjectRequest& request) {
+Task<wire::Reply> serve_manifest(ReplicaEpoch& serving, const pb::ObjectRequest& request) {
     const ObjectId object = object_of(request);
     pb::Manifest manifest;
 
-    const Version version = term.store->table().find(object).version;
+    const Version version = serving.store->table().find(object).version;
     *manifest.mutable_version() = to_proto(version);
-    manifest.set_has_clients(term.has_clients());
+    manifest.set_has_clients(serving.has_clients());
     if (version != from_proto(request.version())) co_return wire::to_message(manifest);
-    const auto infos = co_await term.store->describe(object, kWholeObject);
+    const auto infos = co_await serving.store->describe(object, kWholeObject);
     if (!infos) co_return pass_on(infos);
-    if (term.store->table().find(object).version != version)
+    if (serving.store->table().find(object).version != version)
         co_return fail(Code::retry, "the object has changed");
-    manifest.set_lost(encode_block_set(term.store->table().find(object).lost()));
+    manifest.set_lost(encode_block_set(serving.store->table().find(object).lost()));
     for (const BlockInfo& info : *infos) {
         manifest.mutable_states()->push_back(static_cast<char>(info.state));
         if (info.state == BlockState::data) manifest.add_checksums(info.checksum);
@@ -249,19 +256,19 @@ Task<wire::Reply> serve_manifest(Term& term, const pb::ObjectRequest& request) {
     co_return wire::to_message(manifest);
 }
 
-Task<wire::Reply> serve_pull(Term& term, const pb::ObjectRequest& request) {
+Task<wire::Reply> serve_pull(ReplicaEpoch& serving, const pb::ObjectRequest& request) {
     const auto& blocks = request.blocks();
     if (blocks.empty() || std::ranges::adjacent_find(blocks, std::greater_equal()) != blocks.end() ||
         *blocks.rbegin() >= kBlocksPerObject) {
         co_return fail(Code::corrupt, "malformed pull request");
     }
     const ObjectId object = object_of(request);
-    if (!term.store->table().find(object).version) co_return wire::Message();
+    if (!serving.store->table().find(object).version) co_return wire::Message();
 
     std::vector<Task<Result<Blocks>>> reads;
     for (int first = 0, end = 0; first < blocks.size(); first = end) {
         while (end < blocks.size() && blocks[end] == blocks[first] + (end - first)) ++end;
-        reads.push_back(term.store->read(
+        reads.push_back(serving.store->read(
             object, {.first = blocks[first], .count = static_cast<std::uint32_t>(end - first)}));
     }
     const auto runs = co_await when_all(std::move(reads));

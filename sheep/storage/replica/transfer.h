@@ -4,7 +4,7 @@
 
 #include "peering.pb.h"
 #include "protocol/holder_history.h"
-#include "storage/replica/term.h"
+#include "storage/replica/replica_epoch.h"
 
 /// Copying between nodes. Only blocks that differ travel, and each is verified when it arrives.
 namespace sheepfold::replica {
@@ -18,15 +18,16 @@ struct Original {
     BlockSet lost;
 };
 /// Code::missing if no other member has that version.
-Task<Result<Original>> find_original(Term& term, ObjectId object, Version version);
+Task<Result<Original>> find_original(ReplicaEpoch& serving, ObjectId object, Version version);
 
 /// Stages what this node needs to have `version` of an object. The caller commits or discards the update.
 /// Code::missing if no member has that version. Code::exists if this node should keep its own, later version,
 /// since going back would replace a good block by a bad one.
-Task<Result<store::Update>> stage_copy(Term& term, ObjectId object, Version version, Reserve reserve);
+Task<Result<store::Update>> stage_copy(ReplicaEpoch& serving, ObjectId object, Version version,
+                                       Reserve reserve);
 
 /// `wanted` if any member has it, and otherwise the highest that any has, this node included.
-Task<Result<Version>> find_best_version(Term& term, ObjectId object, Version wanted);
+Task<Result<Version>> find_best_version(ReplicaEpoch& serving, ObjectId object, Version wanted);
 
 struct Pulled {
     /// A block for each that was asked for.
@@ -36,13 +37,14 @@ struct Pulled {
 };
 
 /// Gets blocks with these checksums from whichever members have them, trying `first` before the others.
-Task<Result<Pulled>> pull_blocks(Term& term, ObjectId object, std::span<const std::uint32_t> blocks,
+Task<Result<Pulled>> pull_blocks(ReplicaEpoch& serving, ObjectId object,
+                                 std::span<const std::uint32_t> blocks,
                                  std::span<const std::uint64_t> checksums, const Member* first);
 
 /// Of the nodes and disks that are absent and may have that version.
-protocol::HolderHistory::Fates whereabouts(Term& term, const ObjectId& object, Version version);
+protocol::HolderHistory::Fates whereabouts(ReplicaEpoch& serving, const ObjectId& object, Version version);
 
-Task<wire::Reply> serve_manifest(Term& term, const pb::ObjectRequest& request);
-Task<wire::Reply> serve_pull(Term& term, const pb::ObjectRequest& request);
+Task<wire::Reply> serve_manifest(ReplicaEpoch& serving, const pb::ObjectRequest& request);
+Task<wire::Reply> serve_pull(ReplicaEpoch& serving, const pb::ObjectRequest& request);
 
 }  // namespace sheepfold::replica

@@ -6,7 +6,7 @@
 
 namespace sheepfold::sim {
 
-/// P1: no two nodes ever log different records under one epoch number.
+/// No two nodes ever log different records under one epoch number.
 class HistoryCheck {
 public:
     /// A log only grows, so it is enough to look at each disk before it is wiped and at the end.

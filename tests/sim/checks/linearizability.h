@@ -34,7 +34,7 @@ struct Access {
     std::vector<Stamp> onto;
 };
 
-/// P3, P4 and P5: the accesses could have happened one at a time, each between its call and its return, to a
+/// The accesses could have happened one at a time, each between its call and its return, to a
 /// register that began as zeros.
 Result<> check_linearizable(std::vector<Access> history);
 

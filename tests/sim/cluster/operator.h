@@ -36,7 +36,7 @@ public:
     Result<> order_disk(Address sheep, wire::Method method, const std::string& name, Duration patience = 30s);
 
     /// For errands that go on while the world runs. Only they may await the next two.
-    void start(Task<> errand) { host_.start(std::move(errand)); }
+    void start(Task<> work) { host_.start(std::move(work)); }
     Task<Result<std::unique_ptr<Line>>> connect(Address sheep);
     Task<wire::Reply> exchange(Address sheep, wire::Method method, std::string head);
 

@@ -128,7 +128,7 @@ Result<> Losses::assess() {
 }
 
 void Losses::note_gaps(const Survey& survey, const Exposure& exposure) {
-    const std::uint16_t buckets = survey.records.back()->charter.buckets;
+    const std::uint16_t buckets = survey.records.back()->parameters.buckets;
     const catalog::Catalog& catalog =
         std::ranges::max_element(survey.inventories, {}, [](const Inventory& one) {
             return one.catalog.position;

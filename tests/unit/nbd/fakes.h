@@ -80,7 +80,7 @@ private:
     std::shared_ptr<Wire> wire_;
 };
 
-class Door final : public Listener {
+class Port final : public Listener {
 public:
     void knock(Result<std::unique_ptr<Stream>> arrival) {
         arrivals_.push_back(std::move(arrival));

@@ -22,12 +22,12 @@ inline std::string querying(std::string_view name, const std::vector<std::string
 /// A server with one fake disk, and clients of it.
 class Nbd : public testing::Test {
 protected:
-    Nbd() { spawn(server.serve(door)); }
+    Nbd() { spawn(server.serve(port)); }
     ~Nbd() override { scheduler.destroy_tasks(); }
 
     Client arrive() {
         Client client;
-        door.knock(std::make_unique<WireStream>(client.wire));
+        port.knock(std::make_unique<WireStream>(client.wire));
         scheduler.run();
         return client;
     }
@@ -71,7 +71,7 @@ protected:
     Scheduler::Scope scope{scheduler};
     Disks disks;
     Disk& disk = disks.by_name["disk"];
-    Door door;
+    Port port;
     net::Budget& budget = disks.budget;
     Server server{disks, budget};
 };

@@ -183,7 +183,7 @@ TEST_F(NbdHandshake, TheOldestUnfinishedHandshakeGivesWayToANewClient) {
 }
 
 TEST_F(NbdHandshake, AFailedAcceptIsTriedAgainAfterAPause) {
-    door.knock(fail_errno(EMFILE, "cannot accept"));
+    port.knock(fail_errno(EMFILE, "cannot accept"));
     const Client client = arrive();
     EXPECT_TRUE(client.heard_nothing());
     pass(1s);

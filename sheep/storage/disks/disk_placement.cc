@@ -1,4 +1,4 @@
-#include "storage/disks/dealing.h"
+#include "storage/disks/disk_placement.h"
 
 #include <numeric>
 #include <optional>
@@ -11,7 +11,7 @@ namespace {
 /// Disks are evened out once one has this much more than its share.
 constexpr double kTolerance = 0.04;
 
-struct Card {
+struct Item {
     ShardId shard;
     std::optional<std::size_t> home;
     std::uint64_t objects = 0;
@@ -19,21 +19,21 @@ struct Card {
     std::optional<std::size_t> former;
 };
 
-Card find_card(ShardId shard, std::span<const Contents> disks) {
-    Card card{.shard = shard};
+Item find_item(ShardId shard, std::span<const Contents> disks) {
+    Item item{.shard = shard};
     Epoch newest;
     for (std::size_t disk = 0; disk < disks.size(); ++disk) {
         const store::ShardState* found = disks[disk].shards.find(shard);
         if (found == nullptr) continue;
-        if (card.home && found->activated <= newest) {
-            card.former = disk;
+        if (item.home && found->activated <= newest) {
+            item.former = disk;
             continue;
         }
-        card.former = std::exchange(card.home, disk);
-        card.objects = found->objects;
+        item.former = std::exchange(item.home, disk);
+        item.objects = found->objects;
         newest = found->activated;
     }
-    return card;
+    return item;
 }
 
 /// One measure of load, in objects or in shards, against what each disk should have.
@@ -71,8 +71,8 @@ private:
 class Table {
 public:
     Table(std::span<const ShardId> shards, std::span<const Contents> disks)
-        : cards_(find_cards(shards, disks)),
-          by_use_(disks, count_objects(cards_)),
+        : items_(find_items(shards, disks)),
+          by_use_(disks, count_objects(items_)),
           by_number_(disks, shards.size()) {
         std::uint64_t used = 0;
         std::uint64_t objects = 1;
@@ -83,17 +83,17 @@ public:
                              static_cast<std::int64_t>(guest_margin(disk.space.size) * kBlockBytes));
         }
         object_bytes_ = used / objects;
-        for (Card& card : cards_) {
-            if (card.home && !by_use_.takes_any(*card.home)) card.home.reset();
-            if (card.home) count(card);
+        for (Item& item : items_) {
+            if (item.home && !by_use_.takes_any(*item.home)) item.home.reset();
+            if (item.home) count(item);
         }
     }
 
     /// In the order of their buckets, so that the objects of a VDI go round the disks.
     void place_homeless() {
-        for (Card& card : cards_) {
-            if (card.home) continue;
-            put(card, emptiest(scales_for(card), card));
+        for (Item& item : items_) {
+            if (item.home) continue;
+            put(item, emptiest(scales_for(item), item));
         }
     }
 
@@ -102,53 +102,53 @@ public:
     std::uint64_t even_out(const std::function<bool(ShardId)>& may_move) {
         const bool uneven_use = by_use_.is_uneven();
         if (!uneven_use && !by_number_.is_uneven()) return 0;
-        std::vector<Card*> order;
-        for (Card& card : cards_) {
-            if (card.objects == 0 || uneven_use) order.push_back(&card);
+        std::vector<Item*> order;
+        for (Item& item : items_) {
+            if (item.objects == 0 || uneven_use) order.push_back(&item);
         }
-        std::ranges::sort(order, std::greater(), [](const Card* card) {
-            return std::tuple(card->objects > 0 && card->former, card->objects, mix(card->shard.packed()));
+        std::ranges::sort(order, std::greater(), [](const Item* item) {
+            return std::tuple(item->objects > 0 && item->former, item->objects, mix(item->shard.packed()));
         });
         std::uint64_t moved = 0;
-        for (Card* card : order) {
-            if (helps_to_move(*card) && may_move(card->shard)) moved += move(*card);
+        for (Item* item : order) {
+            if (helps_to_move(*item) && may_move(item->shard)) moved += move(*item);
         }
         return moved;
     }
 
     [[nodiscard]] std::vector<std::size_t> homes() const {
         std::vector<std::size_t> all;
-        all.reserve(cards_.size());
-        for (const Card& card : cards_) all.push_back(*card.home);
+        all.reserve(items_.size());
+        for (const Item& item : items_) all.push_back(*item.home);
         return all;
     }
 
 private:
-    static std::vector<Card> find_cards(std::span<const ShardId> shards, std::span<const Contents> disks) {
-        std::vector<Card> cards;
-        cards.reserve(shards.size());
-        for (const ShardId shard : shards) cards.push_back(find_card(shard, disks));
-        return cards;
+    static std::vector<Item> find_items(std::span<const ShardId> shards, std::span<const Contents> disks) {
+        std::vector<Item> items;
+        items.reserve(shards.size());
+        for (const ShardId shard : shards) items.push_back(find_item(shard, disks));
+        return items;
     }
 
-    static std::uint64_t count_objects(const std::vector<Card>& cards) {
-        return std::accumulate(cards.begin(), cards.end(), std::uint64_t{0},
-                               [](std::uint64_t sum, const Card& card) { return sum + card.objects; });
+    static std::uint64_t count_objects(const std::vector<Item>& items) {
+        return std::accumulate(items.begin(), items.end(), std::uint64_t{0},
+                               [](std::uint64_t sum, const Item& item) { return sum + item.objects; });
     }
 
-    static std::uint64_t load_of(const Card& card) { return std::max<std::uint64_t>(card.objects, 1); }
-    [[nodiscard]] const Scales& scales_for(const Card& card) const {
-        return card.objects > 0 ? by_use_ : by_number_;
+    static std::uint64_t load_of(const Item& item) { return std::max<std::uint64_t>(item.objects, 1); }
+    [[nodiscard]] const Scales& scales_for(const Item& item) const {
+        return item.objects > 0 ? by_use_ : by_number_;
     }
-    [[nodiscard]] bool fits(std::size_t disk, const Card& card) const {
-        return std::cmp_greater(spare_[disk], card.objects * object_bytes_);
+    [[nodiscard]] bool fits(std::size_t disk, const Item& item) const {
+        return std::cmp_greater(spare_[disk], item.objects * object_bytes_);
     }
 
     /// Of those with room, if any has.
-    [[nodiscard]] std::size_t emptiest(const Scales& scales, const Card& card) const {
+    [[nodiscard]] std::size_t emptiest(const Scales& scales, const Item& item) const {
         std::optional<std::size_t> best;
         const auto rank = [&](std::size_t disk) {
-            return std::pair(!fits(disk, card), scales.fill(disk, load_of(card)));
+            return std::pair(!fits(disk, item), scales.fill(disk, load_of(item)));
         };
         for (std::size_t disk = 0; disk < spare_.size(); ++disk) {
             if (scales.takes_any(disk) && (!best || rank(disk) < rank(*best))) best = disk;
@@ -156,40 +156,40 @@ private:
         return *best;
     }
 
-    [[nodiscard]] std::size_t target_of(const Card& card) const {
-        const Scales& scales = scales_for(card);
+    [[nodiscard]] std::size_t target_of(const Item& item) const {
+        const Scales& scales = scales_for(item);
         const bool can_go_back =
-            card.former && scales.takes_any(*card.former) && scales.fill(*card.former, load_of(card)) <= 1;
-        return can_go_back ? *card.former : emptiest(scales, card);
+            item.former && scales.takes_any(*item.former) && scales.fill(*item.former, load_of(item)) <= 1;
+        return can_go_back ? *item.former : emptiest(scales, item);
     }
 
-    [[nodiscard]] bool helps_to_move(const Card& card) const {
-        const Scales& scales = scales_for(card);
-        if (scales.fill(*card.home) <= 1) return false;
-        const std::size_t target = target_of(card);
-        return fits(target, card) && scales.fill(target, load_of(card)) < scales.fill(*card.home);
+    [[nodiscard]] bool helps_to_move(const Item& item) const {
+        const Scales& scales = scales_for(item);
+        if (scales.fill(*item.home) <= 1) return false;
+        const std::size_t target = target_of(item);
+        return fits(target, item) && scales.fill(target, load_of(item)) < scales.fill(*item.home);
     }
 
-    std::uint64_t move(Card& card) {
-        const std::size_t target = target_of(card);
-        by_use_.take(*card.home, card.objects);
-        by_number_.take(*card.home, 1);
-        put(card, target);
-        return card.objects;
+    std::uint64_t move(Item& item) {
+        const std::size_t target = target_of(item);
+        by_use_.take(*item.home, item.objects);
+        by_number_.take(*item.home, 1);
+        put(item, target);
+        return item.objects;
     }
 
-    void put(Card& card, std::size_t disk) {
-        card.home = disk;
-        spare_[disk] -= static_cast<std::int64_t>(card.objects * object_bytes_);
-        count(card);
+    void put(Item& item, std::size_t disk) {
+        item.home = disk;
+        spare_[disk] -= static_cast<std::int64_t>(item.objects * object_bytes_);
+        count(item);
     }
 
-    void count(const Card& card) {
-        by_use_.add(*card.home, card.objects);
-        by_number_.add(*card.home, 1);
+    void count(const Item& item) {
+        by_use_.add(*item.home, item.objects);
+        by_number_.add(*item.home, 1);
     }
 
-    std::vector<Card> cards_;
+    std::vector<Item> items_;
     Scales by_use_;
     Scales by_number_;
     /// In bytes, beside the guests' margin.
@@ -200,8 +200,8 @@ private:
 
 }  // namespace
 
-Deal deal_shards(std::span<const ShardId> shards, std::span<const Contents> disks,
-                 const std::function<bool(ShardId)>& may_move) {
+DiskPlan place_on_disks(std::span<const ShardId> shards, std::span<const Contents> disks,
+                        const std::function<bool(ShardId)>& may_move) {
     if (disks.size() == 1) return {.homes = std::vector<std::size_t>(shards.size())};
     Table table(shards, disks);
     table.place_homeless();

@@ -1,19 +1,19 @@
-#include "control/membership/situation.h"
+#include "control/membership/planner.h"
 
 #include "sheepfold/base/limits.h"
 
 namespace sheepfold::membership {
 
-const Report* Situation::voting_run(const Member& voter) const {
+const Report* Planner::voting_run(const Member& voter) const {
     return log.electorate().remembers() ? detector.trusted(voter.id) : detector.trusted(voter);
 }
 
-bool Situation::has_restarted(const Member& voter) const {
+bool Planner::has_restarted(const Member& voter) const {
     const Report* report = detector.last_report(voter.id);
     return report != nullptr && report->member.incarnation > voter.incarnation;
 }
 
-NodeSet Situation::present_voters() const {
+NodeSet Planner::present_voters() const {
     NodeSet present;
     for (const Member& voter : log.electorate().voters()) {
         if (voting_run(voter) != nullptr) present.insert(voter.id);
@@ -21,7 +21,7 @@ NodeSet Situation::present_voters() const {
     return present;
 }
 
-NodeSet Situation::restarted_voters() const {
+NodeSet Planner::restarted_voters() const {
     NodeSet restarted;
     for (const Member& voter : log.electorate().voters()) {
         if (has_restarted(voter)) restarted.insert(voter.id);
@@ -29,19 +29,19 @@ NodeSet Situation::restarted_voters() const {
     return restarted;
 }
 
-std::vector<Member> Situation::absent_voters() const {
+std::vector<Member> Planner::absent_voters() const {
     std::vector<Member> absent = log.electorate().voters();
     const NodeSet present = present_voters();
     std::erase_if(absent, [&](const Member& voter) { return present.contains(voter.id); });
     return absent;
 }
 
-bool Situation::has_quorum() const {
+bool Planner::has_quorum() const {
     return log.electorate().has_quorum([this](const Member& voter) { return voting_run(voter) != nullptr; },
                                        [this](const Member& voter) { return has_restarted(voter); });
 }
 
-bool Situation::quorum_runs_as_recorded() const {
+bool Planner::quorum_runs_as_recorded() const {
     return log.electorate().has_quorum(
         [this](const Member& voter) { return detector.trusted(voter) != nullptr; },
         [this](const Member& voter) { return has_restarted(voter); });
@@ -49,24 +49,24 @@ bool Situation::quorum_runs_as_recorded() const {
 
 /// The few who still reach a stranded node would defer to it for ever, and the others to them. A node whose
 /// own quorum is new gives it time to see that quorum too.
-bool Situation::may_lead(NodeId node) const {
+bool Planner::may_lead(NodeId node) const {
     const Report* report = detector.last_report(node);
     return !has_long_had_quorum || report == nullptr || !report->stranded;
 }
 
-bool Situation::is_live(const Member& member) const {
+bool Planner::is_live(const Member& member) const {
     const Report* report = detector.last_report(member.id);
     return !detector.suspects(member) && !set_aside.contains(member.id) &&
            (report == nullptr || report->intent != Intent::leave);
 }
 
-bool Situation::needs_crash_recovery() const {
+bool Planner::needs_crash_recovery() const {
     if (log.latest().serving && !quorum_runs_as_recorded()) return true;
     return std::ranges::none_of(log.latest().members,
                                 [this](const Member& m) { return is_live(m) && may_lead(m.id); });
 }
 
-std::optional<NodeId> Situation::master() const {
+std::optional<NodeId> Planner::master() const {
     if (!needs_crash_recovery()) {
         for (const Member& member : log.latest().members) {
             if (is_live(member) && may_lead(member.id)) return member.id;
@@ -78,7 +78,7 @@ std::optional<NodeId> Situation::master() const {
     return std::nullopt;
 }
 
-std::vector<const Report*> Situation::leave_nodes() const {
+std::vector<const Report*> Planner::leave_nodes() const {
     const auto leader = master();
     if (!leader || !needs_crash_recovery()) return {};
     std::vector<const Report*> nodes = detector.all_trusted();
@@ -87,18 +87,18 @@ std::vector<const Report*> Situation::leave_nodes() const {
     return nodes;
 }
 
-bool Situation::may_join(const Report& report) const {
+bool Planner::may_join(const Report& report) const {
     return report.intent == Intent::stay && report.software.level >= catalog.level &&
            !catalog.lost.contains(report.member.id) && !set_aside.contains(report.member.id);
 }
 
-bool Situation::is_held_out(NodeId node) const {
+bool Planner::is_held_out(NodeId node) const {
     const Report* report = detector.trusted(node);
     const bool slow = report != nullptr && report->slowness != Slowness::none;
-    return (slow || attendance.is_unstable(node, catalog, now)) && quorum_runs_as_recorded();
+    return (slow || absences.is_unstable(node, catalog, now)) && quorum_runs_as_recorded();
 }
 
-bool Situation::is_welcome(const Member& joiner, const std::vector<Member>& members) const {
+bool Planner::is_welcome(const Member& joiner, const std::vector<Member>& members) const {
     // Peering needs every member, so one that only beats would stop all I/O. After a crash there is none yet.
     const bool must_prove = (log.latest().serving || self.resumed_epoch) && !needs_crash_recovery() &&
                             log.latest().member(joiner.id) == nullptr;
@@ -107,11 +107,10 @@ bool Situation::is_welcome(const Member& joiner, const std::vector<Member>& memb
     const Report& report = *detector.last_report(joiner.id);
     const bool is_behind = report.fetching_catalog || (log.latest().serving && report.epoch < log.epoch());
     if (must_prove && is_behind && log.latest().level >= kLevel2) return false;
-    return !is_held_out(joiner.id) ||
-           (is_needed(joiner.id, members) && attendance.has_paused(joiner.id, now));
+    return !is_held_out(joiner.id) || (is_needed(joiner.id, members) && absences.has_paused(joiner.id, now));
 }
 
-bool Situation::is_needed(NodeId node, const std::vector<Member>& members) const {
+bool Planner::is_needed(NodeId node, const std::vector<Member>& members) const {
     std::vector<Member> with_it = members;
     with_it.push_back(detector.last_report(node)->member);
     if (count_zones(with_it) > count_zones(members) && has_too_few_zones(members)) return true;
@@ -121,7 +120,7 @@ bool Situation::is_needed(NodeId node, const std::vector<Member>& members) const
     });
 }
 
-std::vector<Member> Situation::continuing_members() const {
+std::vector<Member> Planner::continuing_members() const {
     std::vector<Member> members{self.member};
     if (needs_crash_recovery()) {
         for (const Report* report : detector.all_trusted()) {
@@ -138,7 +137,7 @@ std::vector<Member> Situation::continuing_members() const {
     return members;
 }
 
-Plan Situation::plan(bool everyone) const {
+Plan Planner::plan(bool everyone) const {
     Plan next{.members = continuing_members()};
     const auto fits_in = [&](const Report* report) {
         const Member& joiner = report->member;
@@ -167,19 +166,19 @@ Plan Situation::plan(bool everyone) const {
     return next;
 }
 
-std::vector<Member> Situation::leave_list(const std::vector<Member>& members) const {
+std::vector<Member> Planner::leave_list(const std::vector<Member>& members) const {
     std::vector<Member> leave = log.latest().leave;
     leave.insert(leave.end(), log.latest().members.begin(), log.latest().members.end());
     std::erase_if(leave, [&](const Member& node) {
         const bool replaced = detector.trusted(node.id) == nullptr &&
                               std::ranges::find(members, node.address, &Member::address) != members.end();
         return find_member(members, node.id) != nullptr || replaced || catalog.lost.contains(node.id) ||
-               catalog.drained.contains(node.id) || attendance.has_outstayed_grace(node.id, catalog);
+               catalog.drained.contains(node.id) || absences.has_outstayed_grace(node.id, catalog);
     });
     return leave;
 }
 
-bool Situation::calls_for_change(const Plan& plan) const {
+bool Planner::calls_for_change(const Plan& plan) const {
     const EpochRecord& latest = log.latest();
     if (!latest.serving || plan.members != latest.members || plan.leave != latest.leave) return true;
     if (latest.level < catalog.level) return true;
@@ -192,9 +191,9 @@ bool Situation::calls_for_change(const Plan& plan) const {
                                [&](const auto& entry) { return entry.second.since > latest.number; });
 }
 
-EpochRecord Situation::next_record(const Plan& plan, WallTime time) const {
+EpochRecord Planner::next_record(const Plan& plan, WallTime time) const {
     const SealedRecord& latest = log.latest();
-    return {.charter = latest.charter,
+    return {.parameters = latest.parameters,
             .generation = latest.generation,
             .number = latest.number.next(),
             .time = time,
@@ -206,7 +205,7 @@ EpochRecord Situation::next_record(const Plan& plan, WallTime time) const {
             .serving = plan.serving};
 }
 
-bool Situation::may_have_lease_holder() const {
+bool Planner::may_have_lease_holder() const {
     // Whoever sent a RESUME had waited out the leases of all earlier epochs.
     Epoch since(1);
     for (const Report* report : detector.all_trusted()) {

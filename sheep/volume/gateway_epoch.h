@@ -11,7 +11,7 @@
 namespace sheepfold::volume {
 
 /// How a gateway reaches the holders in one serving epoch. When it ends, every call under way fails.
-struct Route {
+struct GatewayEpoch {
     /// What is known of the free space on one disk of a holder, in blocks.
     struct Room {
         std::uint64_t advertised = 0;
@@ -21,11 +21,11 @@ struct Route {
         std::uint64_t guest_margin = 0;
     };
 
-    Route(membership::Cluster& owner, net::Peers& links)
+    GatewayEpoch(membership::Cluster& owner, net::Peers& links)
         : cluster(owner), map(owner.view().serving), peers(links) {}
 
     [[nodiscard]] Epoch epoch() const { return map.record().number; }
-    [[nodiscard]] std::uint16_t buckets() const { return map.record().charter.buckets; }
+    [[nodiscard]] std::uint16_t buckets() const { return map.record().parameters.buckets; }
 
     membership::Cluster& cluster;
     protocol::ShardMap map;
@@ -37,13 +37,13 @@ struct Route {
     std::size_t mends_under_way = 0;
 };
 
-using RoutePointer = std::shared_ptr<Route>;
+using GatewayEpochPointer = std::shared_ptr<GatewayEpoch>;
 
 /// What all parts of one gateway share.
 struct Context {
     membership::Cluster& cluster;
     /// Null while this node does not serve.
-    RoutePointer route;
+    GatewayEpochPointer serving;
     /// Wakes whatever waits for the view, a lease, ownership, or the end of a pause.
     Condition changed;
     /// Why this node's work on a layer cannot go on until someone helps.

@@ -1,4 +1,4 @@
-#include "storage/disks/dealer.h"
+#include "storage/disks/shard_assigner.h"
 
 namespace sheepfold::disks {
 namespace {
@@ -12,22 +12,22 @@ Task<Result<Contents>> contents_of(Disk& disk, bool sync) {
 
 }  // namespace
 
-Dealer::Dealer(membership::Service& membership, DiskSet& disks, std::vector<Lane> lanes,
-               std::uint64_t memory_capacity)
+ShardAssigner::ShardAssigner(membership::Service& membership, DiskSet& disks, std::vector<Lane> lanes,
+                             std::uint64_t memory_capacity)
     : membership_(membership), disks_(disks), lanes_(std::move(lanes)), memory_capacity_(memory_capacity) {
     membership.subscribe([this] { changed_.notify_all(); });
 }
 
-HomesPointer Dealer::current() const {
+HomesPointer ShardAssigner::current() const {
     const membership::View& view = membership_.view();
     if (!view.serving || !homes_ || homes_->epoch != view.serving->number) return nullptr;
-    const auto is_dealt = [this](const auto& entry) {
+    const auto is_assigned = [this](const auto& entry) {
         return entry.second.since > homes_->epoch || homes_->classes.contains(entry.first);
     };
-    return std::ranges::all_of(view.catalog->redundancies, is_dealt) ? homes_ : nullptr;
+    return std::ranges::all_of(view.catalog->redundancies, is_assigned) ? homes_ : nullptr;
 }
 
-Task<Result<HomesPointer>> Dealer::homes() {
+Task<Result<HomesPointer>> ShardAssigner::homes() {
     const Epoch epoch = membership_.log().epoch();
     for (const Instant deadline = now() + replica::kPatience; !current();
          co_await changed_.wait_until(deadline)) {
@@ -38,59 +38,59 @@ Task<Result<HomesPointer>> Dealer::homes() {
 
 /// Leaders take this node's word on every disk that the record does not list as absent. If it cannot give
 /// that, its beats say so, and another epoch is on its way.
-bool Dealer::agrees_with(const EpochRecord& record) const {
+bool ShardAssigner::agrees_with(const EpochRecord& record) const {
     return record.member(membership_.self().id)->absent_disks == membership_.self().absent_disks;
 }
 
-Task<> Dealer::run() {
+Task<> ShardAssigner::run() {
     while (true) {
         const membership::RecordPointer record = membership_.view().serving;
         if (!record || current() || !agrees_with(*record)) {
             co_await changed_.wait();
             continue;
         }
-        if (record->charter.in_memory() && !disks_.is_in_memory() && !disks_.slots().empty())
+        if (record->parameters.in_memory() && !disks_.is_in_memory() && !disks_.slots().empty())
             co_await disks_.use_memory(memory_capacity_);
-        if (const auto dealt = co_await deal(record); !dealt)
+        if (const auto planned = co_await assign(record); !planned)
             co_await changed_.wait_for(replica::kRetryPause);
     }
 }
 
-Task<Result<Dealer::Hand>> Dealer::look_at_disks(bool sync) {
-    Hand hand;
+Task<Result<ShardAssigner::DiskSurvey>> ShardAssigner::look_at_disks(bool sync) {
+    DiskSurvey survey;
     std::vector<Task<Result<Contents>>> looks;
     for (Slot* slot : disks_.slots()) {
         if (slot->state != Slot::State::ok || membership_.view().catalog->lost.contains(slot->entry.id))
             continue;
-        hand.slots.push_back(slot);
-        hand.disks.push_back(slot->disk);
+        survey.slots.push_back(slot);
+        survey.disks.push_back(slot->disk);
         looks.push_back(contents_of(*slot->disk, sync));
     }
     auto all = co_await when_all(std::move(looks));
     for (std::size_t i = 0; i < all.size(); ++i) {
         if (!all[i]) co_return pass_on(all[i]);
-        if (hand.slots[i]->state != Slot::State::ok || hand.slots[i]->disk != hand.disks[i])
+        if (survey.slots[i]->state != Slot::State::ok || survey.slots[i]->disk != survey.disks[i])
             co_return fail(Code::retry, "a disk has gone meanwhile");
-        hand.contents.push_back(std::move(*all[i]));
-        hand.contents.back().draining = hand.slots[i]->entry.role == RosterEntry::Role::draining;
+        survey.contents.push_back(std::move(*all[i]));
+        survey.contents.back().draining = survey.slots[i]->entry.role == RosterEntry::Role::draining;
     }
-    co_return hand;
+    co_return survey;
 }
 
 /// The old copy would stay while a holder is away, and the new one would not come while recovery is off.
-bool Dealer::may_move(ShardId shard) const {
+bool ShardAssigner::may_move(ShardId shard) const {
     return !short_of_holders_.contains(shard) && membership_.view().catalog->get(kRecoveryEnabled) != 0;
 }
 
-void Dealer::learn_classes(const EpochRecord& record, Homes& homes, std::vector<ShardId>& held) {
+void ShardAssigner::learn_classes(const EpochRecord& record, Homes& homes, std::vector<ShardId>& held) {
     const NodeId self = membership_.self().id;
     for (const auto& [copies, redundancy] : membership_.view().catalog->redundancies) {
         if (redundancy.since > record.number ||
-            !homes.classes.try_emplace(copies, record.charter.buckets).second)
+            !homes.classes.try_emplace(copies, record.parameters.buckets).second)
             continue;
         if (!record.member(self)->stores()) continue;
         const Placement placement(record, redundancy);
-        for (std::uint16_t bucket = 0; bucket < record.charter.buckets; ++bucket) {
+        for (std::uint16_t bucket = 0; bucket < record.parameters.buckets; ++bucket) {
             const Holders holders = placement.holders(bucket);
             if (!holders.contains(self)) continue;
             const ShardId shard = held.emplace_back(ShardId{.copies = copies, .bucket = bucket});
@@ -103,7 +103,7 @@ void Dealer::learn_classes(const EpochRecord& record, Homes& homes, std::vector<
 }
 
 /// Also notes in the roster all that each disk has, or is about to have.
-void Dealer::assign(const Hand& hand, Homes& homes) {
+void ShardAssigner::fill_assignments(const DiskSurvey& survey, Homes& homes) {
     std::vector<replica::Assignment> assignments(homes.disks.size(), {.epoch = homes.epoch});
     for (const auto& [copies, buckets] : homes.classes) {
         for (replica::Assignment& assignment : assignments) assignment.classes.insert(copies);
@@ -116,8 +116,8 @@ void Dealer::assign(const Hand& hand, Homes& homes) {
     }
     std::set<ShardId> scattered;
     for (std::size_t i = 0; i < homes.disks.size(); ++i) {
-        RosterEntry& entry = hand.slots[i]->entry;
-        const Contents& contents = hand.contents[i];
+        RosterEntry& entry = survey.slots[i]->entry;
+        const Contents& contents = survey.contents[i];
         for (const auto& [shard, state] : contents.shards) {
             if (const Disk* home = homes.of(shard); home != nullptr && home != homes.disks[i])
                 scattered.insert(shard);
@@ -136,16 +136,16 @@ void Dealer::assign(const Hand& hand, Homes& homes) {
     }
 }
 
-Task<Result<>> Dealer::deal(membership::RecordPointer record) {
+Task<Result<>> ShardAssigner::assign(membership::RecordPointer record) {
     // Writes of the last epoch may still be on their way to a disk, and peering must see them.
-    auto hand = co_await look_at_disks(true);
-    if (!hand) co_return pass_on(hand);
+    auto survey = co_await look_at_disks(true);
+    if (!survey) co_return pass_on(survey);
     if (membership_.view().serving != record) co_return {};
 
     const bool is_first = !homes_ || homes_->epoch != record->number;
     const auto homes =
-        std::make_shared<Homes>(is_first ? Homes{.epoch = record->number, .disks = hand->disks} : *homes_);
-    if (homes->disks != hand->disks) {
+        std::make_shared<Homes>(is_first ? Homes{.epoch = record->number, .disks = survey->disks} : *homes_);
+    if (homes->disks != survey->disks) {
         membership_.end_epoch(record->number);
         co_return {};
     }
@@ -157,12 +157,12 @@ Task<Result<>> Dealer::deal(membership::RecordPointer record) {
     learn_classes(*record, *homes, held);
     if (!held.empty() && homes->disks.empty())
         co_return fail(Code::retry, "the record still gives this node a weight");
-    const Deal dealt =
-        held.empty() ? Deal()
-                     : deal_shards(held, hand->contents, [this](ShardId shard) { return may_move(shard); });
+    const DiskPlan planned = held.empty() ? DiskPlan()
+                                          : place_on_disks(held, survey->contents,
+                                                           [this](ShardId shard) { return may_move(shard); });
     for (std::size_t i = 0; i < held.size(); ++i)
-        homes->classes.at(held[i].copies)[held[i].bucket] = homes->disks[dealt.homes[i]];
-    assign(*hand, *homes);
+        homes->classes.at(held[i].copies)[held[i].bucket] = homes->disks[planned.homes[i]];
+    fill_assignments(*survey, *homes);
     only_copies_.clear();
     for (const ShardId shard : unshared_) only_copies_.insert(homes->of(shard)->number);
 
@@ -174,19 +174,19 @@ Task<Result<>> Dealer::deal(membership::RecordPointer record) {
     co_return {};
 }
 
-Task<bool> Dealer::wants_new_deal() {
+Task<bool> ShardAssigner::wants_to_reassign() {
     const HomesPointer homes = current();
     if (!homes || disks_.slots().size() < 2) co_return false;
-    const auto hand = co_await look_at_disks(false);
-    if (!hand || current() != homes) co_return false;
-    if (hand->disks != homes->disks) co_return true;
+    const auto survey = co_await look_at_disks(false);
+    if (!survey || current() != homes) co_return false;
+    if (survey->disks != homes->disks) co_return true;
 
     std::vector<ShardId> held;
     const bool any_open =
-        std::ranges::any_of(hand->contents, [](const Contents& disk) { return !disk.draining; });
+        std::ranges::any_of(survey->contents, [](const Contents& disk) { return !disk.draining; });
     for (std::size_t i = 0; i < homes->disks.size(); ++i) {
         const ByShard<bool>& shards = homes->assignments[i]->shards;
-        if (any_open && hand->contents[i].draining && !shards.empty()) co_return true;
+        if (any_open && survey->contents[i].draining && !shards.empty()) co_return true;
         std::ranges::copy(shards | std::views::keys, std::back_inserter(held));
     }
     // One move ends before the next is planned.
@@ -196,11 +196,12 @@ Task<bool> Dealer::wants_new_deal() {
             return home == nullptr || (home == homes->disks[i] && entry.second.activated == homes->epoch &&
                                        entry.second.lacking == 0);
         };
-        if (!std::ranges::all_of(hand->contents[i].shards, is_at_rest)) co_return false;
+        if (!std::ranges::all_of(survey->contents[i].shards, is_at_rest)) co_return false;
     }
     if (held.empty()) co_return false;
-    const Deal dealt = deal_shards(held, hand->contents, [this](ShardId shard) { return may_move(shard); });
-    co_return dealt.objects_moved >= kLeastObjectsToMove;
+    const DiskPlan planned =
+        place_on_disks(held, survey->contents, [this](ShardId shard) { return may_move(shard); });
+    co_return planned.objects_moved >= kLeastObjectsToMove;
 }
 
 }  // namespace sheepfold::disks

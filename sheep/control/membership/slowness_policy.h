@@ -6,9 +6,9 @@ namespace sheepfold::membership {
 
 /// Decides when this node is so slow that it asks to be set aside, and when it may return. Each node judges
 /// only itself, from the reports of all, so no two can disagree on who is the master then. Does no I/O.
-class Standing {
+class SlownessPolicy {
 public:
-    explicit Standing(State& state) : state_(state) {}
+    explicit SlownessPolicy(State& state) : state_(state) {}
 
     /// Every tick.
     void review();

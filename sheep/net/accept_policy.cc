@@ -1,4 +1,4 @@
-#include "net/door.h"
+#include "net/accept_policy.h"
 
 #include <algorithm>
 
@@ -19,29 +19,29 @@ constexpr std::size_t kLeastStanding = 16;
 
 }  // namespace
 
-Door::Seat Door::occupy(std::size_t& taken) {
+AcceptPolicy::Seat AcceptPolicy::occupy(std::size_t& taken) {
     ++taken;
     return {&taken, [](std::size_t* count) { --*count; }};
 }
 
-Result<Door::Seat> Door::seat_client() {
+Result<AcceptPolicy::Seat> AcceptPolicy::seat_client() {
     if (clients_ < seats_) return occupy(clients_);
     return fail(Code::unavailable,
                 "all {} connections that this sheep has for such clients are in use; close some{}", seats_,
                 seats_ < kMaxSeats ? ", or raise its limit on open files" : ", or use another sheep");
 }
 
-Result<Door::Seat> Door::seat_peer() {
+Result<AcceptPolicy::Seat> AcceptPolicy::seat_peer() {
     if (peers_ < kPeerSeats) return occupy(peers_);
     return fail(Code::failed, "all {} connections for peers are in use", kPeerSeats);
 }
 
-bool Door::crowded() const {
+bool AcceptPolicy::crowded() const {
     const std::size_t standing = connections_ - clients_ - peers_;
     return clients_ + standing >= seats_ && standing >= std::max(kLeastStanding, seats_ / 8);
 }
 
-Task<> Door::serve(Listener& listener, Conversation converse) {
+Task<> AcceptPolicy::serve(Listener& listener, Conversation converse) {
     while (true) {
         auto stream = co_await listener.accept();
         if (!stream && stream.error().code == Code::closed) co_return;
@@ -63,13 +63,13 @@ Task<> Door::serve(Listener& listener, Conversation converse) {
     }
 }
 
-Task<> Door::count(Task<> conversation) {
+Task<> AcceptPolicy::count(Task<> conversation) {
     ++connections_;
     co_await conversation;
     --connections_;
 }
 
-Task<> Door::watch(Newcomer& newcomer) {
+Task<> AcceptPolicy::watch(Newcomer& newcomer) {
     const Instant deadline = now() + handshake_time_;
     co_await newcomer.done.wait_until(deadline);
     if (now() < deadline) co_return;
@@ -78,7 +78,7 @@ Task<> Door::watch(Newcomer& newcomer) {
     newcomer.stream->shut_down();
 }
 
-void Door::log_refusal(std::string_view reason) {
+void AcceptPolicy::log_refusal(std::string_view reason) {
     if (logged_at_ && now() < *logged_at_ + kLogInterval) {
         ++unlogged_;
         return;

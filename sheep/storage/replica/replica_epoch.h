@@ -39,7 +39,7 @@ struct Wait {
     auto operator<=>(const Wait&) const = default;
 };
 
-/// What the node has dealt to one disk for an epoch. A class of shards that begins in it brings a new one.
+/// What the node has assigned to one disk for an epoch. A class of shards that begins in it brings a new one.
 struct Assignment {
     Epoch epoch;
     std::set<std::uint8_t> classes;
@@ -50,7 +50,7 @@ struct Assignment {
     [[nodiscard]] bool has(ShardId shard) const { return shards.contains(shard); }
 };
 
-/// Keeps membership told what a disk, or the leader of shards, needs. It outlives the terms.
+/// Keeps membership told what a disk, or the leader of shards, needs. It outlives the epochs.
 class Reporter {
 public:
     /// A disk goes by its number.
@@ -72,10 +72,10 @@ private:
 };
 
 /// The state of a disk's replica, or of the leader of shards, for one serving epoch. Work holds on to its
-/// term, and changes the store only if the term has not ended. The next term begins with a sync of the store,
-/// so nothing straddles two epochs.
-struct Term {
-    Term(membership::Cluster& owner, net::Peers& links, Reporter& teller, Counters& totals);
+/// epoch, and changes the store only if the epoch has not ended. The next epoch begins with a sync of the
+/// store, so nothing straddles two epochs.
+struct ReplicaEpoch {
+    ReplicaEpoch(membership::Cluster& owner, net::Peers& links, Reporter& teller, Counters& totals);
 
     [[nodiscard]] Epoch epoch() const { return map.record().number; }
     [[nodiscard]] Level level() const { return map.record().level; }
@@ -83,10 +83,10 @@ struct Term {
     [[nodiscard]] const catalog::Catalog& catalog() const { return *cluster.view().catalog; }
     [[nodiscard]] bool is_deleted(LayerId layer) const { return catalog().is_deleted(layer); }
     [[nodiscard]] Result<> check_current() const;
-    /// Like store::Store::commit, unless the term has ended.
+    /// Like store::Store::commit, unless the epoch has ended.
     Task<Result<>> commit(store::Transaction transaction) const;
     void discard(const store::Transaction& transaction) const;
-    /// Returns early if the term ends.
+    /// Returns early if the epoch ends.
     Task<> pause(Duration time);
     void end();
     /// Whether this node has served a client since shortly before it was last asked.
@@ -109,7 +109,7 @@ struct Term {
     /// By which the replica knows when its store is no longer used.
     std::shared_ptr<bool> token;
     bool ended = false;
-    /// Wakes when the term ends, a shard opens, or the catalog or the assignment changes.
+    /// Wakes when the epoch ends, a shard opens, or the catalog or the assignment changes.
     Condition changed;
 
     /// Taken by a mend, which no write may overtake between its look and its change.
@@ -117,7 +117,7 @@ struct Term {
     ByShard<bool> activating;
     /// With the number of holders that had all of the shard's objects then.
     ByShard<unsigned> open;
-    /// Objects with bad blocks, of which every member has been asked for a good copy in this term.
+    /// Objects with bad blocks, of which every member has been asked for a good copy in this epoch.
     std::set<ObjectId> searched;
     /// When a node that this one copies from last had clients.
     Instant source_busy_at = Instant::min();
@@ -128,6 +128,6 @@ private:
     std::map<Wait, membership::NodeSet> awaited_;
 };
 
-using TermPointer = std::shared_ptr<Term>;
+using ReplicaEpochPointer = std::shared_ptr<ReplicaEpoch>;
 
 }  // namespace sheepfold::replica

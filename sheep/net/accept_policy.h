@@ -16,7 +16,7 @@ inline constexpr std::size_t kMaxSeats = 1024;
 /// Lets a bounded number of callers into a service. Those who have not finished their handshake cannot keep
 /// others out: each has a deadline, and the one that has waited longest gives way when the service is full.
 /// A few can shake hands even when all seats are taken, so that they can be told so.
-class Door {
+class AcceptPolicy {
 public:
     using Conversation = std::function<Task<>(std::unique_ptr<Stream>)>;
 
@@ -24,7 +24,7 @@ public:
     using Seat = std::unique_ptr<std::size_t, void (*)(std::size_t*)>;
 
     /// `caller` is what the log calls one, such as "an NBD client".
-    Door(std::string caller, std::size_t seats, Duration handshake_time)
+    AcceptPolicy(std::string caller, std::size_t seats, Duration handshake_time)
         : caller_(std::move(caller)), seats_(seats), handshake_time_(handshake_time) {}
 
     Result<Seat> seat_client();

@@ -8,40 +8,40 @@ namespace sheepfold::disks {
 
 /// Gives each shard that the node holds a disk, at the start of every epoch. A shard that gets another disk
 /// than it had moves there as it would to another node: by peering, recovery, and a purge of the old copy.
-class Dealer {
+class ShardAssigner {
 public:
     struct Lane {
         Thread* thread = nullptr;
         ShardRouter* router = nullptr;
     };
 
-    Dealer(membership::Service& membership, DiskSet& disks, std::vector<Lane> lanes,
-           std::uint64_t memory_capacity);
+    ShardAssigner(membership::Service& membership, DiskSet& disks, std::vector<Lane> lanes,
+                  std::uint64_t memory_capacity);
 
     /// Runs for as long as the node.
     Task<> run();
-    /// Waits a little for the shards of the latest epoch to be dealt. Code::retry if they are not.
+    /// Waits a little for the shards of the latest epoch to be assigned. Code::retry if they are not.
     Task<Result<HomesPointer>> homes();
-    /// Null unless all classes have been dealt in the epoch that serves.
+    /// Null unless all classes have been assigned in the epoch that serves.
     [[nodiscard]] HomesPointer current() const;
     /// Whether a shard on that disk has no other holder.
     [[nodiscard]] bool has_only_copy(const Disk& disk) const { return only_copies_.contains(disk.number); }
     /// Whether another epoch would empty a draining disk, or move enough to even the disks out.
-    Task<bool> wants_new_deal();
+    Task<bool> wants_to_reassign();
 
 private:
-    struct Hand {
+    struct DiskSurvey {
         std::vector<Slot*> slots;
         std::vector<Disk*> disks;
         std::vector<Contents> contents;
     };
 
     [[nodiscard]] bool agrees_with(const EpochRecord& record) const;
-    Task<Result<Hand>> look_at_disks(bool sync);
-    Task<Result<>> deal(membership::RecordPointer record);
+    Task<Result<DiskSurvey>> look_at_disks(bool sync);
+    Task<Result<>> assign(membership::RecordPointer record);
     [[nodiscard]] bool may_move(ShardId shard) const;
     void learn_classes(const EpochRecord& record, Homes& homes, std::vector<ShardId>& held);
-    static void assign(const Hand& hand, Homes& homes);
+    static void fill_assignments(const DiskSurvey& survey, Homes& homes);
 
     membership::Service& membership_;
     DiskSet& disks_;

@@ -1,4 +1,4 @@
-#include "control/membership/standing.h"
+#include "control/membership/slowness_policy.h"
 
 #include "control/membership/slowness.h"
 #include "control/membership/timing.h"
@@ -11,7 +11,7 @@ constexpr Duration kShortestRecall = 10s;
 
 }  // namespace
 
-void Standing::review() {
+void SlownessPolicy::review() {
     Report& self = state_.self;
     const bool was_slow = self.slowness != Slowness::none;
     if (was_slow) last_slow_ = state_.now;
@@ -26,7 +26,7 @@ void Standing::review() {
     settled_until_ = state_.now + hold_out(first, strikes_++);
 }
 
-void Standing::note_joining() {
+void SlownessPolicy::note_joining() {
     state_.self.catching_up = true;
     if (std::exchange(state_.self.slowness, Slowness::none) == Slowness::none) return;
     // The cluster could not do without it, and may find so again.

@@ -13,7 +13,7 @@ Duration hold_out(Duration first, unsigned earlier);
 
 /// Remembers who keeps dropping out, and how long each absent node has been away. Every node keeps its own,
 /// so that any of them can take over as the master.
-class Attendance {
+class AbsenceTracker {
 public:
     void note_record(const EpochRecord& previous, const EpochRecord& next, const catalog::Catalog& catalog,
                      Instant now);

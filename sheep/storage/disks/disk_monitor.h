@@ -2,13 +2,13 @@
 
 #include <map>
 
-#include "storage/disks/dealer.h"
+#include "storage/disks/shard_assigner.h"
 
 namespace sheepfold::disks {
 
 /// Watches the node's disks. It sets aside one that hangs or is far slower than its siblings, takes it back,
 /// ends an unplug, and keeps what the node's beats say of its disks up to date.
-class Steward {
+class DiskMonitor {
 public:
     struct Figures {
         /// For each of DiskSet::listed_slots.
@@ -18,7 +18,7 @@ public:
         replica::Backlog backlog;
     };
 
-    Steward(membership::Service& membership, DiskSet& disks, Dealer& dealer);
+    DiskMonitor(membership::Service& membership, DiskSet& disks, ShardAssigner& assigner);
 
     void start();
     Task<Figures> figures(bool with_backlog);
@@ -51,10 +51,10 @@ private:
 
     membership::Service& membership_;
     DiskSet& disks_;
-    Dealer& dealer_;
+    ShardAssigner& assigner_;
     std::map<std::uint16_t, Record> records_;
     bool probing_ = false;
-    Instant next_deal_ = Instant::min();
+    Instant next_look_at_balance_ = Instant::min();
 };
 
 }  // namespace sheepfold::disks

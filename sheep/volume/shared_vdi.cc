@@ -1,4 +1,4 @@
-#include "volume/disk.h"
+#include "volume/shared_vdi.h"
 
 #include "base/log.h"
 
@@ -13,7 +13,7 @@ bool is_aligned_in_memory(const Buffer& data) {
 
 }  // namespace
 
-struct Disk::Change {
+struct SharedVdi::Change {
     const Client& client;
     Piece piece;
     Buffer data;
@@ -23,21 +23,21 @@ struct Disk::Change {
     [[nodiscard]] bool has_data() const { return !data.empty() || !piece.is_aligned(); }
 };
 
-Task<> Disk::pause(const Access& after) {
+Task<> SharedVdi::pause(const Access& after) {
     if (ownership_->current().get() == &after) co_await context_.changed.wait_for(kRepeatPause);
 }
 
-Result<> Disk::check_still_valid(const Client& client, const Access& access) {
+Result<> SharedVdi::check_still_valid(const Client& client, const Access& access) {
     if (!client.closed && context_.cluster.has_lease() && ownership_->current().get() == &access) return {};
     return fail(Code::retry, "the VDI has changed meanwhile");
 }
 
-bool Disk::has_only_new_layers(const Access& since) {
+bool SharedVdi::has_only_new_layers(const Access& since) {
     const AccessPointer& access = ownership_->current();
     return access && access.get() != &since && access->claim == since.claim;
 }
 
-Task<Result<Findings>> Disk::look_up(const Client& client, Lookup lookup) {
+Task<Result<Findings>> SharedVdi::look_up(const Client& client, Lookup lookup) {
     RangeLock lock(locks_, RangeLock::Kind::read, lookup.index, lookup.range);
     while (true) {
         const auto admitted = co_await ownership_->admit(client);
@@ -46,7 +46,7 @@ Task<Result<Findings>> Disk::look_up(const Client& client, Lookup lookup) {
         {
             const Gate::Pass pass(ownership_->passes());
             co_await lock.run();
-            auto findings = co_await access.chain->look_up(access.route, lookup);
+            auto findings = co_await access.chain->look_up(access.serving, lookup);
             lock.rest();
             // A layer that has left the chain meanwhile may already be taking another VDI's blocks.
             if (ownership_->current().get() == &access && (findings || !is_passing(findings.error())))
@@ -56,7 +56,7 @@ Task<Result<Findings>> Disk::look_up(const Client& client, Lookup lookup) {
     }
 }
 
-Task<Result<>> Disk::write(Attachment& attachment, Piece piece, Buffer data) {
+Task<Result<>> SharedVdi::write(Attachment& attachment, Piece piece, Buffer data) {
     const Gate::Pass writing(attachment.writes);
     const Client& client = attachment.client;
     RangeLock lock(locks_, RangeLock::Kind::write, piece.index, piece.blocks());
@@ -67,9 +67,9 @@ Task<Result<>> Disk::write(Attachment& attachment, Piece piece, Buffer data) {
         if (auto timely = ownership_->park(holdup, *attachment.unread_since); !timely)
             co_return drop_late_writes(client, timely.error());
     }
-    const Tenure tenure_on_arrival = ownership_->tenure();
+    const OwnerGeneration generation_on_arrival = ownership_->generation();
     co_await lock.await_turn();
-    if (auto timely = ownership_->park_if_late(holdup, tenure_on_arrival); !timely)
+    if (auto timely = ownership_->park_if_late(holdup, generation_on_arrival); !timely)
         co_return drop_late_writes(client, timely.error());
     while (true) {
         const auto admitted = co_await ownership_->admit(client, &holdup);
@@ -88,7 +88,7 @@ Task<Result<>> Disk::write(Attachment& attachment, Piece piece, Buffer data) {
     }
 }
 
-std::unexpected<Error> Disk::drop_late_writes(const Client& client, const Error& cause) {
+std::unexpected<Error> SharedVdi::drop_late_writes(const Client& client, const Error& cause) {
     if (cause.code == Code::closed && !client.closed) {
         log::warning("closing the clients with writes that wait: {}", cause.message);
         // Those in line behind this one are as late.
@@ -97,12 +97,12 @@ std::unexpected<Error> Disk::drop_late_writes(const Client& client, const Error&
     return std::unexpected(cause);
 }
 
-Task<Result<>> Disk::try_write(const Access& access, Change& change) {
+Task<Result<>> SharedVdi::try_write(const Access& access, Change& change) {
     if (change.piece.end_in_vdi() > access.size)
         co_return fail(Code::invalid, "a rollback has made the VDI smaller");
     Writer& writer = *access.writer;
     const BlockRange range = change.piece.blocks();
-    const std::uint16_t buckets = access.route->buckets();
+    const std::uint16_t buckets = access.serving->buckets();
     const auto ticket =
         co_await writer.prepare(access.chain->write_target().object(change.piece.index, buckets),
                                 change.has_data() ? range.count : 0, change.client.priority);
@@ -137,18 +137,18 @@ Task<Result<>> Disk::try_write(const Access& access, Change& change) {
 }
 
 /// Zeroing what was never written must be cheap: image tools do it to whole disks.
-Task<Result<bool>> Disk::changes_nothing(const Access& access, const Change& change,
-                                         const Writer::Ticket& ticket) {
+Task<Result<bool>> SharedVdi::changes_nothing(const Access& access, const Change& change,
+                                              const Writer::Ticket& ticket) {
     if (ticket.object_exists() && change.piece.is_aligned()) co_return false;
     if (!ticket.object_exists() && access.chain->layers().size() == 1) co_return true;
     const Lookup lookup{.index = change.piece.index, .range = change.piece.blocks(), .with_data = false};
-    const auto map = co_await access.chain->look_up(access.route, lookup);
+    const auto map = co_await access.chain->look_up(access.serving, lookup);
     if (!map) co_return pass_on(map);
     co_return !map->has_data() && !map->has_loss();
 }
 
 /// The piece's whole blocks, with what they hold now around the new bytes.
-Task<Result<Buffer>> Disk::fill_edges(const Access& access, const Change& change) {
+Task<Result<Buffer>> SharedVdi::fill_edges(const Access& access, const Change& change) {
     const Piece& piece = change.piece;
     const BlockRange range = piece.blocks();
     Buffer blocks(range.count * kBlockBytes);
@@ -162,7 +162,7 @@ Task<Result<Buffer>> Disk::fill_edges(const Access& access, const Change& change
     if (ragged_end && (!ragged_start || range.count > 1)) edges.push_back(range.count - 1);
     for (const std::uint32_t edge : edges) {
         const Lookup lookup{.index = piece.index, .range = {.first = range.first + edge, .count = 1}};
-        const auto old = co_await access.chain->look_up(access.route, lookup);
+        const auto old = co_await access.chain->look_up(access.serving, lookup);
         if (!old) co_return pass_on(old);
         fill_zeros(block_at(blocks, edge));
         copy_bytes(old->data.bytes(), block_at(blocks, edge));
@@ -173,7 +173,7 @@ Task<Result<Buffer>> Disk::fill_edges(const Access& access, const Change& change
     co_return blocks;
 }
 
-Task<Result<>> Disk::rearrange(const Client& client, std::uint32_t index, const Attempt& attempt) {
+Task<Result<>> SharedVdi::rearrange(const Client& client, std::uint32_t index, const Attempt& attempt) {
     RangeLock lock(locks_, RangeLock::Kind::write, index, kWholeObject);
     co_await lock.await_turn();
     const auto admitted = co_await ownership_->admit(client);
@@ -183,12 +183,12 @@ Task<Result<>> Disk::rearrange(const Client& client, std::uint32_t index, const 
     co_return co_await attempt(**admitted);
 }
 
-void Disk::close(Client& client) {
+void SharedVdi::close(Client& client) {
     client.closed = true;
     context_.changed.notify_all();
 }
 
-void Disk::revoke(Whom whom) {
+void SharedVdi::revoke(Whom whom) {
     IntrusiveList<Attachment> spared;
     while (!attachments_.empty()) {
         Attachment& attachment = attachments_.front();

@@ -19,7 +19,7 @@ struct Contents {
     bool draining = false;
 };
 
-struct Deal {
+struct DiskPlan {
     /// For each shard, the position of its disk.
     std::vector<std::size_t> homes;
     /// In shards that move only to even the disks out.
@@ -28,7 +28,7 @@ struct Deal {
 
 /// A shard stays on the disk that has activated it last, unless that is draining, or has more than its share
 /// and `may_move` allows it. Others go by the disks' sizes. There must be a disk.
-Deal deal_shards(std::span<const ShardId> shards, std::span<const Contents> disks,
-                 const std::function<bool(ShardId)>& may_move);
+DiskPlan place_on_disks(std::span<const ShardId> shards, std::span<const Contents> disks,
+                        const std::function<bool(ShardId)>& may_move);
 
 }  // namespace sheepfold::disks

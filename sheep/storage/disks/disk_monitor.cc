@@ -1,4 +1,4 @@
-#include "storage/disks/steward.h"
+#include "storage/disks/disk_monitor.h"
 
 #include "control/membership/timing.h"
 
@@ -12,7 +12,7 @@ using State = Slot::State;
 constexpr Duration kWatchInterval = 200ms;
 constexpr Duration kTendInterval = 500ms;
 constexpr Duration kLookForMissingEvery = 3s;
-constexpr Duration kConsiderNewDealEvery = 5s;
+constexpr Duration kLookAtBalanceEvery = 5s;
 constexpr Duration kStrikesForgivenAfter = 10min;
 constexpr Duration kShortestRecall = 10s;
 /// A sibling is far better if it stands still for less than this part of the time.
@@ -39,8 +39,8 @@ Task<Disk::Status> status_of(Disk& disk, bool with_backlog) {
 
 }  // namespace
 
-Steward::Steward(membership::Service& membership, DiskSet& disks, Dealer& dealer)
-    : membership_(membership), disks_(disks), dealer_(dealer) {
+DiskMonitor::DiskMonitor(membership::Service& membership, DiskSet& disks, ShardAssigner& assigner)
+    : membership_(membership), disks_(disks), assigner_(assigner) {
     membership.subscribe([this] { on_view(); });
     disks.on_change = [this] { tell_membership(); };
     disks.on_fatal = [this](const Error& cause) {
@@ -49,7 +49,7 @@ Steward::Steward(membership::Service& membership, DiskSet& disks, Dealer& dealer
     };
 }
 
-void Steward::start() {
+void DiskMonitor::start() {
     if (disks_.slots().empty() && !disks_.has_own_disks()) return;
     // A disk may have failed since the node described itself.
     tell_membership();
@@ -57,29 +57,29 @@ void Steward::start() {
     spawn(tend());
 }
 
-void Steward::on_view() {
+void DiskMonitor::on_view() {
     disks_.set_epoch(membership_.log().epoch());
-    // One that was given up while this node was down, or as it came back, must not be dealt anything.
+    // One that was given up while this node was down, or as it came back, must not be assigned anything.
     for (Slot* slot : disks_.slots()) {
         if (membership_.view().catalog->lost.contains(slot->entry.id)) spawn(give_up(*slot));
     }
 }
 
-Task<> Steward::give_up(Slot& slot) {
+Task<> DiskMonitor::give_up(Slot& slot) {
     // Not from within the observer of the view.
     co_await yield();
     if (slot.entry.is_in_use()) (void)co_await disks_.retire(slot, Role::lost);
 }
 
-void Steward::tell_membership() {
+void DiskMonitor::tell_membership() {
     Member run = membership_.self();
     disks_.describe(run);
     if (run != membership_.self())
         membership_.act([&run](membership::Membership& protocols) { protocols.set_disks(run); });
 }
 
-Task<Steward::Figures> Steward::figures(bool with_backlog) {
-    const bool was_dealt = dealer_.current() != nullptr;
+Task<DiskMonitor::Figures> DiskMonitor::figures(bool with_backlog) {
+    const bool was_assigned = assigner_.current() != nullptr;
     std::vector<const Disk*> asked;
     std::vector<Task<Disk::Status>> questions;
     for (Disk& disk : disks_.all_disks()) {
@@ -103,13 +103,13 @@ Task<Steward::Figures> Steward::figures(bool with_backlog) {
         return entry.second.since > view.serving->number;
     };
     if (view.serving && !all.disks.empty() &&
-        (!was_dealt || !dealer_.current() ||
+        (!was_assigned || !assigner_.current() ||
          std::ranges::any_of(view.catalog->redundancies, is_still_to_come)))
         ++all.backlog.unpeered_shards;
     co_return all;
 }
 
-Task<> Steward::watch() {
+Task<> DiskMonitor::watch() {
     while (true) {
         co_await sleep_for(kWatchInterval);
         const Figures all = co_await figures(false);
@@ -127,7 +127,7 @@ Task<> Steward::watch() {
     }
 }
 
-void Steward::judge(Slot& slot, const Disk::Status& status, const Figures& all) {
+void DiskMonitor::judge(Slot& slot, const Disk::Status& status, const Figures& all) {
     Record& record = records_[slot.number];
     const bool hangs = status.longest_wait > kDiskHungAfter;
     const auto is_far_better = [&](const auto& other) {
@@ -135,7 +135,7 @@ void Steward::judge(Slot& slot, const Disk::Status& status, const Figures& all) 
     };
     const bool stands_out =
         status.stall >= membership::kSlow && std::ranges::any_of(all.disks, is_far_better);
-    if (!hangs && (!stands_out || now() < record.needed_until || dealer_.has_only_copy(*slot.disk))) return;
+    if (!hangs && (!stands_out || now() < record.needed_until || assigner_.has_only_copy(*slot.disk))) return;
 
     if (record.set_aside_at < now() - kStrikesForgivenAfter) record.strikes = 0;
     record.set_aside_at = now();
@@ -147,7 +147,7 @@ void Steward::judge(Slot& slot, const Disk::Status& status, const Figures& all) 
                                         membership::kStallWindow.count()));
 }
 
-void Steward::reconsider(Slot& slot, const Disk::Status& status) {
+void DiskMonitor::reconsider(Slot& slot, const Disk::Status& status) {
     Record& record = records_[slot.number];
     if (status.longest_wait > kDiskHungAfter / 2) return;
     const bool is_well = status.stall < membership::kStillSlow && now() >= record.held_out_until;
@@ -157,10 +157,10 @@ void Steward::reconsider(Slot& slot, const Disk::Status& status) {
 }
 
 /// Also if the cluster is read-only for want of this node's zone.
-bool Steward::is_awaited() const {
+bool DiskMonitor::is_awaited() const {
     const membership::State& state = membership_.state();
     if (!state.serves()) return false;
-    if (state.self.member.diskless && state.situation().has_too_few_zones(state.log.latest().members))
+    if (state.self.member.diskless && state.planner().has_too_few_zones(state.log.latest().members))
         return true;
     return std::ranges::any_of(state.detector.all_trusted(), [&state](const membership::Report* report) {
         return report->epoch == state.log.epoch() && report->awaited.contains(state.id());
@@ -168,7 +168,7 @@ bool Steward::is_awaited() const {
 }
 
 /// The node as a whole is as slow as its directory, or as the best of its other disks.
-void Steward::report(const Figures& all) {
+void DiskMonitor::report(const Figures& all) {
     std::chrono::seconds directory{};
     std::optional<std::chrono::seconds> best;
     bool hangs = false;
@@ -202,7 +202,7 @@ void Steward::report(const Figures& all) {
     }
 }
 
-Task<> Steward::tend() {
+Task<> DiskMonitor::tend() {
     Instant next_look = now() + kLookForMissingEvery;
     while (true) {
         co_await sleep_for(kTendInterval);
@@ -215,19 +215,20 @@ Task<> Steward::tend() {
         }
         // Only a node that has caught up can stand in for a slow one.
         const membership::Report& self = membership_.state().self;
-        if (const HomesPointer homes = dealer_.current(); homes && (self.catching_up || !self.rebalancing)) {
+        if (const HomesPointer homes = assigner_.current();
+            homes && (self.catching_up || !self.rebalancing)) {
             const replica::Backlog left = (co_await figures(true)).backlog;
-            if (dealer_.current() == homes && left.unpeered_shards + left.lacking_objects == 0)
+            if (assigner_.current() == homes && left.unpeered_shards + left.lacking_objects == 0)
                 membership_.act(&membership::Membership::caught_up);
         }
-        if (now() < next_deal_) continue;
-        next_deal_ = now() + kConsiderNewDealEvery;
+        if (now() < next_look_at_balance_) continue;
+        next_look_at_balance_ = now() + kLookAtBalanceEvery;
         const Epoch epoch = membership_.log().epoch();
-        if (co_await dealer_.wants_new_deal()) membership_.end_epoch(epoch);
+        if (co_await assigner_.wants_to_reassign()) membership_.end_epoch(epoch);
     }
 }
 
-void Steward::count_absence(Slot& slot) {
+void DiskMonitor::count_absence(Slot& slot) {
     Duration& absent_for = records_[slot.number].absent_for;
     if (!slot.entry.absent_after) absent_for = {};
     if (!slot.entry.absent_after || slot.entry.outstayed_grace || !membership_.view().serving) return;
@@ -237,16 +238,16 @@ void Steward::count_absence(Slot& slot) {
     tell_membership();
 }
 
-Task<Result<>> Steward::unplug(Slot& slot) {
+Task<Result<>> DiskMonitor::unplug(Slot& slot) {
     slot.entry.role = Role::draining;
-    next_deal_ = Instant::min();
+    next_look_at_balance_ = Instant::min();
     tell_membership();
     co_return co_await disks_.save();
 }
 
-/// Once it has been dealt nothing, and leaders have had its old copies purged.
-Task<> Steward::end_unplug(Slot& slot) {
-    const HomesPointer homes = dealer_.current();
+/// Once it has been assigned nothing, and leaders have had its old copies purged.
+Task<> DiskMonitor::end_unplug(Slot& slot) {
+    const HomesPointer homes = assigner_.current();
     Disk* disk = slot.disk;
     const auto position = homes ? std::ranges::find(homes->disks, disk) - homes->disks.begin() : 0;
     if (!homes || position == std::ssize(homes->disks) || !homes->assignments[position]->shards.empty())
@@ -256,7 +257,7 @@ Task<> Steward::end_unplug(Slot& slot) {
         return membership_.view().catalog->redundancies.contains(entry.first.copies);
     };
     if (!contents || std::ranges::any_of(contents->shards, matters)) co_return;
-    if (dealer_.current() != homes || slot.disk != disk || slot.state != State::ok ||
+    if (assigner_.current() != homes || slot.disk != disk || slot.state != State::ok ||
         slot.entry.role != Role::draining)
         co_return;
     // Leaders would go on asking it.
@@ -264,7 +265,7 @@ Task<> Steward::end_unplug(Slot& slot) {
     spawn(retire_unplugged(slot));
 }
 
-Task<> Steward::retire_unplugged(Slot& slot) {
+Task<> DiskMonitor::retire_unplugged(Slot& slot) {
     (void)co_await disks_.retire(slot, Role::unplugged);
 }
 

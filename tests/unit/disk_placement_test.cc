@@ -1,4 +1,4 @@
-#include "storage/disks/dealing.h"
+#include "storage/disks/disk_placement.h"
 
 #include <gtest/gtest.h>
 
@@ -26,18 +26,18 @@ struct Host {
 
     /// Deals, and carries the moves out. Each shard then has `objects(shard)`.
     std::uint64_t settle(const std::function<std::uint64_t(ShardId)>& objects) {
-        const Deal deal = deal_shards(shards, disks, kAnyMayMove);
+        const DiskPlan plan = place_on_disks(shards, disks, kAnyMayMove);
         for (Contents& disk : disks) {
             disk.shards = {};
             disk.space.used = 0;
         }
         for (std::size_t i = 0; i < shards.size(); ++i) {
-            Contents& home = disks[deal.homes[i]];
+            Contents& home = disks[plan.homes[i]];
             home.shards[shards[i]] = {.activated = Epoch(1), .objects = objects(shards[i])};
             home.space.used += objects(shards[i]) * kObjectBytes;
         }
         for (Contents& disk : disks) disk.space.room = disk.space.size - disk.space.used;
-        return deal.objects_moved;
+        return plan.objects_moved;
     }
 
     /// As a part of its size.
@@ -68,7 +68,7 @@ std::uint64_t even(ShardId /*shard*/) {
     return 100;
 }
 
-TEST(Dealing, GoesBySizeAndThenLeavesTheShardsAlone) {
+TEST(DiskPlacement, GoesBySizeAndThenLeavesTheShardsAlone) {
     Host host{1, 2, 5};
     host.hold(800);
     host.settle(even);
@@ -77,17 +77,17 @@ TEST(Dealing, GoesBySizeAndThenLeavesTheShardsAlone) {
     EXPECT_EQ(host.settle(even), 0U);
 }
 
-TEST(Dealing, GivesANewDiskItsShareAndMovesLittleElse) {
+TEST(DiskPlacement, GivesANewDiskItsShareAndMovesLittleElse) {
     Host host{1, 1, 1};
     host.hold(1200);
     host.settle(even);
     host.plug(1);
-    EXPECT_EQ(deal_shards(host.shards, host.disks, [](ShardId) { return false; }).objects_moved, 0U);
+    EXPECT_EQ(place_on_disks(host.shards, host.disks, [](ShardId) { return false; }).objects_moved, 0U);
     EXPECT_LE(host.settle(even), 310U * 100);
     EXPECT_LT(host.excess(), 1.02);
 }
 
-TEST(Dealing, EvensOutByUseWhatHasFilledUnevenly) {
+TEST(DiskPlacement, EvensOutByUseWhatHasFilledUnevenly) {
     const auto lopsided = [](ShardId shard) -> std::uint64_t { return shard.bucket % 4 == 0 ? 300 : 50; };
     Host host{1, 1, 1, 1};
     host.hold(400);
@@ -98,7 +98,7 @@ TEST(Dealing, EvensOutByUseWhatHasFilledUnevenly) {
     EXPECT_EQ(host.settle(lopsided), 0U);
 }
 
-TEST(Dealing, EmptiesADrainingDiskAndPassesOverOneWithoutRoom) {
+TEST(DiskPlacement, EmptiesADrainingDiskAndPassesOverOneWithoutRoom) {
     Host host{1, 1, 1};
     host.hold(30);
     host.settle(even);

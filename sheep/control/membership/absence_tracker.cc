@@ -1,4 +1,4 @@
-#include "control/membership/attendance.h"
+#include "control/membership/absence_tracker.h"
 
 namespace sheepfold::membership {
 namespace {
@@ -24,15 +24,15 @@ bool are_same_runs(const std::vector<Member>& some, const std::vector<Member>& o
     return std::ranges::equal(some, others, {}, &Member::start, &Member::start);
 }
 
-void Attendance::note_repeat(Instant now) {
+void AbsenceTracker::note_repeat(Instant now) {
     repeats_.push_back(now);
     while (repeats_.front() + kWindow < now) repeats_.pop_front();
     if (repeats_.size() >= kRepeatsTolerated)
         next_repeat_ = now + pause_after(repeats_.size() - kRepeatsTolerated);
 }
 
-void Attendance::note_record(const EpochRecord& previous, const EpochRecord& next,
-                             const catalog::Catalog& catalog, Instant now) {
+void AbsenceTracker::note_record(const EpochRecord& previous, const EpochRecord& next,
+                                 const catalog::Catalog& catalog, Instant now) {
     std::erase_if(absent_for_,
                   [&](const auto& entry) { return find_member(next.leave, entry.first) == nullptr; });
     // A node is forgiven once it has stayed for a whole window.
@@ -53,22 +53,22 @@ void Attendance::note_record(const EpochRecord& previous, const EpochRecord& nex
     }
 }
 
-void Attendance::note_service(const EpochRecord& record, Duration time) {
+void AbsenceTracker::note_service(const EpochRecord& record, Duration time) {
     for (const Member& node : record.leave) absent_for_[node.id] += time;
 }
 
-bool Attendance::is_unstable(NodeId node, const catalog::Catalog& catalog, Instant now) const {
+bool AbsenceTracker::is_unstable(NodeId node, const catalog::Catalog& catalog, Instant now) const {
     const auto found = drops_.find(node);
     return found != drops_.end() && now < found->second.held_until && catalog.get(kUnstablePenalty) > 0;
 }
 
-bool Attendance::has_paused(NodeId node, Instant now) const {
+bool AbsenceTracker::has_paused(NodeId node, Instant now) const {
     const auto found = drops_.find(node);
     return found == drops_.end() || found->second.penalties == 0 ||
            now >= found->second.recent.back() + pause_after(found->second.penalties - 1);
 }
 
-bool Attendance::has_outstayed_grace(NodeId node, const catalog::Catalog& catalog) const {
+bool AbsenceTracker::has_outstayed_grace(NodeId node, const catalog::Catalog& catalog) const {
     const auto found = absent_for_.find(node);
     return found != absent_for_.end() && found->second >= std::chrono::seconds(catalog.get(kLeaveGrace));
 }

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "control/catalog/catalog.h"
-#include "control/membership/attendance.h"
+#include "control/membership/absence_tracker.h"
 #include "control/membership/detector.h"
 #include "control/membership/epoch_log.h"
 
@@ -19,11 +19,11 @@ struct Plan {
 
 /// What one node of a formatted cluster knows at one moment, and the rules that follow from it: who is the
 /// master, and what the master should do. Safety never needs two nodes to agree on these.
-struct Situation {
+struct Planner {
     const Report& self;
     const EpochLog& log;
     const Detector& detector;
-    const Attendance& attendance;
+    const AbsenceTracker& absences;
     const catalog::Catalog& catalog;
     Instant now;
     bool has_long_had_quorum = false;

@@ -25,7 +25,7 @@ struct Piece {
 
 /// One VDI on this gateway, shared by all who have it open. Its requests are repeated until they succeed,
 /// fail for a lasting reason, or their client is closed.
-class Disk {
+class SharedVdi {
 public:
     /// One try at a change, with the range to itself.
     using Attempt = std::function<Task<Result<>>(const Access&)>;
@@ -38,7 +38,7 @@ public:
         std::optional<Volume::Mark> unread_since;
     };
 
-    Disk(Context& context, VdiId vdi)
+    SharedVdi(Context& context, VdiId vdi)
         : context_(context), ownership_(std::make_shared<Ownership>(context, vdi)) {}
 
     Task<Result<Findings>> look_up(const Client& client, Lookup lookup);
