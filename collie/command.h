@@ -9,6 +9,9 @@
 #include "output/json.h"
 #include "sheepfold/base/error.h"
 
+/// collie: command_line.h finds the `Command` that was typed. Those are in commands/, ask a sheep through the
+/// `Session`, and return a `Report`, which output/ prints as text or JSON. transfer/ moves the contents of
+/// VDIs.
 namespace sheepfold::collie {
 
 class Session;

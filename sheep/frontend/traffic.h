@@ -42,6 +42,7 @@ struct Traffic {
     /// Trims too.
     Tally zeroings;
     std::uint64_t errors = 0;
+    std::size_t connections = 0;
 
     void operator+=(const Traffic& other) {
         reads += other.reads;

@@ -209,7 +209,7 @@ private:
                       path != nullptr ? quoted_text(path->native()) : to_string(std::get<Address>(endpoint)));
         }
         if (options_.http) {
-            monitor::publish(*http_, node_->management(), *nbd_server_);
+            monitor::publish(*http_, node_->management(), [this] { return nbd_server_->traffic(); });
             log::info("serving the status page and /metrics at http://{}/", to_string(*options_.http));
         }
         sd_notify(0, "READY=1");

@@ -12,18 +12,18 @@ Task<std::string> status_page(api::Context& node) {
     co_return render_status_page(snapshot, inventory, wall_time());
 }
 
-Task<std::string> metrics(api::Context& node, nbd::Server& nbd) {
+Task<std::string> metrics(api::Context& node, const TrafficSource& nbd) {
     const Snapshot snapshot = co_await take_snapshot(node, Freshness::may_be_stale);
-    const frontend::Traffic traffic = co_await nbd.traffic();
-    co_return render_metrics(snapshot, traffic, nbd.connections());
+    const frontend::Traffic traffic = co_await nbd();
+    co_return render_metrics(snapshot, traffic, traffic.connections);
 }
 
 }  // namespace
 
-void publish(HttpServer& http, api::Context& node, nbd::Server& nbd) {
+void publish(HttpServer& http, api::Context& node, const TrafficSource& nbd) {
     http.add_page("/", "text/html; charset=utf-8", [&node] { return status_page(node); });
     http.add_page("/metrics", "text/plain; version=0.0.4; charset=utf-8",
-                  [&node, &nbd] { return metrics(node, nbd); });
+                  [&node, nbd] { return metrics(node, nbd); });
     http.start();
 }
 

@@ -9,6 +9,9 @@
 #include "sheepfold/async/thread.h"
 #include "sheepfold/io/channel.h"
 
+/// Connections between sheep, and from collie. `Peers` keeps a `Link` to each node that a thread calls; the
+/// `Server` passes the calls that arrive to a `Handler`. `AcceptPolicy` bounds the callers, and `Budget`
+/// their memory.
 namespace sheepfold::net {
 
 /// Serves a sheep's port, to peers and collie alike. A peer names the node that it wants, and a client none.

@@ -16,6 +16,8 @@
 #include "storage/store/geometry.h"
 #include "volume/volume.h"
 
+/// Wires the parts of a sheep together on the seams of `Platform`: a control thread with membership and the
+/// management service, and data threads with a gateway, a shard router and some disks each.
 namespace sheepfold {
 
 namespace api {

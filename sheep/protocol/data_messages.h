@@ -7,7 +7,8 @@
 #include "protocol/findings.h"
 #include "sheepfold/wire/frame.h"
 
-/// What a gateway and a holder say to each other. The heads have fixed fields; see docs/formats.md.
+/// What gateways and holders both have to know: the messages between them, blocks and their checksums, who
+/// holds a shard now (shard_map.h), and who did before (holder_history.h).
 namespace sheepfold::protocol {
 
 /// Comes before a gateway's first write to an object in an epoch. The holder answers once it has the object.

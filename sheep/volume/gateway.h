@@ -6,6 +6,10 @@
 #include "volume/shared_vdi.h"
 #include "volume/volume.h"
 
+/// A VDI as a block device. A front end opens a `Volume` on the VDI's thread, whose `Gateway` has one
+/// `SharedVdi` for all its clients. That orders overlapping requests, has `Ownership` get the VDI for this
+/// node, reads through the `Chain` of layers, and sends writes to all holders through the `Writer`. The
+/// housekeeper merges layers.
 namespace sheepfold::volume {
 
 /// Does the I/O of the VDIs that fall to one data thread.

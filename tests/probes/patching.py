@@ -36,16 +36,17 @@ def locate(source: str, probe: Probe, marked: str) -> tuple[int, int]:
 def patched_sources() -> dict[str, str]:
     """By path. Each rule is in force unless it is chosen at run time, so one build serves all."""
     # In a lambda, since g++ 12 destroys the result of ?: twice if it is awaited.
-    wrappers = [(rule, marked, f"[&] {{ return probe::removed({number}) ? ({replacement}) : (", "); }()")
-                for number, rule in enumerate(RULES) for marked, replacement in rule.edits]
-    wrappers += [(branch, marked, f"probe::counted({number}, static_cast<bool>(", "))")
+    wrappers = [(rule, f"sheep/{other[0]}" if other else rule.file, marked,
+                 f"[&] {{ return probe::removed({number}) ? ({replacement}) : (", "); }()")
+                for number, rule in enumerate(RULES) for marked, replacement, *other in rule.edits]
+    wrappers += [(branch, branch.file, marked, f"probe::counted({number}, static_cast<bool>(", "))")
                  for number, branch in enumerate(BRANCHES) for marked, in branch.edits]
     sources = {}
-    for file in {probe.file for probe, *_ in wrappers}:
+    for file in {wrapper[1] for wrapper in wrappers}:
         text = (ROOT / file).read_text()
         insertions = []
-        for probe, marked, opening, closing in wrappers:
-            if probe.file == file:
+        for probe, home, marked, opening, closing in wrappers:
+            if home == file:
                 insertions += list(zip(locate(text, probe, marked), (opening, closing)))
         for place, words in sorted(insertions, reverse=True):
             text = text[:place] + words + text[place:]

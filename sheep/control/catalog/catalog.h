@@ -15,6 +15,9 @@
 #include "sheepfold/cluster/placement.h"
 #include "sheepfold/cluster/settings.h"
 
+/// VDIs, their layers and the settings. A `Catalog` is an immutable value that shares its trees with the one
+/// before it. An `Action` makes the next; the `Replicator` has all members apply the same actions in the same
+/// order, and the `Archive` keeps the result by rows.
 namespace sheepfold::catalog {
 
 /// A writable disk or, with a tag, a snapshot of one.

@@ -9,6 +9,8 @@
 #include "sheepfold/base/ids.h"
 #include "sheepfold/base/time.h"
 
+/// Which sheep are present. `Group` is the seam; local.h has the driver for one host, and corosync.h that for
+/// several. No decision about data rests on it.
 namespace sheepfold::group {
 
 /// What a sheep tells the group when it joins.

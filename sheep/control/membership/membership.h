@@ -10,6 +10,10 @@
 #include "control/membership/state.h"
 #include "control/membership/view_change.h"
 
+/// Who is in the cluster. `Membership` is a state machine without I/O: its `Detector` judges peers by their
+/// beats, its `Planner` says who should be in the next epoch, `ViewChange` and `Consensus` get that decided,
+/// and `History` fetches what this node has missed. `Service` drives it on the control thread, and a `Mirror`
+/// shows its views to each data thread as a `Cluster`.
 namespace sheepfold::membership {
 
 struct Moment {

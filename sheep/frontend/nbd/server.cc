@@ -69,7 +69,7 @@ Task<> Server::serve_client(std::unique_ptr<Stream> stream, StartTls start_tls) 
 }
 
 Task<frontend::Traffic> Server::traffic() {
-    frontend::Traffic all;
+    frontend::Traffic all{.connections = connections()};
     for (const auto& entry : traffic_) co_await run_on(*entry.first, [&] { all += entry.second; });
     co_return all;
 }

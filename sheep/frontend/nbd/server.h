@@ -12,6 +12,8 @@
 #include "net/budget.h"
 #include "volume/volume.h"
 
+/// NBD for guests: opening.h and handshake.h negotiate an export, and transmission.h turns its requests into
+/// calls of a `Volume`, which is all that this folder knows of the node.
 namespace sheepfold::nbd {
 
 /// Puts a connection under TLS, once its client has asked for that.

@@ -7,6 +7,10 @@
 #include "storage/replica/replica_epoch.h"
 #include "storage/replica/sweeper.h"
 
+/// Keeps one disk's copies equal to those of the other holders. In each epoch a shard's leader (leader.h)
+/// finds out which copy is current (peering.h), its holders activate it (holder.h) and serve gateways
+/// (data_service.h), and `Recovery` fetches what they lack. mender.h mends bad blocks, and the `Sweeper`
+/// frees deleted ones.
 namespace sheepfold::replica {
 
 class Recovery;

@@ -16,6 +16,9 @@
 #include "storage/store/index.h"
 #include "storage/store/journal.h"
 
+/// One disk's objects. A change is a `Transaction` in the `Journal`. The `Overlay` holds what the journal has
+/// changed, until a `Checkpoint` folds that into the `Index` and moves its blocks into the data file, whose
+/// free space is the `Allocator`'s. `Store` orders all this, and knows nothing of other nodes.
 namespace sheepfold::store {
 
 /// One disk's objects. Changes pass through the journal in the order of their calls, and become visible only
