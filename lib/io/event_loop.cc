@@ -20,6 +20,9 @@ namespace {
 
 constexpr unsigned kRingEntries = 1024;
 constexpr unsigned kMaxKernelHelpers = 1024;
+/// IORING_FEAT_NO_IOWAIT and IORING_ENTER_NO_IOWAIT, which Debian 12's headers lack.
+constexpr unsigned kFeatureNoIowait = 1U << 17U;
+constexpr unsigned kEnterNoIowait = 1U << 7U;
 constexpr Duration kPollTime = 150us;
 constexpr unsigned kShortWaitsToPoll = 8;
 constexpr unsigned kPollBackOff = 50;
@@ -149,14 +152,20 @@ void EventLoop::sleep_until(Instant end) {
     INVARIANT(result >= 0 || result == -ETIME || result == -EINTR || result == -EBUSY || result == -EAGAIN);
 }
 
-/// The kernel counts a sleep in the ring as iowait, even if only sockets are awaited. An eventfd of the
-/// ring's is no way round: newer kernels signal that only after an RCU grace period, some 15 ms.
+/// The kernel counts a sleep in the ring as iowait, even if only sockets are awaited. Since Linux 6.15 a flag
+/// prevents that. It must be used there, since newer kernels wake a poll of the ring only after some 10 ms.
 void EventLoop::idle_until(Instant end) {
     io_uring_submit_and_get_events(ring_.get());
     io_uring_cqe* completion = nullptr;
     if (io_uring_peek_cqe(ring_.get(), &completion) == 0 || io_uring_sq_ready(ring_.get()) > 0) return;
     const Duration patience = std::max(end - now(), Duration{0});
     const timespec timeout{.tv_sec = patience / 1s, .tv_nsec = (patience % 1s).count()};
+    if ((ring_->features & kFeatureNoIowait) != 0) {
+        io_uring_getevents_arg arguments{.ts = reinterpret_cast<std::uintptr_t>(&timeout)};
+        io_uring_enter2(ring_->ring_fd, 0, 1, IORING_ENTER_GETEVENTS | IORING_ENTER_EXT_ARG | kEnterNoIowait,
+                        reinterpret_cast<sigset_t*>(&arguments), sizeof arguments);
+        return;
+    }
     pollfd ring{.fd = ring_->ring_fd, .events = POLLIN};
     ppoll(&ring, 1, &timeout, nullptr);
     io_uring_get_events(ring_.get());

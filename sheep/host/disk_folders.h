@@ -7,7 +7,7 @@
 namespace sheepfold::host {
 
 /// Disks as folders of this host; see docs/formats.md. What may block runs on a thread of its own.
-class DiskFolders final : public disks::Folders {
+class DiskFolders : public disks::Folders {
 public:
     /// `directory` is the real path of the node's own, whose parts `open_store` has made.
     explicit DiskFolders(std::filesystem::path directory) : directory_(std::move(directory)) {}

@@ -1,3 +1,3 @@
 foreach name : ['grow_catalog', 'read_inside']
-  executable(name, name + '.cc', include_directories: test_headers, dependencies: host)
+  executable(name, name + '.cc', include_directories: test_headers, dependencies: [host, uring])
 endforeach

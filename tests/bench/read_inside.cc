@@ -1,6 +1,9 @@
 // Runs a sheep of one node, and prints how many small reads a second its data threads do for clients within
-// the process: read_inside THREADS SECONDS PORT GROUP DIRECTORY DISK... The clients read the VDIs that are
-// there.
+// the process: read_inside THREADS SECONDS direct|cached PORT GROUP DIRECTORY DISK... The clients read the
+// VDIs that are there.
+#include <fcntl.h>
+#include <liburing.h>
+
 #include <cstdlib>
 
 #include "control/group/drivers.h"
@@ -16,6 +19,52 @@ namespace {
 
 constexpr unsigned kReadsInFlight = 256;
 constexpr Duration kWarmUp = 1s;
+
+/// Reads its data through the page cache, which unlike one device keeps up with any number of cores.
+class CachedFiles final : public disks::DiskFiles, File {
+public:
+    CachedFiles(std::unique_ptr<DiskFiles> real, const std::string& path)
+        : real_(std::move(real)), cached_(open((path + "/data").c_str(), O_RDONLY | O_CLOEXEC)) {}
+
+    KeyValue& index() override { return real_->index(); }
+    File& journal() override { return real_->journal(); }
+    File& data() override { return *this; }
+    Task<> close() override { return real_->close(); }
+
+private:
+    Task<Result<>> read(std::uint64_t offset, MutableBytes into) override {
+        EventLoop::Operation read(EventLoop::current());
+        io_uring_prep_read(read.entry(), cached_.get(), into.data(), static_cast<unsigned>(into.size()),
+                           offset);
+        co_await read.finished();
+        INVARIANT(read.result() == std::ssize(into));
+        co_return {};
+    }
+    Task<Result<>> write(std::uint64_t offset, std::span<const Bytes> pieces,
+                         Durability durability) override {
+        return real_->data().write(offset, pieces, durability);
+    }
+    Task<Result<>> sync() override { return real_->data().sync(); }
+    Task<Result<>> grow(std::uint64_t size) override { return real_->data().grow(size); }
+    [[nodiscard]] std::uint64_t size() const override { return real_->data().size(); }
+    [[nodiscard]] std::uint64_t size_limit() const override { return real_->data().size_limit(); }
+
+    std::unique_ptr<DiskFiles> real_;
+    Descriptor cached_;
+};
+
+struct BenchFolders final : host::DiskFolders {
+    using DiskFolders::DiskFolders;
+
+    Task<Result<std::unique_ptr<disks::DiskFiles>>> open(std::string path, std::uint64_t capacity,
+                                                         bool is_new) override {
+        auto files = co_await DiskFolders::open(path, capacity, is_new);
+        if (!files || !cached) co_return files;
+        co_return std::make_unique<CachedFiles>(std::move(*files), path);
+    }
+
+    bool cached = false;
+};
 
 Task<Result<std::uint64_t>> read_until(volume::Volume& volume, std::uint64_t dice, Instant from,
                                        Instant end) {
@@ -59,19 +108,20 @@ Task<> measure(Node& node, Duration time) {
 }
 
 Task<> run(EventLoop& loop, std::vector<std::string> words) {
-    NodeConfig config{.address = Address::loopback(static_cast<std::uint16_t>(std::stoul(words.at(2)))),
-                      .directory = words.at(4),
+    NodeConfig config{.address = Address::loopback(static_cast<std::uint16_t>(std::stoul(words.at(3)))),
+                      .directory = words.at(5),
                       .capacity = kGiB,
                       .threads = static_cast<unsigned>(std::stoul(words.at(0)))};
-    for (const std::string& path : std::span(words).subspan(5)) config.disks.push_back({.path = path});
+    for (const std::string& path : std::span(words).subspan(6)) config.disks.push_back({.path = path});
     host::StoreDirectory directory(config.directory);
     INVARIANT(directory.claim().has_value());
     const auto epochs = (co_await host::open_store(loop, directory)).value();
     UringNetwork network(loop);
     const auto listener = (co_await network.listen(config.address)).value();
     SystemRandom random;
-    const auto group = group::make_group(loop, group::parse_choice(words.at(3)).value());
-    host::DiskFolders folders(config.directory);
+    const auto group = group::make_group(loop, group::parse_choice(words.at(4)).value());
+    BenchFolders folders(config.directory);
+    folders.cached = words.at(2) == "cached";
     const auto start_thread = []() -> Result<Thread*> { return EventLoop::start_thread("data").value(); };
     const auto node = make_node({network, *listener, random, *group, *epochs, folders, start_thread}, config);
     const Result<> started = co_await node->start();

@@ -1,13 +1,13 @@
 """What a large catalog costs, and what a second thread gains."""
 
 import argparse
-import contextlib
 import re
 import signal
 import statistics
 import subprocess
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import nbd
@@ -113,42 +113,22 @@ def hand_off_share(pid: int, folder: Path, load: Callable[[], object]) -> float:
     return sum(bool(HAND_OFF.search(part)) for part in own_parts) / len(stacks)
 
 
-@contextlib.contextmanager
-def ram_disk(path: Path) -> Iterator[Path]:
-    """It does its work in the thread that asks, so it grows with the cores as a real host's disks would."""
-    device = run("zramctl", "--find", "--size", "1G").text.strip()
-    try:
-        run("mkfs.ext4", "-q", device)
-        run("mount", "--mkdir", device, path)
-        try:
-            yield path
-        finally:
-            run("umount", path)
-    finally:
-        run("zramctl", "--reset", device)
-
-
 def threads(folder: Path, arguments: argparse.Namespace) -> None:
-    """small reads of one sheep with two disks, with two data threads against one (needs root and zram)"""
-    print("Both disks on the device of --dir:")
-    compare_threads(folder, [folder / name for name in "ab"], arguments)
-    print("Each on a device in RAM:")
-    with ram_disk(folder / "c") as first, ram_disk(folder / "d") as second:
-        compare_threads(folder, [first, second], arguments)
-
-
-def compare_threads(folder: Path, paths: list[Path], arguments: argparse.Namespace) -> None:
+    """small reads of one sheep with two disks, with two data threads against one"""
     inside = helper("read_inside")
     with Cluster(folder / "threads") as cluster:
-        node = cluster.add_node()
+        node, paths = cluster.add_node(), [cluster.folder / name for name in "ab"]
         node.options += [word for path in paths for word in ("--disk", f"{path},size=800M")]
         cluster.start_formatted(1, copies=1)
         disks = [servers.vdi_server(cluster, node, f"disk{index}", 128 * MIB) for index in range(VDIS)]
         usual = list(node.options)
 
-        def within(count: int) -> float:
+        def within(source: str, count: int) -> float:
             node.stop(signal.SIGTERM)
-            return float(run(inside, count, arguments.runtime, node.port, cluster.group, node.store, *paths).text)
+            for path in paths if source == "cached" else []:
+                run("dd", f"if={path}/data", "of=/dev/null", "bs=1M")
+            return float(run(inside, count, arguments.runtime, source, node.port, cluster.group, node.store,
+                             *paths).text)
 
         def outside(count: int) -> float:
             node.stop(signal.SIGTERM)
@@ -157,7 +137,10 @@ def compare_threads(folder: Path, paths: list[Path], arguments: argparse.Namespa
             cluster.settle()
             return read_over_nbd(disks, arguments.runtime)
 
-        for where, rate in ("within the process", within), ("over NBD", outside):
+        ways: dict[str, Callable[[int], float]] = {
+            "within the process, from the page cache": partial(within, "cached"),
+            "within the process": partial(within, "direct"), "over NBD": outside}
+        for where, rate in ways.items():
             rates = [(rate(1), rate(2)) for _ in range(arguments.rounds)]
             print(f"Reads {where}: two threads do {spread([two / one for one, two in rates])} times the "
                   f"{statistics.median(one for one, _ in rates):.0f} a second of one", flush=True)
