@@ -41,6 +41,13 @@ uring = dependency('liburing')
 xxhash = dependency('libxxhash')
 protoc = find_program('protoc')
 
+# A sixth of the time would go into glibc's malloc, and more where threads free each other's memory. Sanitizers bring
+# their own.
+quick_allocator = []
+if get_option('b_sanitize') == 'none'
+  quick_allocator = declare_dependency(link_args: ['-Wl,--no-as-needed', '-lmimalloc', '-Wl,--as-needed'])
+endif
+
 public_headers = include_directories('include')
 
 subdir('lib')

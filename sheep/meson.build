@@ -33,4 +33,4 @@ host = declare_dependency(
   dependencies: core,
 )
 
-executable('sheep', 'main.cc', dependencies: host, install: true)
+executable('sheep', 'main.cc', dependencies: [host, quick_allocator], install: true)

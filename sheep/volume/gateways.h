@@ -23,7 +23,10 @@ public:
     void add(const Lane& lane) { lanes_.push_back(lane); }
     /// Any thread may call these three.
     [[nodiscard]] const std::vector<Lane>& lanes() const { return lanes_; }
-    [[nodiscard]] const Lane& lane_of(VdiId vdi) const { return lanes_[mix(vdi.value) % lanes_.size()]; }
+    [[nodiscard]] const Lane& lane_of(VdiId vdi) const {
+        // Multiples of the golden ratio spread even a few consecutive ids evenly, which a hash would not.
+        return lanes_[(vdi.value * 0x9e3779b97f4a7c15ULL >> 32U) * lanes_.size() >> 32U];
+    }
     /// Answers the gateway of another node.
     Task<wire::Reply> handle(wire::Method method, wire::Message request) const;
 

@@ -40,12 +40,6 @@ simulator = declare_dependency(
   dependencies: core,
 )
 
-# A fifth of a run would go into malloc. Sanitizers bring their own.
-quick_allocator = []
-if get_option('b_sanitize') == 'none'
-  quick_allocator = declare_dependency(link_args: ['-Wl,--no-as-needed', '-lmimalloc', '-Wl,--as-needed'])
-endif
-
 test(
   'random-faults',
   executable('simulate', 'random/main.cc', dependencies: [simulator, quick_allocator]),
@@ -74,7 +68,7 @@ test(
     'scenarios/space_test.cc',
     'scenarios/slowness_test.cc',
     'scenarios/story.cc',
-    dependencies: [simulator, gtest],
+    dependencies: [simulator, gtest, quick_allocator],
     override_options: test_options,
   ),
   timeout: 600,
