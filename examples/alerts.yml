@@ -38,11 +38,11 @@ groups:
           summary: "The disk, sheep or network of {{ $labels.instance }} is slow. If it is set aside, its guests wait."
 
       - alert: SheepfoldDiskAbsent
-        expr: sheepfold_disks{state=~"slow|failed|missing"} > 0
+        expr: sheepfold_own_findings{code="disk-absent"} > 0
         for: 1m
         labels: {severity: warning}
         annotations:
-          summary: "A disk of {{ $labels.instance }} is {{ $labels.state }}. 'collie node md info' there says which."
+          summary: "{{ $labels.instance }} does without a disk. 'collie node md info' there says which, and why."
 
       - alert: SheepfoldNeedsAttention
         expr: max by (job, code) (sheepfold_findings{code=~"held-out|no-answer|stuck|recovery-off|crowded-host"}) > 0

@@ -95,7 +95,8 @@ Result<> write_label_now(const fs::path& path, const disks::Label& label) {
         ::open(unfinished.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC, S_IRUSR | S_IWUSR));
     if (file) errno = ENOSPC;  // A short write sets none.
     if (!file || write(file.get(), text.data(), text.size()) != std::ssize(text) || fsync(file.get()) != 0 ||
-        rename(unfinished.c_str(), (path / entry::kLabel).c_str()) != 0) {
+        renameat2(AT_FDCWD, unfinished.c_str(), AT_FDCWD, (path / entry::kLabel).c_str(), RENAME_NOREPLACE) !=
+            0) {
         const int error = errno;
         return fail_errno(error, "cannot write to " + quoted_text(path.native()));
     }
@@ -175,9 +176,11 @@ Task<Result<std::unique_ptr<disks::DiskFiles>>> DiskFolders::open(std::string pa
     co_return pass_on(opened);
 }
 
-Task<> DiskFolders::clear(std::string path) {
+Task<> DiskFolders::clear(std::string path, DiskId disk) {
     const std::function<void()> remove = [&] {
         const fs::path folder = path;
+        if (folder != directory_ && read_label(folder / entry::kLabel).value_or(disks::Label()).disk != disk)
+            return;
         std::error_code ignored;
         for (const std::string_view part : {entry::kData, entry::kJournal})
             fs::resize_file(folder / part, 0, ignored);

@@ -16,7 +16,7 @@ public:
     Task<Result<>> write_label(std::string path, disks::Label label) override;
     Task<Result<std::unique_ptr<disks::DiskFiles>>> open(std::string path, std::uint64_t capacity,
                                                          bool is_new) override;
-    Task<> clear(std::string path) override;
+    Task<> clear(std::string path, DiskId disk) override;
 
 private:
     std::filesystem::path directory_;

@@ -8,6 +8,7 @@
 
 #include <algorithm>
 
+#include <atomic>
 #include "host/table_files.h"
 #include "host/write_count.h"
 #include "sheepfold/base/limits.h"
@@ -22,6 +23,8 @@ using Values = std::vector<std::optional<std::string>>;
 constexpr std::size_t kWriteBufferBytes = 4 * kMiB;
 constexpr std::size_t kBlockCacheBytes = 8 * kMiB;
 constexpr double kBloomBitsPerKey = 10;
+
+std::atomic<int> open_tables = 0;
 
 /// RocksDB's own logger aborts the process on a full disk. What matters comes back as a status.
 class NoLogger final : public rocksdb::Logger {
@@ -84,7 +87,16 @@ public:
           before_write_(std::move(host.before_write)),
           count_(*files_, path_),
           reader_(loop),
-          writer_(loop) {}
+          writer_(loop) {
+        // All tables share RocksDB's threads, and a disk that hangs keeps one of each kind.
+        const int tables = ++open_tables;
+        for (const auto kind : {rocksdb::Env::HIGH, rocksdb::Env::LOW})
+            rocksdb::Env::Default()->IncBackgroundThreadsIfNeeded(tables, kind);
+    }
+    ~RocksTable() override {
+        database_.reset();
+        --open_tables;
+    }
 
     Result<> open(IfMissing if_missing) {
         rocksdb::Status status = count_.load();

@@ -93,6 +93,7 @@ private:
 
     std::vector<disks::ShardAssigner::Lane> routers() {
         std::vector<disks::ShardAssigner::Lane> all;
+        all.reserve(lanes_.size());
         for (Lane& lane : lanes_) all.push_back({.thread = &lane.thread, .router = &lane.storage});
         return all;
     }

@@ -24,7 +24,19 @@ void Gateway::on_view() {
         serving = std::make_shared<GatewayEpoch>(context_.cluster, peers_);
     }
     if (serving) serving->map.learn(*view.catalog);
+    tell_sizes(*view.catalog);
     context_.changed.notify_all();
+}
+
+void Gateway::tell_sizes(const catalog::Catalog& catalog) {
+    const auto tell = [this](VdiId id, const catalog::Vdi* before, const catalog::Vdi* after) {
+        const auto open = open_.find(id);
+        if (open == open_.end() || before == nullptr || after == nullptr || before->size == after->size)
+            return;
+        if (const auto shared = open->second.lock()) shared->tell_size(after->size);
+    };
+    if (!open_.empty()) catalog.vdis.for_each_change_since(sizes_seen_, tell);
+    sizes_seen_ = catalog.vdis;
 }
 
 /// While this node was out, its clients may have repeated their requests elsewhere and moved on. Only where

@@ -33,7 +33,10 @@ private:
     void revoke_if_dropped(const EpochRecord& record);
     [[nodiscard]] std::vector<std::pair<VdiId, std::shared_ptr<SharedVdi>>> open_vdis() const;
 
+    void tell_sizes(const catalog::Catalog& catalog);
+
     net::Peers peers_;
+    decltype(catalog::Catalog::vdis) sizes_seen_;
     Context context_;
     Epoch last_served_;
     std::map<VdiId, std::weak_ptr<SharedVdi>> open_;

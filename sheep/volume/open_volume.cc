@@ -43,6 +43,14 @@ public:
     void close() override { shared_->close(attachment_.client); }
     void on_revoked(std::function<void()> hang_up) override { attachment_.hang_up = std::move(hang_up); }
 
+    void on_resized(std::function<void()> tell) override {
+        attachment_.see_size = [this, tell = std::move(tell)](std::uint64_t size) {
+            if (std::exchange(size_, size) != size) tell();
+        };
+        if (const catalog::Vdi* vdi = gateway_.context().cluster.view().catalog->find(vdi_))
+            attachment_.see_size(vdi->size);
+    }
+
     [[nodiscard]] Mark mark() const override {
         return {.time = now(), .generation = shared_->ownership().generation()};
     }

@@ -203,4 +203,10 @@ void SharedVdi::revoke(Whom whom) {
     while (!spared.empty()) attachments_.push_back(spared.front());
 }
 
+void SharedVdi::tell_size(std::uint64_t size) {
+    for (const Attachment& attachment : attachments_) {
+        if (attachment.see_size) attachment.see_size(size);
+    }
+}
+
 }  // namespace sheepfold::volume

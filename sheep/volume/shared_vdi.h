@@ -34,6 +34,7 @@ public:
     struct Attachment : ListLink {
         Client client;
         std::function<void()> hang_up;
+        std::function<void(std::uint64_t)> see_size;
         Gate writes;
         std::optional<Volume::Mark> unread_since;
     };
@@ -51,6 +52,7 @@ public:
     void attach(Attachment& attachment) { attachments_.push_back(attachment); }
     void close(Client& client);
     enum class Whom : std::uint8_t { everyone, writers };
+    void tell_size(std::uint64_t size);
     /// Closes attached clients.
     void revoke(Whom whom);
 

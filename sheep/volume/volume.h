@@ -71,6 +71,9 @@ public:
     /// `hang_up` runs if the gateway closes the volume. The client must then be cut off without a reply, so
     /// that it reconnects and sends its requests again.
     virtual void on_revoked(std::function<void()> hang_up) = 0;
+    /// For a protocol that can tell its client. From then on `size` follows the VDI's, and `tell` runs when
+    /// it changes.
+    virtual void on_resized(std::function<void()> tell) = 0;
 };
 
 /// A VDI as it was found, and where its clients are served.

@@ -21,7 +21,7 @@ ENTRIES = 999_000
 COMMANDS = 30
 VDIS = 8
 # The functions that carry a request to another thread, and wake it.
-HAND_OFF = re.compile(r"EventLoop::(post|run_jobs)|RemoteCall|run_on|ask_across|eventfd|pthread_mutex|move_only")
+HAND_OFF = re.compile(r"EventLoop::(post|run_jobs)|RemoteCall|run_on|ask_across|eventfd|pthread_mutex")
 
 
 def helper(name: str) -> Path:
@@ -38,8 +38,8 @@ def seconds_of(work: Callable[[], object]) -> float:
 
 def bytes_received(pid: int) -> dict[str, int]:
     """By each TCP connection of the process."""
-    listing = run("ss", "-tinpHO").text.splitlines()
-    counts = ((line.split(), re.search(r"bytes_received:(\d+)", line)) for line in listing if f"pid={pid}," in line)
+    lines = (line for line in run("ss", "-tinpHO").text.splitlines() if f"pid={pid}," in line)
+    counts = ((line.split(), re.search(r"bytes_received:(\d+)", line)) for line in lines)
     return {words[3] + words[4]: int(count[1]) for words, count in counts if count}
 
 
@@ -51,7 +51,7 @@ def one_turn(cluster: Cluster, number: int) -> dict[str, float]:
             seconds_of(lambda: cluster.collie("vdi", "create", name, MIB)) for name in names),
         "vdi delete, ms": 1000 * statistics.median(
             seconds_of(lambda: cluster.collie("vdi", "delete", name)) for name in names)}
-    master, = (node["address"] for node in cluster.json("node", "list")["nodes"] if node["master"])
+    master, = (str(node["address"]) for node in cluster.json("node", "list")["nodes"] if node["master"])
     victim, gateway, _ = sorted(cluster.nodes, key=lambda node: node.address != master)
     client = nbd.NBD()
     client.connect_uri(gateway.uri("image"))

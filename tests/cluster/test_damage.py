@@ -211,9 +211,9 @@ def test_a_damaged_journal_or_index_is_refused(small, part):
         os.truncate(node.store / "journal", MIB)
     else:
         for log in (node.store / "index").glob("*.log"):
-            stored = bytearray(log.read_bytes())
-            stored[len(stored) // 4] ^= 1
-            log.write_bytes(stored)
+            if stored := bytearray(log.read_bytes()):
+                stored[len(stored) // 4] ^= 1
+                log.write_bytes(stored)
     output = node.try_start()
 
     assert output.returncode != 0

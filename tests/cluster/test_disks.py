@@ -1,10 +1,10 @@
 """Sheep with several disks: `sheep --disk` and `collie node md`."""
 
 import contextlib
-import os
 import shutil
 import signal
 import urllib.request
+from pathlib import Path
 
 import pytest
 
@@ -178,7 +178,8 @@ def test_a_wrong_folder_is_refused_by_name_with_nothing_changed(empty):
     node.stop(signal.SIGTERM)
     usual = list(node.options)
     for path, cause in causes.items():
-        before = {name: data for name, data in contents(empty.folder).items() if node.store not in name.parents}
+        before = {name: data for name, data in contents(empty.folder).items()
+                  if node.store not in name.parents}
         node.options = [*usual, "--disk", path]
         refusal = node.try_start()
         assert refusal.returncode != 0 and cause in refusal.stderr and path.name in refusal.stderr
@@ -187,6 +188,19 @@ def test_a_wrong_folder_is_refused_by_name_with_nothing_changed(empty):
     fresh = empty.add_node()
     name_disks(fresh, foreign[0])
     assert fresh.try_start().returncode == 1 and not fresh.store.exists()
+
+
+def test_a_first_start_without_a_usable_disk_leaves_the_directory_whole(empty):
+    node = empty.add_node()
+    node.start()
+    node.stop()
+    usual = list(node.options)
+    (empty.folder / "disk" / "sheepfold-disk.new").mkdir(parents=True)
+    name_disks(node, empty.folder / "disk")
+    assert "cannot write to" in node.try_start().stderr and not node.running
+    node.options = usual
+    empty.start_formatted(1, copies=1)
+    empty.assert_serves("image", empty.create_random("image", MIB))
 
 
 @pytest.mark.parametrize("words, cause", [
@@ -228,7 +242,7 @@ def test_guests_on_all_threads_see_their_bytes_through_a_crash(empty):
         add_node(empty, 2)[0].options += ["--threads", threads]
     empty.start_formatted()
     for threads, node in enumerate(empty.nodes, 1):
-        names = [open(f"/proc/{node.pid}/task/{task}/comm").read() for task in os.listdir(f"/proc/{node.pid}/task")]
+        names = [name.read_text() for name in Path(f"/proc/{node.pid}/task").glob("*/comm")]
         assert len({name for name in names if name.startswith("sheep-data-")}) == threads
     with Guests(empty, empty.nodes * 2) as guests:
         guests.go_on()

@@ -153,10 +153,17 @@ def test_the_end_of_a_connection_is_seen_behind_requests_that_are_not_read(empty
     empty.assert_serves("disk", bytes(expected))
 
 
-def test_an_idle_sheep_does_not_sleep_in_the_ring(single):
-    """There, the kernel would count it as waiting for a disk."""
-    place = Path(f"/proc/{single.nodes[0].pid}/wchan")
-    wait_until(lambda: "poll" in place.read_text(), "the sheep to sleep in poll")
+def test_an_idle_sheep_does_not_count_as_waiting_for_a_disk(single):
+    """It would in a plain sleep in the ring."""
+    io_uring_enter, no_iowait = "426", 0x80
+
+    def sleeps_otherwise(thread):
+        call = (thread / "syscall").read_text().split()
+        if call[0] == io_uring_enter:
+            return int(call[4], 16) & no_iowait
+        return "poll" in (thread / "wchan").read_text()
+
+    wait_until(lambda: sleeps_otherwise(Path(f"/proc/{single.nodes[0].pid}")), "a sleep without iowait")
 
 
 def test_a_size_that_ends_within_a_sector_works_with_a_warning(single):

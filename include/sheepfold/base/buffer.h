@@ -34,8 +34,8 @@ public:
     }
     ~Buffer() {
         // The last reference is the usual one, and needs no locked instruction.
-        if (allocation_ != nullptr &&
-            (allocation_->references.load(std::memory_order_acquire) == 1 || --allocation_->references == 0))
+        if (allocation_ != nullptr && (allocation_->references.load(std::memory_order_acquire) == 1 ||
+                                       allocation_->references.fetch_sub(1) == 1))
             recycle(allocation_);
     }
 

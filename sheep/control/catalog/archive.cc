@@ -114,7 +114,7 @@ void Archive::write_header(const CatalogPointer& catalog, Batch& batch) {
     written_ = catalog;
 }
 
-Batch Archive::add_to_spare_bank(const pb::CatalogPart& part, bool first) {
+Batch Archive::add_to_spare_bank(const pb::CatalogPart& part, bool first) const {
     const std::string prefix = bank_prefix(!second_bank_);
     Batch batch;
     if (first) batch.push_back(RowChange::drop_all(prefix));

@@ -28,7 +28,7 @@ public:
     Batch replace(const CatalogPointer& catalog, Level level);
 
     /// A snapshot gathers in a second bank of rows, which counts only once it is whole.
-    Batch add_to_spare_bank(const pb::CatalogPart& part, bool first);
+    [[nodiscard]] Batch add_to_spare_bank(const pb::CatalogPart& part, bool first) const;
     Batch switch_banks(const CatalogPointer& catalog, const pb::CatalogPart& last_changes);
 
 private:

@@ -24,7 +24,8 @@ LayerId LayerTree::only_child_of(LayerId id) const {
     auto edge = edges_.lower_bound({.parent = id});
     if (edge == edges_.end() || edge->first.parent != id) return {};
     const LayerId child = edge->first.child;
-    return ++edge != edges_.end() && edge->first.parent == id ? LayerId() : child;
+    ++edge;
+    return edge != edges_.end() && edge->first.parent == id ? LayerId() : child;
 }
 
 void LayerTree::for_each_reader(LayerId id, const std::function<bool(VdiId)>& visit, LayerId except) const {

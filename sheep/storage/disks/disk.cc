@@ -48,6 +48,11 @@ replica::Replica* Disk::replica() const {
 
 Task<Result<>> Disk::open(std::unique_ptr<DiskFiles> files, store::Store::Options options) {
     const Gate::Pass pass(work_);
+    // It took too long to find its files.
+    if (releasing_) {
+        co_await files->close();
+        co_return out_of_service();
+    }
     options.on_failure = [this, tell = std::move(options.on_failure)](const Error& cause) {
         tell(cause);
         // Not from within the store.
@@ -124,6 +129,10 @@ Task<wire::Reply> Disk::handle(wire::Method method, wire::Message request) {
     if (!serves()) return refuse(out_of_service().error());
     Task<wire::Reply> work = replica()->handle(method, std::move(request));
     return may_be_absent_ ? guard(std::move(work)) : std::move(work);
+}
+
+std::uint64_t Disk::position() const {
+    return suspended_ ? 0 : parts_->store.checkpointed_position();
 }
 
 Disk::Status Disk::status(bool with_backlog) {

@@ -53,6 +53,8 @@ public:
     }
 
     Status status(bool with_backlog);
+    /// In its journal, as of the last checkpoint.
+    [[nodiscard]] std::uint64_t position() const;
     /// While any disk is in doubt, each is given some work, so that an idle one can be compared, and one that
     /// is set aside shows whether it is still bad.
     void set_probing(bool probing) { probing_ = probing; }

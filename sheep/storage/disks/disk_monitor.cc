@@ -209,7 +209,8 @@ Task<> DiskMonitor::tend() {
         const bool looks = now() >= next_look;
         if (looks) next_look = now() + kLookForMissingEvery;
         for (Slot* slot : disks_.slots()) {
-            if (looks && slot->state == State::missing && !slot->busy) spawn(disks_.look_for(*slot));
+            if (looks && slot->state == State::missing && !slot->busy && !slot->looking)
+                spawn(disks_.look_for(*slot));
             count_absence(*slot);
             if (slot->entry.role == Role::draining && slot->state == State::ok) co_await end_unplug(*slot);
         }
@@ -223,6 +224,7 @@ Task<> DiskMonitor::tend() {
         }
         if (now() < next_look_at_balance_) continue;
         next_look_at_balance_ = now() + kLookAtBalanceEvery;
+        (void)co_await disks_.save_positions();
         const Epoch epoch = membership_.log().epoch();
         if (co_await assigner_.wants_to_reassign()) membership_.end_epoch(epoch);
     }

@@ -140,9 +140,6 @@ void DiskSet::match(const Candidate& candidate) {
 
 Task<Result<>> DiskSet::open(std::vector<Thread*> threads) {
     threads_ = std::move(threads);
-    // A crash may have cut its unplug short.
-    if (!slots_.empty() && !slots_.front().entry.is_in_use())
-        co_await ports_.folders.clear(config_.directory);
     std::vector<Task<Result<>>> openings;
     for (Slot* slot : found_) {
         const RosterEntry& entry = slot->entry;
@@ -163,10 +160,10 @@ Task<Result<>> DiskSet::open(std::vector<Thread*> threads) {
     }
     Result<> adopted;
     for (const Candidate& candidate : std::exchange(newcomers_, {})) {
-        if (any_missing && !candidate.folder->label) {
+        if (may_be_bare(candidate, any_missing)) {
             log::warning(
-                "leaving {} empty, since it may be the bare mount point of a disk that is missing; 'collie "
-                "node md plug' makes it a disk",
+                "leaving {} empty, since it may be the bare mount point of a disk that is missing or has "
+                "been unplugged; 'collie node md plug' makes it a disk",
                 quoted_text(candidate.named.path));
             continue;
         }
@@ -177,7 +174,17 @@ Task<Result<>> DiskSet::open(std::vector<Thread*> threads) {
     // A node that has stored may still have to vote.
     if (slots().empty() && config_.directory_capacity && !config_.has_stored)
         co_return adopted ? fail(Code::failed, "none of the disks can be read") : adopted;
-    co_return co_await save();
+    if (auto saved = co_await save(); !saved) co_return saved;
+    // A crash may have cut its unplug short.
+    if (has_own_disks() && !slots_.front().entry.is_in_use()) co_await clear(slots_.front());
+    co_return {};
+}
+
+bool DiskSet::may_be_bare(const Candidate& candidate, bool any_missing) const {
+    const auto was_unplugged_there = [&](const RosterEntry& entry) {
+        return entry.role == Role::unplugged && entry.path == candidate.named.path;
+    };
+    return !candidate.folder->label && (any_missing || std::ranges::any_of(roster_, was_unplugged_there));
 }
 
 Thread& DiskSet::least_busy_thread() {
@@ -188,7 +195,7 @@ Thread& DiskSet::least_busy_thread() {
     });
 }
 
-Task<Result<Disk*>> DiskSet::open_on(Disk& disk, RosterEntry entry, bool is_new) {
+Task<Result<Disk*>> DiskSet::open_on(Disk& disk, RosterEntry entry, std::string real_path, bool is_new) {
     store::Store::Options options{// So that no index passes for another disk's.
                                   .owner = entry.is_own_directory() ? config_.node : NodeId(entry.id.value),
                                   .capacity_bytes = entry.size,
@@ -199,7 +206,7 @@ Task<Result<Disk*>> DiskSet::open_on(Disk& disk, RosterEntry entry, bool is_new)
                                       control_.post([this, &disk, cause] { on_failure(disk, cause); });
                                   }};
     co_return co_await run_on(disk.thread, [&]() -> Task<Result<Disk*>> {
-        auto files = co_await ports_.folders.open(entry.path, entry.size, is_new);
+        auto files = co_await ports_.folders.open(real_path, entry.size, is_new);
         if (!files) co_return pass_on(files);
         if (auto opened = co_await disk.open(std::move(*files), options); !opened) co_return pass_on(opened);
         const auto contents = co_await disk.contents(false);
@@ -213,11 +220,10 @@ Task<Result<Disk*>> DiskSet::open_on(Disk& disk, RosterEntry entry, bool is_new)
 
 Task<Result<>> DiskSet::attach(Slot& slot, bool is_new) {
     const bool is_own = slot.entry.is_own_directory();
-
     Disk& disk = disks_.emplace_back(least_busy_thread(), slot.number, !is_own);
     slot.disk = &disk;
     slot.busy = true;
-    auto opening = open_on(disk, slot.entry, is_new);
+    auto opening = open_on(disk, slot.entry, slot.real_path, is_new);
     const auto outcome =
         co_await finish_by(is_own ? Instant::max() : now() + kOpeningPatience, std::move(opening));
     slot.busy = false;
@@ -256,7 +262,7 @@ void DiskSet::withdraw(Slot& slot, Slot::State state, std::string trouble) {
     on_change();
 }
 
-void DiskSet::take_back(Slot& slot) {
+void DiskSet::take_back(Slot& slot) const {
     if (slot.entry.absent_after) log::info("the disk {} is back", quoted_text(slot.entry.path));
     if (slot.state == Slot::State::slow) slot.disk->thread.post([disk = slot.disk] { disk->resume(); });
     slot.state = Slot::State::ok;
@@ -270,6 +276,13 @@ Task<> DiskSet::release(Slot& slot, Disk& disk) {
     slot.busy = true;
     co_await run_on(disk.thread, [&disk] { return disk.release(); });
     slot.busy = false;
+}
+
+Task<bool> DiskSet::clear(Slot& slot) {
+    slot.busy = true;
+    co_await ports_.folders.clear(slot.real_path, slot.entry.id);
+    slot.busy = slot.leaving = false;
+    co_return true;
 }
 
 Task<Result<>> DiskSet::retire(Slot& slot, Role role) {
@@ -291,9 +304,7 @@ Task<Result<>> DiskSet::retire(Slot& slot, Role role) {
         co_return {};
     }
     co_await release(slot, *disk);
-    slot.busy = true;
-    co_await ports_.folders.clear(slot.entry.path);
-    slot.busy = slot.leaving = false;
+    co_await clear(slot);
     co_return {};
 }
 
@@ -302,13 +313,20 @@ Task<Result<>> DiskSet::adopt(Candidate candidate) {
     // Two paths of one empty folder show only once it has a label.
     const auto folder = co_await examine_in_time(ports_.folders, path);
     if (!folder) co_return pass_on(folder);
-    if (const Slot* twin = folder->label ? slot_of(folder->label->disk) : nullptr)
+    const Slot* twin = folder->label ? slot_of(folder->label->disk) : nullptr;
+    if (twin != nullptr && twin->disk != nullptr)
         co_return fail(Code::exists, "{} and {} are the same folder", quoted_text(path),
                        quoted_text(twin->entry.path));
+    if (twin != nullptr || (folder->label && folder->label->node != config_.node))
+        co_return fail(Code::failed, "{} has been mounted meanwhile; use 'collie node md plug'",
+                       quoted_text(path));
     const DiskId id = folder->label ? folder->label->disk : DiskId(ports_.random.uuid());
     if (!folder->label) {
         const Label label{.node = config_.node, .disk = id};
-        if (auto written = co_await ports_.folders.write_label(path, label); !written) co_return written;
+        const auto written =
+            co_await finish_by(now() + kFolderPatience, ports_.folders.write_label(folder->real_path, label));
+        if (!written) co_return fail(Code::failed, "{} does not answer", quoted_text(path));
+        if (!*written) co_return *written;
     }
     // It counts only once it is open.
     Slot& slot = add_slot({.id = id, .role = Role::unplugged});
@@ -365,7 +383,11 @@ Task<Result<>> DiskSet::plug(NamedDisk named) {
     if ((slot == nullptr || !slot->entry.is_in_use()) && slots().size() >= kMaxDisks)
         co_return fail(Code::full, "a node has at most {} disks", kMaxDisks);
     if (slot == nullptr) co_return co_await adopt(*candidate);
-    if (slot->entry.role == Role::unplugged) co_await ports_.folders.clear(named.path);
+    if (slot->entry.role == Role::unplugged) {
+        slot->real_path = candidate->folder->real_path;
+        if (!co_await finish_by(now() + kFolderPatience, clear(*slot)))
+            co_return fail(Code::failed, "{} does not answer", name);
+    }
     co_return co_await bring_back(*slot, *candidate);
 }
 
@@ -378,11 +400,11 @@ Task<Result<>> DiskSet::cancel_unplug(Slot& slot, const std::optional<Candidate>
 }
 
 Task<> DiskSet::look_for(Slot& slot) {
-    slot.busy = true;
+    slot.looking = true;
     // Without a deadline, so that a mount point that hangs gathers no more than one call.
     Candidate candidate{.named = {.path = slot.entry.path}};
     candidate.folder = co_await ports_.folders.examine(slot.entry.path);
-    slot.busy = false;
+    slot.looking = false;
     const std::optional<Label> label = candidate.folder ? candidate.folder->label : std::nullopt;
     Slot* found = label && label->node == config_.node ? slot_of(label->disk) : nullptr;
     if (found == nullptr || found->busy || found->state != Slot::State::missing || !found->entry.is_in_use())
@@ -422,7 +444,18 @@ Task<Result<>> DiskSet::close() {
     for (const Slot& slot : slots_) {
         if (slot.disk != nullptr && !slot.busy) closings.push_back(close_on_its_thread(*slot.disk));
     }
-    co_return co_await all_succeed(std::move(closings));
+    if (auto closed = co_await all_succeed(std::move(closings)); !closed) co_return closed;
+    co_return co_await save_positions();
+}
+
+Task<Result<>> DiskSet::save_positions() {
+    for (Slot* slot : slots()) {
+        Disk* disk = slot->disk;
+        if (disk == nullptr || slot->busy || slot->entry.is_own_directory()) continue;
+        const std::uint64_t position = co_await run_on(disk->thread, [disk] { return disk->position(); });
+        if (slot->disk == disk) slot->entry.position = std::max(slot->entry.position, position);
+    }
+    co_return co_await save();
 }
 
 }  // namespace sheepfold::disks

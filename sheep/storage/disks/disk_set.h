@@ -33,6 +33,8 @@ struct Slot {
     std::string real_path;
     /// An opening or a release is under way.
     bool busy = false;
+    /// Its path is being looked at.
+    bool looking = false;
     /// It is unplugged, and its files are not closed yet.
     bool leaving = false;
 };
@@ -73,7 +75,7 @@ public:
     Task<> look_for(Slot& slot);
     /// It is absent from now on, for that reason.
     void withdraw(Slot& slot, Slot::State state, std::string trouble);
-    void take_back(Slot& slot);
+    void take_back(Slot& slot) const;
     /// For good, as unplugged or lost.
     Task<Result<>> retire(Slot& slot, RosterEntry::Role role);
     /// For a cluster held in memory, whose one store takes the place of all disks.
@@ -81,6 +83,8 @@ public:
 
     /// Ends when the roster is durable as it is now.
     Task<Result<>> save();
+    /// Saves how far the disks have come, by which an older copy of one is known.
+    Task<Result<>> save_positions();
     void describe(Member& run) const { disks::describe(roster_, run); }
     void set_epoch(Epoch epoch) { config_.epoch = epoch; }
     /// Those that are in use, present or not.
@@ -104,11 +108,13 @@ private:
     Slot* slot_of(DiskId id);
     void match(const Candidate& candidate);
     Task<Result<>> attach(Slot& slot, bool is_new);
-    Task<Result<Disk*>> open_on(Disk& disk, RosterEntry entry, bool is_new);
+    Task<Result<Disk*>> open_on(Disk& disk, RosterEntry entry, std::string real_path, bool is_new);
     Task<Result<>> adopt(Candidate candidate);
     Task<Result<>> bring_back(Slot& slot, const Candidate& candidate);
     Task<Result<>> cancel_unplug(Slot& slot, const std::optional<Candidate>& candidate);
     Task<> release(Slot& slot, Disk& disk);
+    Task<bool> clear(Slot& slot);
+    [[nodiscard]] bool may_be_bare(const Candidate& candidate, bool any_missing) const;
     Thread& least_busy_thread();
     void on_failure(const Disk& disk, const Error& cause);
 

@@ -44,13 +44,15 @@ public:
     /// Changes nothing. Code::invalid for a folder that cannot be a disk, and another code if it cannot be
     /// read.
     virtual Task<Result<Folder>> examine(std::string path) = 0;
-    /// Creates the folder if need be.
+    /// Creates the folder if need be. Never replaces a label, since a disk may have been mounted there
+    /// meanwhile.
     virtual Task<Result<>> write_label(std::string path, Label label) = 0;
     /// Also for the node's own directory. With `is_new`, it creates the parts that are missing.
     virtual Task<Result<std::unique_ptr<DiskFiles>>> open(std::string path, std::uint64_t capacity,
                                                           bool is_new) = 0;
-    /// Gives the space of a store that holds nothing back to its file system. The label stays.
-    virtual Task<> clear(std::string path) = 0;
+    /// Gives the space of a store that holds nothing back to its file system, unless another disk is there by
+    /// now. The label stays.
+    virtual Task<> clear(std::string path, DiskId disk) = 0;
 };
 
 /// A disk as the operator names it.

@@ -126,7 +126,7 @@ void ShardAssigner::fill_assignments(const DiskSurvey& survey, Homes& homes) {
         entry.shards.clear();
         std::ranges::set_union(assignments[i].shards | std::views::keys, contents.shards | std::views::keys,
                                std::back_inserter(entry.shards));
-        entry.position = contents.position;
+        entry.position = std::max(entry.position, contents.position);
     }
     homes.scattered = std::make_shared<std::vector<ShardId>>(scattered.begin(), scattered.end());
     homes.assignments.clear();

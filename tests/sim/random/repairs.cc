@@ -1,4 +1,5 @@
 #include "sim/random/repairs.h"
+#include "sim/checks/inventory.h"
 
 namespace sheepfold::sim {
 namespace {
@@ -9,6 +10,14 @@ void speed_up(Machine& machine) {
         disk->drive.slowness = {};
         disk->drive.recurring_stall = {};
     }
+}
+
+/// A sheep whose first disks are all broken does not start.
+bool has_found_no_disk(const Machine& machine) {
+    const std::string& cause = machine.exit()->error().message;
+    const auto is_in_use = [](const disks::RosterEntry& entry) { return entry.is_in_use(); };
+    return !machine.config.disks.empty() && std::ranges::none_of(roster_on(machine), is_in_use) &&
+           (cause.contains("Input/output error") || cause.contains("none of the disks"));
 }
 
 /// Each goes to the first path that is free, which need not be the one that it had.
@@ -35,6 +44,7 @@ void mend_disks(Machine& machine) {
 Result<> Repairs::check_exits() {
     for (const Machine& machine : cluster_.machines) {
         if (!verdict_ || !machine.exit() || *machine.exit() || may_exit_.contains(&machine)) continue;
+        if (has_found_no_disk(machine)) continue;
         verdict_ =
             fail(Code::failed, "{} has ended: {}", machine.host.name(), machine.exit()->error().message);
     }

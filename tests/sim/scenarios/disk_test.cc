@@ -183,21 +183,49 @@ TEST_F(Disks, ADeadOneIsNotTakenForBadBlocks) {
     EXPECT_TRUE(ends_with_image(1));
 }
 
-TEST_F(Disks, AnOldCopyOfOneIsRefused) {
+TEST_F(Disks, AnOldCopyOfOneIsRefusedEvenIfItIsOfTheLastEpoch) {
     ASSERT_OK(begin_with_disks(1, 2, 1));
-    ASSERT_OK(cluster.await_calm());
-    Disk backup(cluster.world);
-    backup.copy_from(*mounts(0).at("/d0"));
-    ASSERT_OK(write_image(0, 2));
-    ASSERT_OK(cluster.await_calm());
-    node(0).crash();
-    node(0).start();
-    ASSERT_OK(cluster.await_calm());
-    node(0).crash();
-    mounts(0).at("/d0")->copy_from(backup);
-    node(0).start();
-    ASSERT_TRUE(comes_to_states(0, "failed ok"));
-    EXPECT_EQ(count_reading(1), 0U);
+    Stamp stamp = 1;
+    for (const bool cleanly : {false, true}) {
+        ASSERT_OK(cluster.await_calm());
+        Disk& disk = *mounts(0).at("/d0");
+        Disk backup(cluster.world);
+        backup.copy_from(disk);
+        ASSERT_OK(write_image(0, ++stamp));
+        cleanly ? node(0).terminate() : pass(10s);
+        ASSERT_TRUE(until([&] { return !cleanly || !node(0).running(); }));
+        node(0).crash();
+        Disk real(cluster.world);
+        real.copy_from(disk);
+        disk.copy_from(backup);
+        node(0).start();
+        ASSERT_TRUE(comes_to_states(0, "failed ok"));
+        EXPECT_EQ(count_reading(stamp - 1), 0U);
+        node(0).crash();
+        disk.copy_from(real);
+        node(0).start();
+    }
+    EXPECT_TRUE(ends_with_image(stamp));
+}
+
+TEST_F(Disks, OneThatHangsWhileItIsPluggedHoldsUpNoOther) {
+    ASSERT_OK(begin_with_disks(1, 1, 1));
+    Disk& hung = node(0).folders().add("/hung");
+    // It is read twice before it is written to.
+    hung.drive.latency = {.least = 100ms, .most = 100ms};
+    cluster.world.after(150ms, [&] { hung.drive.stalled_until = cluster.world.now() + 1h; });
+    EXPECT_FALSE(md(0, Method::disk_plug, "/hung"));
+    EXPECT_OK(md(0, Method::disk_plug, "/good"));
+    EXPECT_TRUE(reads_image(0, 1));
+}
+
+TEST_F(Disks, TheMountPointOfOneThatWasUnpluggedStaysEmpty) {
+    ASSERT_OK(begin_with_disks(1, 2, 1));
+    ASSERT_OK(md(0, Method::disk_unplug, "/d0"));
+    ASSERT_TRUE(comes_to_states(0, "ok"));
+    restart_without(0, "/d0");
+    EXPECT_TRUE(ends_with_image(1));
+    EXPECT_FALSE(mounts(0).contains("/d0"));
 }
 
 TEST_F(Disks, ThatOfAnotherNodeAndACopyAreRefusedByNameWithNothingChanged) {
@@ -281,6 +309,24 @@ TEST_F(Threads, OneThatNeverComesBackTakesItsNodeOut) {
     ASSERT_OK(write_image(0, 2));
     EXPECT_TRUE(comes_to_members(0, "02"));
     EXPECT_TRUE(reads_image(2, 2));
+}
+
+TEST_F(Threads, AClientThatAsksHearsOfANewSizeOnItsOwnThread) {
+    ASSERT_OK(begin_with_disks(2, 2, 2));
+    Client told = client(1);
+    Client untold = client(1);
+    unsigned times = 0;
+    node(1).host.execute(
+        [&] { told.volume().on_resized([&] { times += told.thread().is_current() ? 1 : 100; }); },
+        &told.thread());
+    admin::pb::VdiChange resize;
+    resize.set_name(kVdi);
+    resize.set_size(kGiB);
+    ASSERT_OK(order(Method::vdi_resize, resize));
+    ASSERT_OK(snapshot(kVdi, "s"));
+    EXPECT_EQ(times, 1U);
+    EXPECT_OK(told.write(block(kObjects), 2));
+    EXPECT_FALSE(untold.write(block(kObjects), 3));
 }
 
 TEST_F(Threads, ABusyControlThreadDelaysNoGuest) {

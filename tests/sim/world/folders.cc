@@ -50,6 +50,7 @@ Task<Result<>> SimFolders::write_label(std::string path, disks::Label label) {
     Disk& disk = mounts.contains(path) ? *at(path) : add(path);
     co_await sleep_for(disk.drive.draw_delay());
     if (auto synced = disk.drive.try_sync(); !synced) co_return synced;
+    if (disk.label) co_return fail(Code::failed, "cannot write to {}: File exists", path);
     disk.label = label;
     co_await sleep_for(disk.drive.draw_delay());
     co_return {};
@@ -64,15 +65,15 @@ Task<Result<std::unique_ptr<disks::DiskFiles>>> SimFolders::open(std::string pat
     co_return std::make_unique<SimFiles>(*disk);
 }
 
-Task<> SimFolders::clear(std::string path) {
-    Disk* disk = at(path);
-    if (disk == nullptr || disk->is_open) co_return;
-    co_await sleep_for(disk->drive.draw_delay());
-    if (disk->drive.broken) co_return;
+Task<> SimFolders::clear(std::string path, DiskId disk) {
+    Disk* found = at(path);
+    if (found == nullptr || found->is_open || found->label.value_or(disks::Label()).disk != disk) co_return;
+    co_await sleep_for(found->drive.draw_delay());
+    if (found->drive.broken) co_return;
     const Disk empty(world_);
-    disk->index.rows().clear();
-    disk->journal.copy_from(empty.journal);
-    disk->data.copy_from(empty.data);
+    found->index.rows().clear();
+    found->journal.copy_from(empty.journal);
+    found->data.copy_from(empty.data);
 }
 
 }  // namespace sheepfold::sim

@@ -159,12 +159,23 @@ TEST_F(DiskFolder, IsKnownByItsLabelUnderAnyPath) {
     EXPECT_FALSE(examine().value().label);
     EXPECT_FALSE(fs::exists(path));
     ASSERT_TRUE(finish(folders.write_label(path, kLabel)));
+    EXPECT_FALSE(finish(folders.write_label(path, {})));
     fs::rename(path, folder / "moved");
     fs::create_symlink("moved", path);
     const disks::Folder found = examine().value();
     EXPECT_EQ(found.label.value().node, kLabel.node);
     EXPECT_EQ(found.label.value().disk, kLabel.disk);
     EXPECT_EQ(found.real_path, fs::canonical(folder / "moved"));
+}
+
+TEST_F(DiskFolder, IsClearedOnlyIfItIsStillThatDisk) {
+    ASSERT_TRUE(finish(folders.write_label(path, kLabel)));
+    std::ofstream(path / entry::kData) << "blocks";
+    loop->run(folders.clear(path, DiskId({5, 6})));
+    EXPECT_EQ(text_of(path / entry::kData), "blocks");
+    loop->run(folders.clear(path, kLabel.disk));
+    EXPECT_FALSE(fs::exists(path / entry::kData));
+    EXPECT_TRUE(examine().value().label);
 }
 
 TEST_F(DiskFolder, MayBeANewFileSystemOrHalfLabelledButNothingElse) {

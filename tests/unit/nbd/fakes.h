@@ -165,6 +165,8 @@ public:
         disk_.changed.notify_all();
     }
 
+    void on_resized(std::function<void()> /*tell*/) override {}
+
     void on_revoked(std::function<void()> hang_up) override {
         disk_.revoke = [this, hang_up = std::move(hang_up)] {
             close();
