@@ -314,7 +314,7 @@ Task<Result<>> DiskSet::adopt(Candidate candidate) {
     const auto folder = co_await examine_in_time(ports_.folders, path);
     if (!folder) co_return pass_on(folder);
     const Slot* twin = folder->label ? slot_of(folder->label->disk) : nullptr;
-    if (twin != nullptr && twin->disk != nullptr)
+    if (twin != nullptr && twin->disk != nullptr && twin->entry.path != path)
         co_return fail(Code::exists, "{} and {} are the same folder", quoted_text(path),
                        quoted_text(twin->entry.path));
     if (twin != nullptr || (folder->label && folder->label->node != config_.node))

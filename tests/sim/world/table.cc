@@ -29,7 +29,10 @@ Task<Result<std::vector<Row>>> SimTable::scan(std::string prefix, std::string af
 }
 
 Task<Result<>> SimTable::write(Batch batch) {
-    busy_until_ = std::max(busy_until_, now()) + drive_.draw_delay();
+    // Writes that wait for each other sit out a stall together.
+    const Duration delay = drive_.draw_delay();
+    const Duration stall = std::max(drive_.stalled_until - drive_.world.now(), Duration());
+    busy_until_ = std::max(busy_until_, now() + stall) + (delay - stall);
     const Instant effect = std::exchange(busy_until_, busy_until_ + drive_.latency.draw(drive_.world.dice()));
     const Instant end = busy_until_;
     co_await Waiter(nullptr, effect);
