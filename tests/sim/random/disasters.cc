@@ -70,6 +70,7 @@ Result<> Disasters::lose_a_disk() {
     Disk& disk = *dice_.pick(machine.folders().mounts).second;
     if (!disk.label || !last_membership(machine)) return {};
     undeclared_disks_[disk.label->disk] = &machine;
+    undeclared_ = losses_.destroyed();
 
     if (dice_.one_in(4)) machine.crash(Crash::power_cut);
     return losses_.destroy(machine, disk);
