@@ -63,7 +63,9 @@ Result<Report> disk_info(Session& session, const Arguments& arguments) {
                              .set("used", disk.used())
                              .set("room", disk.room())
                              .set("state", state)
-                             .set("trouble", disk.trouble()));
+                             .set("trouble", disk.trouble())
+                             .set("scrub_age", disk.scrub_age())
+                             .set("scrubbed", disk.scrubbed()));
             if (!disk.trouble().empty())
                 report.warnings.push_back(fmt::format("{} of {} is {}: {}", quoted_text(disk.path()),
                                                       node.address(), state, disk.trouble()));

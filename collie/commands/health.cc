@@ -129,12 +129,16 @@ Result<Report> show_health(Session& session, const Arguments& arguments) {
     Report report;
     report.text =
         raw ? verdict + '\n' : fmt::format("Cluster health: {}\n", styled(verdict, style_of(worst)));
+    if (found->has_scrub_age() && !raw)
+        report.text +=
+            fmt::format("Scrub: the oldest round under way began {} ago\n", format_time(found->scrub_age()));
     Json findings = Json::array();
     for (const pb::Finding& finding : found->findings()) {
         report.text += raw ? finding_raw(finding) : finding_text(finding);
         findings.append(finding_json(finding));
     }
     report.json = Json().set("health", verdict).set("findings", findings);
+    if (found->has_scrub_age()) report.json->set("scrub_age", found->scrub_age());
     if (worst == pb::Finding::WARNING) {
         report.failure = Error{Code::failed, "the cluster needs attention"};
     } else if (worst != pb::Finding::INFO) {

@@ -18,7 +18,8 @@ using Unit = Setting::Unit;
 
 constexpr Parameter kAnyKey{Kind::optional, "KEY", "The setting to show (default: all)"};
 constexpr Parameter kSettingKey{Kind::required, "KEY", "A setting that 'collie cluster get' lists"};
-constexpr Parameter kSettingValue{Kind::required, "VALUE", "Seconds, or for a rate a size such as 50M"};
+constexpr Parameter kSettingValue{Kind::required, "VALUE",
+                                  "A time such as 90 or 2h, or for a rate a size such as 50M"};
 
 Result<const Setting*> setting_named(std::string_view typed) {
     std::string key = keyword(typed);
@@ -32,7 +33,7 @@ Result<const Setting*> setting_named(std::string_view typed) {
 
 Result<std::uint64_t> parse_value(const Setting& setting, const std::string& typed) {
     std::string word = keyword(typed);
-    if (setting.unit == Unit::seconds) return parse_number(typed, 0, setting.max);
+    if (setting.unit == Unit::seconds) return parse_time(typed, 0, setting.max);
     if (setting.unit == Unit::bytes_a_second) {
         if (word.ends_with("/s")) word.resize(word.size() - 2);
         return parse_size(word, 0, setting.max);
@@ -44,7 +45,7 @@ Result<std::uint64_t> parse_value(const Setting& setting, const std::string& typ
 
 std::string shown_value(const Setting& setting, std::uint64_t value) {
     if (setting.unit == Unit::on_or_off) return value == 0 ? "off" : "on";
-    return setting.unit == Unit::seconds ? fmt::format("{} s", value) : format_size(value) + "/s";
+    return setting.unit == Unit::seconds ? format_time(value) : format_size(value) + "/s";
 }
 
 Result<Report> get(Session& session, const Arguments& arguments) {

@@ -5,8 +5,10 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <array>
 #include <cctype>
 #include <charconv>
+#include <cmath>
 #include <optional>
 
 namespace sheepfold {
@@ -53,6 +55,43 @@ std::optional<Wide> size_in_bytes(std::string_view text) {
     return bytes + ((Wide{*fraction} << *shift) + scale / 2) / scale;
 }
 
+struct TimeUnit {
+    std::uint64_t seconds;
+    std::string_view symbol;
+    std::string_view word;
+};
+constexpr std::array<TimeUnit, 5> kTimeUnits{{{604800, "w", "weeks"},
+                                              {86400, "d", "days"},
+                                              {3600, "h", "hours"},
+                                              {60, "min", "minutes"},
+                                              {1, "s", "seconds"}}};
+
+std::optional<Wide> time_in_seconds(std::string_view text) {
+    if (const auto plain = decimal(text)) return *plain;
+    std::optional<Wide> total;
+    for (std::uint64_t smaller_than = UINT64_MAX; !text.empty();) {
+        const std::string_view number = text.substr(0, text.find_first_not_of("0123456789."));
+        text = trimmed(text.substr(number.size()));
+        const std::string_view name = text.substr(0, text.find_first_of("0123456789. "));
+        text = trimmed(text.substr(name.size()));
+        const auto* unit = std::ranges::find_if(kTimeUnits, [name](const TimeUnit& one) {
+            return one.word.starts_with(name) ||
+                   (name.ends_with('s') && name.size() == 4 && one.word.starts_with(name.substr(0, 3))) ||
+                   (one.symbol == "h" && (name == "hr" || name == "hrs"));
+        });
+        double amount = 0;
+        const auto [end, error] = std::from_chars(number.begin(), number.end(), amount);
+        if (name.empty() || unit == kTimeUnits.end() || unit->seconds >= smaller_than ||
+            error != std::errc() || end != number.end())
+            return std::nullopt;
+        const double seconds = std::min(amount * static_cast<double>(unit->seconds), 1e19);
+        if (std::abs(seconds - std::round(seconds)) > 1e-6) return std::nullopt;
+        total = total.value_or(0) + static_cast<std::uint64_t>(std::round(seconds));
+        smaller_than = unit->seconds;
+    }
+    return total;
+}
+
 }  // namespace
 
 Result<std::uint64_t> parse_number(std::string_view text, std::uint64_t min, std::uint64_t max) {
@@ -66,6 +105,24 @@ Result<std::uint64_t> parse_size(std::string_view text, std::uint64_t min, std::
     if (bytes && *bytes >= min && *bytes <= max) return static_cast<std::uint64_t>(*bytes);
     return fail(Code::invalid, "{} is not a size from {} to {}{}", quoted_text(text), format_size(min),
                 format_size(max), bytes ? "" : "; write it like 4096, 512M, 10GiB or 1.5T");
+}
+
+Result<std::uint64_t> parse_time(std::string_view text, std::uint64_t min, std::uint64_t max) {
+    const auto seconds = time_in_seconds(keyword(text));
+    if (seconds && *seconds >= min && *seconds <= max) return static_cast<std::uint64_t>(*seconds);
+    return fail(Code::invalid, "{} is not a time from {} to {}{}", quoted_text(text), format_time(min),
+                format_time(max), seconds ? "" : "; write whole seconds like 90, 15m, 2h or 7d");
+}
+
+std::string format_time(std::uint64_t seconds) {
+    const auto* unit =
+        std::ranges::find_if(kTimeUnits.begin() + 1, kTimeUnits.end() - 1,
+                             [seconds](const TimeUnit& one) { return seconds >= one.seconds; });
+    std::string text = fmt::format("{} {}", seconds / unit->seconds, unit->symbol);
+    const std::uint64_t rest = seconds % unit->seconds;
+    if (rest > 0 && rest >= unit[1].seconds)
+        text += fmt::format(" {} {}", rest / unit[1].seconds, unit[1].symbol);
+    return text;
 }
 
 std::string format_size(std::uint64_t bytes) {

@@ -83,10 +83,28 @@ public:
 
     Task<Result<>> grow(std::uint64_t size) override {
         if (size <= size_) co_return {};
-        auto reserved = co_await reserve(size_, size);
+        auto reserved = co_await reserve(size_, size - size_, Durability::on_return);
         if (reserved) size_ = size;
         co_return reserved;
     }
+
+    Task<Result<>> release(std::uint64_t offset, std::uint64_t length) override {
+        const int result = co_await allocate(FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, offset, length);
+        if (result < 0) co_return fail_errno(-result, "cannot punch a hole into " + name_);
+        co_return {};
+    }
+
+    Task<Result<>> reserve(std::uint64_t offset, std::uint64_t length, Durability durability) override {
+        const std::uint64_t most_taken =
+            std::min(reserved_bytes() + length, std::max(size_, offset + length));
+        int result = -ENOSPC;
+        if (most_taken <= size_limit()) result = co_await allocate(0, offset, length);
+        if (result < 0) co_return fail_errno(-result, "cannot reserve space for " + name_);
+        if (durability == Durability::at_next_sync) co_return {};
+        co_return co_await sync();
+    }
+
+    [[nodiscard]] bool has_holes() const override { return reserved_bytes() < size_; }
 
     [[nodiscard]] std::uint64_t size() const override { return size_; }
 
@@ -103,15 +121,6 @@ public:
         return reserved_bytes() + available - std::min(available, headroom);
     }
 
-    /// A copy made by cp, tar or rsync has holes where space was reserved. Those that do not fit stay, and
-    /// `size_limit` allows for them.
-    Task<Result<>> fill_holes() {
-        if (reserved_bytes() == size_) co_return {};
-        auto reserved = co_await reserve(0, size_);
-        if (!reserved && reserved.error().code != Code::full) co_return reserved;
-        co_return {};
-    }
-
 private:
     [[nodiscard]] std::uint64_t reserved_bytes() const {
         struct stat status{};
@@ -119,15 +128,12 @@ private:
         return std::min(size_, static_cast<std::uint64_t>(status.st_blocks) * S_BLKSIZE);
     }
 
-    Task<Result<>> reserve(std::uint64_t from, std::uint64_t to) {
+    Task<int> allocate(int mode, std::uint64_t offset, std::uint64_t length) {
         const auto prepare = [&](io_uring_sqe* entry) {
-            io_uring_prep_fallocate(entry, file_.get(), 0, static_cast<off_t>(from),
-                                    static_cast<off_t>(to - from));
+            io_uring_prep_fallocate(entry, file_.get(), mode, static_cast<off_t>(offset),
+                                    static_cast<off_t>(length));
         };
-        int result = -ENOSPC;
-        if (to <= size_limit()) result = co_await perform(prepare);
-        if (result < 0) co_return fail_errno(-result, "cannot reserve space for " + name_);
-        co_return co_await sync();
+        co_return co_await perform(prepare);
     }
 
     template <typename Prepare>
@@ -149,9 +155,11 @@ private:
 
 }  // namespace
 
-Task<Result<std::unique_ptr<File>>> open_direct_file(EventLoop& loop, std::filesystem::path path) {
+Task<Result<std::unique_ptr<File>>> open_file(EventLoop& loop, std::filesystem::path path, Caching caching) {
     const std::string name = quoted_text(path.native());
-    Descriptor file(::open(path.c_str(), O_RDWR | O_CREAT | O_DIRECT | O_CLOEXEC, S_IRUSR | S_IWUSR));
+    Descriptor file(::open(path.c_str(),
+                           O_RDWR | O_CREAT | O_CLOEXEC | (caching == Caching::none ? O_DIRECT : 0),
+                           S_IRUSR | S_IWUSR));
     if (!file && errno == EINVAL) {
         co_return fail(Code::failed, "the file system of {} has no direct I/O; use ext4 or XFS", name);
     }
@@ -165,9 +173,8 @@ Task<Result<std::unique_ptr<File>>> open_direct_file(EventLoop& loop, std::files
     }
     struct stat status{};
     if (fstat(file.get(), &status) != 0) co_return fail_errno(errno, "cannot examine " + name);
-    auto opened = std::make_unique<UringFile>(loop, std::move(file), name, status.st_size);
-    if (auto filled = co_await opened->fill_holes(); !filled) co_return pass_on(filled);
-    co_return std::move(opened);
+    posix_fadvise(file.get(), 0, 0, POSIX_FADV_RANDOM);
+    co_return std::make_unique<UringFile>(loop, std::move(file), name, status.st_size);
 }
 
 Result<> sync_directory(const std::filesystem::path& path) {

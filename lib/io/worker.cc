@@ -2,9 +2,6 @@
 
 namespace sheepfold {
 
-Worker::Worker(Thread& caller)
-    : caller_(caller), thread_([this](const std::stop_token& stop) { work(stop); }) {}
-
 Task<> Worker::run(std::function<void()> job) {
     Job entry;
     entry.work = std::move(job);
@@ -12,9 +9,12 @@ Task<> Worker::run(std::function<void()> job) {
         const std::scoped_lock lock(mutex_);
         pending_.push_back(&entry);
     }
+    if (++unfinished_ > threads_.size() && threads_.size() < most_threads_)
+        threads_.emplace_back([this](const std::stop_token& stop) { work(stop); });
     queued_.notify_one();
 
     co_await entry.waiter;
+    --unfinished_;
 }
 
 void Worker::work(const std::stop_token& stop) {

@@ -68,6 +68,27 @@ void add_absent_disks(const membership::State& state, const pb::Usage* usage, pb
     }
 }
 
+void add_scrub(const catalog::Catalog& catalog, const pb::Usage& usage, pb::Health& found) {
+    // A round waits a minute after a start, and clocks differ.
+    constexpr std::uint64_t kGraceSeconds = 120;
+    const std::uint64_t period = catalog.get(kScrubPeriod);
+    std::vector<std::string> late;
+    for (const pb::NodeUsage& node : usage.nodes()) {
+        std::uint64_t age = 0;
+        for (const pb::Disk& disk : node.disks()) {
+            if (!disk.has_scrub_age()) continue;
+            age = std::max(age, disk.scrub_age());
+            found.set_scrub_age(std::max(found.scrub_age(), age));
+        }
+        if (age > period + kGraceSeconds) late.push_back(node.address());
+    }
+    if (late.empty() || period == 0 || catalog.get(kScrubRate) == 0) return;
+    health::add(found, health::kScrubLate,
+                fmt::format("the scrub on {} has not come to an end for up to {}, and scrub-period is {}",
+                            fmt::join(late, ", "), format_time(found.scrub_age()), format_time(period)),
+                late);
+}
+
 /// Beats tell of missing copies only after a while, and never of work that is merely to be done.
 void add_backlog(const membership::State& state, const pb::Usage& usage, pb::Health& found) {
     std::vector<Member> short_of_copies;
@@ -113,6 +134,7 @@ pb::Health diagnose(const membership::State& state, const Availability& availabi
     if (usage != nullptr) {
         health::add_usage(found, *usage);
         add_backlog(state, *usage, found);
+        add_scrub(*state.catalog.committed(), *usage, found);
     } else {
         for (const Member& member : state.log.latest().members) {
             if (const membership::Report* report = state.detector.trusted(member))

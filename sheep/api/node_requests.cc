@@ -17,7 +17,8 @@ Result<Member> find_node(const membership::State& state, const pb::NodeRef& node
                 quoted_text(node.uuid().substr(0, kMaxNameBytes)));
 }
 
-pb::Disk describe_disk(const disks::Slot& slot, const health::Space& space) {
+pb::Disk describe_disk(const disks::Slot& slot, const disks::Disk::Status& status) {
+    const health::Space& space = status.space;
     pb::Disk disk;
     disk.set_path(slot.entry.path);
     if (slot.entry.id) disk.set_uuid(to_string(slot.entry.id.value));
@@ -29,6 +30,9 @@ pb::Disk describe_disk(const disks::Slot& slot, const health::Space& space) {
     disk.set_usable(space.usable);
     disk.set_used(space.used);
     disk.set_room(space.room);
+    if (status.scrub.began != WallTime())
+        disk.set_scrub_age(std::max<std::int64_t>((wall_time() - status.scrub.began) / 1s, 0));
+    disk.set_scrubbed(status.scrub.has_finished_one);
     return disk;
 }
 
@@ -76,7 +80,7 @@ Task<pb::NodeUsage> describe_node(Context& context) {
     node.set_lacking_objects(figures.backlog.lacking_objects);
     node.set_out_of_space(figures.backlog.out_of_space);
     for (const auto& [slot, status] : figures.disks) {
-        *node.add_disks() = describe_disk(*slot, status.space);
+        *node.add_disks() = describe_disk(*slot, status);
         if (slot->state != disks::Slot::State::ok) continue;
         node.set_size(node.size() + status.space.size);
         node.set_used(node.used() + status.space.used);

@@ -11,6 +11,7 @@ using wire::Method;
 
 /// Up to this length, mapping all of a range costs less than asking every member for its objects.
 constexpr std::uint64_t kShortRange = 64 * kObjectBytes;
+constexpr std::size_t kMostExtents = kShortRange / kBlockBytes;
 
 /// The parts that are no hole in `wanted`, cut where `contents` has holes, as far as both reach.
 pb::Map intersect(std::uint64_t offset, std::vector<Extent> wanted, std::vector<Extent> contents) {
@@ -119,10 +120,10 @@ Task<wire::Reply> VdiContents::map(wire::Message request) {
     const VdiId since(query->since());
     const auto range = co_await narrow(query->range(), since);
     if (!range) co_return pass_on(range);
-    const auto contents = co_await volume_->extents(range->offset(), range->length());
+    const auto contents = co_await volume_->extents(range->offset(), range->length(), kMostExtents);
     if (!contents) co_return pass_on(contents);
     auto wanted = contents;
-    if (since) wanted = co_await volume_->changes(since, range->offset(), range->length());
+    if (since) wanted = co_await volume_->changes(since, range->offset(), range->length(), kMostExtents);
     if (!wanted) co_return pass_on(wanted);
     co_return wire::to_message(intersect(range->offset(), *wanted, *contents));
 }

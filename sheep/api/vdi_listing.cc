@@ -70,7 +70,7 @@ void add_page(const Context& context, const catalog::Catalog& catalog, const Pag
               const LayerUsage& usage, pb::VdiList& list) {
     catalog::Standings standings(catalog, usage.blocks);
     for (const catalog::Vdi* vdi : vdis) {
-        const catalog::SlownessPolicy standing = standings.of(*vdi);
+        const catalog::Standing standing = standings.of(*vdi);
         pb::VdiInfo& info = *list.add_vdis() = info_of(context, *vdi);
         if (standing.parent) info.set_parent(catalog.find(standing.parent)->full_name());
         info.set_used(standing.own_blocks * kBlockBytes);

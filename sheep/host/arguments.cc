@@ -76,6 +76,8 @@ void declare_options(CLI::App& app, Arguments& into) {
         ->allow_extra_args(false);
     text("--threads", "NUMBER", into.threads,
          fmt::format("Data threads, from 1 to {} (default: one a disk, up to the cores)", kMaxThreads));
+    text("--cache", "SIZE", into.cache,
+         "Memory for the index, over all disks (default: 64M a disk, or 64M a TiB if more)");
     app.add_flag("-g,--gateway", into.gateway, "Vote and serve clients, but store no objects");
     text("--http", "WHERE", into.http, "[ADDRESS:]PORT for metrics and the status page (default: off)");
     text("--key-file", "FILE", into.key_file, "The cluster's secret, from 'collie cluster keygen'");

@@ -21,6 +21,7 @@ struct Arguments {
     std::optional<std::string> disk_space;
     std::vector<std::string> disks;
     std::optional<std::string> threads;
+    std::optional<std::string> cache;
     std::optional<std::string> http;
     std::optional<std::string> key_file;
     std::optional<std::string> nbd_psk;

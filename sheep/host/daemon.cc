@@ -186,7 +186,8 @@ private:
                            .cores = count_cores(),
                            .gateway = options_.gateway,
                            .collie_seats = seats_.collie,
-                           .version = SHEEPFOLD_VERSION});
+                           .version = SHEEPFOLD_VERSION,
+                           .cache_bytes = options_.cache});
         return {};
     }
 

@@ -108,11 +108,13 @@ public:
     KeyValue& index() override { return *table; }
     File& journal() override { return *journal_file; }
     File& data() override { return *data_file; }
+    File& checksums() override { return *checksum_file; }
     Task<> close() override {
         const std::function<void()> let_go = [this] {
             table.reset();
             journal_file.reset();
             data_file.reset();
+            checksum_file.reset();
         };
         co_await run_apart(let_go);
     }
@@ -120,7 +122,17 @@ public:
     std::unique_ptr<KeyValue> table;
     std::unique_ptr<File> journal_file;
     std::unique_ptr<File> data_file;
+    std::unique_ptr<File> checksum_file;
 };
+
+/// A copy made by cp, tar or rsync has holes where space was reserved. Those that do not fit stay.
+Task<Result<std::unique_ptr<File>>> open_whole(fs::path path, Caching caching) {
+    auto file = co_await open_file(EventLoop::current(), path, caching);
+    if (!file || !(*file)->has_holes()) co_return file;
+    const auto reserved = co_await (*file)->reserve(0, (*file)->size(), Durability::on_return);
+    if (!reserved && reserved.error().code != Code::full) co_return pass_on(reserved);
+    co_return file;
+}
 
 Task<Result<>> open_parts(const fs::path& path, std::uint64_t capacity, bool is_new, OpenFiles& files) {
     EventLoop& loop = EventLoop::current();
@@ -139,14 +151,17 @@ Task<Result<>> open_parts(const fs::path& path, std::uint64_t capacity, bool is_
     co_await run_apart(open_table);
     if (!outcome) co_return outcome;
 
-    auto journal = co_await open_direct_file(loop, path / entry::kJournal);
+    auto journal = co_await open_whole(path / entry::kJournal, Caching::none);
     if (!journal) co_return pass_on(journal);
     files.journal_file = std::move(*journal);
-    auto data = co_await open_direct_file(loop, path / entry::kData);
+    auto data = co_await open_file(loop, path / entry::kData, Caching::none);
     if (!data) co_return pass_on(data);
     files.data_file = std::move(*data);
+    auto checksums = co_await open_whole(path / entry::kChecksums, Caching::page_cache);
+    if (!checksums) co_return pass_on(checksums);
+    files.checksum_file = std::move(*checksums);
     const std::function<void()> sync_names = [&] { outcome = sync_directory(path); };
-    if (is_new) co_await run_apart(sync_names);
+    if (is_new || files.checksum_file->size() == 0) co_await run_apart(sync_names);
     co_return outcome;
 }
 
@@ -182,11 +197,12 @@ Task<> DiskFolders::clear(std::string path, DiskId disk) {
         if (folder != directory_ && read_label(folder / entry::kLabel).value_or(disks::Label()).disk != disk)
             return;
         std::error_code ignored;
-        for (const std::string_view part : {entry::kData, entry::kJournal})
+        for (const std::string_view part : {entry::kData, entry::kJournal, entry::kChecksums})
             fs::resize_file(folder / part, 0, ignored);
         // The node's own directory counts as damaged without its parts.
         if (folder == directory_) return;
-        for (const std::string_view part : {entry::kIndex, entry::kData, entry::kJournal, entry::kSpare})
+        for (const std::string_view part :
+             {entry::kIndex, entry::kData, entry::kJournal, entry::kChecksums, entry::kSpare})
             fs::remove_all(folder / part, ignored);
     };
     co_await run_apart(remove);

@@ -18,6 +18,8 @@ namespace {
 
 /// Turns the default port into the one that is registered for NBD.
 constexpr unsigned kNbdPortOffset = 10809 - kDefaultPort;
+constexpr std::uint64_t kMinCacheBytes = 64 * kKiB;
+constexpr std::uint64_t kMaxCacheBytes = 4 * kTiB;
 constexpr std::size_t kMaxSocketPathBytes = sizeof(sockaddr_un::sun_path) - 1;
 
 template <typename T>
@@ -266,6 +268,10 @@ Result<> read_disks(const Arguments& given, Options& options) {
     const auto threads = given.threads ? parse_number(*given.threads, 1, kMaxThreads) : 0;
     if (!threads) return blame("--threads", threads);
     options.threads = static_cast<unsigned>(*threads);
+    if (!given.cache) return {};
+    const auto cache = parse_size(*given.cache, kMinCacheBytes, kMaxCacheBytes);
+    if (!cache) return blame("--cache", cache);
+    options.cache = *cache;
     return {};
 }
 

@@ -40,6 +40,7 @@ struct Options {
     std::vector<disks::NamedDisk> disks;
     /// 0 for one a disk.
     unsigned threads = 0;
+    std::optional<std::uint64_t> cache;
     bool gateway = false;
     bool foreground = false;
     std::optional<std::filesystem::path> pid_file;

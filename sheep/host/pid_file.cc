@@ -12,8 +12,8 @@
 namespace sheepfold::host {
 namespace {
 
-constexpr std::array kTakenNames{entry::kMarker, entry::kEpochs, entry::kIndex, entry::kJournal,
-                                 entry::kData,   entry::kSpare,  entry::kLog};
+constexpr std::array kTakenNames{entry::kMarker, entry::kEpochs,    entry::kIndex, entry::kJournal,
+                                 entry::kData,   entry::kChecksums, entry::kSpare, entry::kLog};
 
 std::string action_on(const std::filesystem::path& path) {
     return "cannot write the pid file " + quoted_text(path.native());

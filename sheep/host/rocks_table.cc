@@ -21,8 +21,10 @@ namespace {
 using Values = std::vector<std::optional<std::string>>;
 
 constexpr std::size_t kWriteBufferBytes = 4 * kMiB;
-constexpr std::size_t kBlockCacheBytes = 8 * kMiB;
+constexpr std::size_t kBlockCacheBytes = 4 * kMiB;
 constexpr double kBloomBitsPerKey = 10;
+/// Reads that miss the page cache wait for the disk side by side.
+constexpr std::size_t kReaders = 8;
 
 std::atomic<int> open_tables = 0;
 
@@ -43,7 +45,7 @@ rocksdb::Options table_options(IfMissing if_missing, rocksdb::Env& files) {
     options.allow_fallocate = false;
     options.max_bgerror_resume_count = 0;
 
-    // Half of the index is checksums.
+    // Its rows are mostly packed numbers.
     options.compression = rocksdb::kNoCompression;
     options.write_buffer_size = kWriteBufferBytes;
     options.max_bytes_for_level_base = 8 * kWriteBufferBytes;
@@ -86,7 +88,7 @@ public:
           files_((host.files != nullptr ? host.files : rocksdb::Env::Default())->GetFileSystem()),
           before_write_(std::move(host.before_write)),
           count_(*files_, path_),
-          reader_(loop),
+          reader_(loop, kReaders),
           writer_(loop) {
         // All tables share RocksDB's threads, and a disk that hangs keeps one of each kind.
         const int tables = ++open_tables;
@@ -203,7 +205,7 @@ private:
     std::unique_ptr<rocksdb::DB> database_;
     /// The writer's thread keeps its first failure here, so that no later write builds on a lost one.
     rocksdb::Status write_status_;
-    /// Two threads, so that no read waits for a sync.
+    /// Apart, so that no read waits for a sync.
     Worker reader_;
     Worker writer_;
 };

@@ -24,7 +24,7 @@ constexpr std::string_view kComplete = "complete";
 static_assert(kCreating.size() == kComplete.size());
 constexpr std::size_t kMaxMarkerBytes = 128;
 
-constexpr std::array kParts{entry::kEpochs, entry::kIndex, entry::kJournal, entry::kData};
+constexpr std::array kParts{entry::kEpochs, entry::kIndex, entry::kJournal, entry::kData, entry::kChecksums};
 
 /// A sheep that was killed or is leaving may need a moment to let go.
 constexpr Duration kLockPatience = 1s;
@@ -200,7 +200,8 @@ Result<> StoreDirectory::write_marker(Stage stage) {
 Result<> StoreDirectory::check_parts() const {
     for (const std::string_view part : kParts) {
         std::error_code error;
-        if (fs::exists(path_ / part, error)) continue;
+        // Whether it needs checksums depends on the version of its index.
+        if (part == entry::kChecksums || fs::exists(path_ / part, error)) continue;
         if (error) return fail_errno(error.value(), "cannot examine the store in " + name_);
         return fail(
             Code::corrupt,

@@ -21,6 +21,7 @@ inline constexpr std::string_view kEpochs = "epochs";
 inline constexpr std::string_view kIndex = "index";
 inline constexpr std::string_view kJournal = "journal";
 inline constexpr std::string_view kData = "data";
+inline constexpr std::string_view kChecksums = "checksums";
 inline constexpr std::string_view kSpare = "spare-space";
 inline constexpr std::string_view kLog = "sheep.log";
 inline constexpr std::string_view kPid = "sheep.pid";

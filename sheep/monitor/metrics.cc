@@ -114,6 +114,8 @@ void add_disks(Exposition& out, const pb::NodeUsage& self) {
                        (disk.*figure)());
     };
     add_figure("disk_size_bytes", "The most that each disk may take, by its UUID.", &pb::Disk::size);
+    add_figure("disk_scrub_age_seconds", "Since the present round of each disk's scrub began.",
+               &pb::Disk::scrub_age);
     add_figure("disk_used_bytes", "Object data on each disk.", &pb::Disk::used);
 }
 

@@ -11,13 +11,17 @@
 namespace sheepfold {
 namespace {
 
+/// Of the cache. The disks have the rest.
+constexpr std::uint64_t kGatewayShare = 4;
+
 /// What one data thread has. It is made before the thread is given any work.
 struct Lane {
-    Lane(membership::Service& membership, Thread& own, Network& network, bool first)
+    Lane(membership::Service& membership, Thread& own, Network& network, bool first,
+         std::uint64_t memory_bytes)
         : thread(own),
           cluster(membership, own),
           storage(cluster, network, first),
-          gateway(cluster, network, storage) {}
+          gateway(cluster, network, storage, memory_bytes) {}
 
     Thread& thread;
     membership::Mirror cluster;
@@ -44,7 +48,7 @@ public:
                .probe_peers = probe_peers_,
                .bulk_peers = bulk_peers_,
                .group = platform.group}),
-          lanes_(make_lanes(threads, platform.network)),
+          lanes_(make_lanes(threads, platform.network, config.cache_bytes)),
           assigner_(membership_, disks, routers(), config.memory_capacity),
           disk_monitor_(membership_, disks, assigner_),
           context_{.membership = membership_,
@@ -85,9 +89,13 @@ public:
     }
 
 private:
-    std::deque<Lane> make_lanes(const std::vector<Thread*>& threads, Network& network) {
+    std::deque<Lane> make_lanes(const std::vector<Thread*>& threads, Network& network,
+                                std::optional<std::uint64_t> cache_bytes) {
+        const std::uint64_t memory_bytes =
+            cache_bytes ? *cache_bytes / kGatewayShare / threads.size() : volume::kDefaultMemoryBytes;
         std::deque<Lane> lanes;
-        for (Thread* thread : threads) lanes.emplace_back(membership_, *thread, network, lanes.empty());
+        for (Thread* thread : threads)
+            lanes.emplace_back(membership_, *thread, network, lanes.empty(), memory_bytes);
         return lanes;
     }
 
@@ -172,6 +180,8 @@ public:
 
 private:
     void make_disk_set(NodeId node, const membership::EpochLog& log) {
+        std::optional<std::uint64_t> cache_bytes = config_.cache_bytes;
+        if (cache_bytes) *cache_bytes -= *cache_bytes / kGatewayShare;
         disks_.emplace(
             disks::DiskSet::Ports{
                 .folders = platform_.folders, .table = platform_.epochs, .random = platform_.random},
@@ -181,7 +191,7 @@ private:
                 .directory_capacity = config_.gateway ? std::nullopt : std::optional(config_.capacity),
                 .has_stored = has_stored(node, log),
                 .epoch = log.epoch(),
-                .cached_pages = config_.cached_pages});
+                .cache_bytes = cache_bytes});
     }
 
     [[nodiscard]] Result<std::vector<Thread*>> start_threads(std::size_t disks) const {

@@ -13,7 +13,6 @@
 #include "sheepfold/io/network.h"
 #include "sheepfold/io/random.h"
 #include "storage/disks/folders.h"
-#include "storage/store/geometry.h"
 #include "volume/volume.h"
 
 /// Wires the parts of a sheep together on the seams of `Platform`: a control thread with membership and the
@@ -61,8 +60,9 @@ struct NodeConfig {
     /// The highest that it runs.
     Level level = kHighestLevel;
     std::string version;
-    /// How many pages of the index the store keeps in memory.
-    std::size_t cached_pages = store::kCachedPages;
+    /// Memory for the index of all disks, and for what the gateways remember of it. None suits the disks'
+    /// sizes.
+    std::optional<std::uint64_t> cache_bytes;
 };
 
 /// One sheep, with its parts wired together. Its tasks run until the process ends, so it is destroyed only

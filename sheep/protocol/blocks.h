@@ -39,7 +39,7 @@ enum class BlockState : std::uint8_t {
 
 struct BlockInfo {
     BlockState state = BlockState::absent;
-    /// Zero unless the block holds data.
+    /// Zero unless the block holds data, and in a map that was asked for without the data.
     std::uint64_t checksum = 0;
 
     bool operator==(const BlockInfo&) const = default;
@@ -55,10 +55,21 @@ inline MutableBytes block_at(const Buffer& buffer, std::size_t position) {
     return buffer.bytes().subspan(position * kBlockBytes, kBlockBytes);
 }
 
+inline std::uint64_t identity_of(LayerId layer, std::uint32_t index, std::uint32_t block) {
+    return mix(mix(layer.value) + std::uint64_t{index} * kBlocksPerObject + block);
+}
+
 /// Covers the block's identity too, so that good bytes in the wrong place are caught.
 inline std::uint64_t block_checksum(const ObjectId& object, std::uint32_t block, Bytes contents) {
-    const std::uint64_t position = std::uint64_t{object.index} * kBlocksPerObject + block;
-    return hash_bytes(as_text(contents)) ^ mix(mix(object.layer.value) + position);
+    return hash_bytes(as_text(contents)) ^ identity_of(object.layer, object.index, block);
+}
+
+/// Turns a block's checksum into the one that it has in the layer `other`, or back. None changes nothing.
+inline std::uint64_t rekeyed(std::uint64_t checksum, const ObjectId& object, std::uint32_t block,
+                             LayerId other) {
+    if (!other) return checksum;
+    return checksum ^ identity_of(object.layer, object.index, block) ^
+           identity_of(other, object.index, block);
 }
 
 using BlockSet = std::bitset<kBlocksPerObject>;
@@ -111,6 +122,20 @@ struct Write {
     Mark mark = Mark::none;
     /// This many blocks from the object's start were lost in a gap, which its marks do not say yet.
     std::uint32_t lost_in_gap = 0;
+};
+
+/// A gateway's order that an object take over the blocks that another layer has in its place. It moves no
+/// data, and leaves the other object as it is.
+struct Adoption {
+    ObjectId object;
+    Version follows;
+    Version makes;
+    LayerId from;
+    Version from_version;
+
+    [[nodiscard]] ObjectId source() const {
+        return {.shard = object.shard, .layer = from, .index = object.index};
+    }
 };
 
 struct ObjectState {

@@ -5,6 +5,9 @@ namespace {
 
 /// Beside a write's filler, or a block's state. Level 1 never sets it.
 constexpr unsigned kLostBit = 0x80;
+/// Of a receipt.
+constexpr unsigned kInGapBit = 1;
+constexpr unsigned kMarkedBit = 2;
 
 std::unexpected<Error> malformed(std::string_view what) {
     return fail(Code::corrupt, "malformed {}", what);
@@ -34,11 +37,12 @@ Result<Prepare> decode_prepare(const wire::Message& message) {
 }
 
 wire::Message encode(const Receipt& receipt) {
-    if (receipt.disk != 0) {
-        return {.head = encode_fields(receipt.version, receipt.room, std::uint8_t{receipt.in_gap},
-                                      receipt.disk, receipt.guest_margin)};
-    }
-    if (receipt.in_gap) return {.head = encode_fields(receipt.version, receipt.room, std::uint8_t{1})};
+    const auto flags =
+        static_cast<std::uint8_t>((receipt.in_gap ? kInGapBit : 0) | (receipt.marked ? kMarkedBit : 0));
+    if (receipt.disk != 0)
+        return {.head =
+                    encode_fields(receipt.version, receipt.room, flags, receipt.disk, receipt.guest_margin)};
+    if (flags != 0) return {.head = encode_fields(receipt.version, receipt.room, flags)};
     return {.head = encode_fields(receipt.version, receipt.room)};
 }
 
@@ -47,7 +51,9 @@ Result<Receipt> decode_receipt(const wire::Reply& reply) {
     Receipt receipt;
     Decoder in(reply->head);
     in.into(receipt.version, receipt.room);
-    receipt.in_gap = in.remaining() > 0 && in.get<std::uint8_t>() != 0;
+    const unsigned flags = in.remaining() > 0 ? in.get<std::uint8_t>() : 0;
+    receipt.in_gap = (flags & kInGapBit) != 0;
+    receipt.marked = (flags & kMarkedBit) != 0;
     if (in.remaining() > 0) in.into(receipt.disk, receipt.guest_margin);
     if (!in.complete()) return malformed("receipt");
     return receipt;
@@ -83,11 +89,30 @@ Result<WriteOrder> decode_write(wire::Message message) {
     write.checksums.resize(blocks);
     for (std::uint32_t i = 0; i < blocks; ++i) {
         in.into(write.checksums[i]);
-        if (write.checksums[i] !=
-            block_checksum(write.object, write.range.first + i, block_at(write.data, i))) {
+        if (!message.is_vouched_for &&
+            write.checksums[i] !=
+                block_checksum(write.object, write.range.first + i, block_at(write.data, i))) {
             return fail(Code::corrupt, "a block was damaged on its way to a holder");
         }
     }
+    return order;
+}
+
+wire::Message encode(const AdoptionOrder& order) {
+    const Adoption& adoption = order.adoption;
+    return {.head = encode_fields(order.epoch, adoption.object, adoption.follows, adoption.makes,
+                                  adoption.from, adoption.from_version)};
+}
+
+Result<AdoptionOrder> decode_adoption(const wire::Message& message) {
+    AdoptionOrder order;
+    Adoption& adoption = order.adoption;
+    Decoder in(message.head);
+    in.into(order.epoch, adoption.object, adoption.follows, adoption.makes, adoption.from,
+            adoption.from_version);
+    if (!in.complete() || adoption.makes.epoch != order.epoch || adoption.makes <= adoption.follows ||
+        !adoption.from || adoption.from == adoption.object.layer)
+        return malformed("adoption request");
     return order;
 }
 

@@ -28,6 +28,8 @@ struct Receipt {
     std::uint64_t room = 0;
     /// The object has lost blocks, even if it has no version.
     bool in_gap = false;
+    /// Some of its blocks are marked as lost or bad.
+    bool marked = false;
     /// Which of the holder's disks has that room, and how much of it is kept for guests. They are 0 from a
     /// node whose only disk is its own directory.
     std::uint16_t disk = 0;
@@ -43,6 +45,11 @@ struct Target {
 struct WriteOrder {
     Epoch epoch;
     Write write;
+};
+
+struct AdoptionOrder {
+    Epoch epoch;
+    Adoption adoption;
 };
 
 /// Asks for each block from the first of the layers that has it.
@@ -63,6 +70,7 @@ struct Query {
 wire::Message encode(const Prepare& prepare);
 wire::Message encode(const Receipt& receipt);
 wire::Message encode(const WriteOrder& order);
+wire::Message encode(const AdoptionOrder& order);
 wire::Message encode(const Query& query);
 wire::Message encode(Findings findings);
 
@@ -71,6 +79,7 @@ Result<Prepare> decode_prepare(const wire::Message& message);
 Result<Receipt> decode_receipt(const wire::Reply& reply);
 /// Also verifies the blocks.
 Result<WriteOrder> decode_write(wire::Message message);
+Result<AdoptionOrder> decode_adoption(const wire::Message& message);
 Result<Query> decode_query(const wire::Message& message);
 Result<Findings> decode_findings(wire::Reply reply, std::uint32_t count, bool with_data);
 

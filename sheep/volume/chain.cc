@@ -5,11 +5,20 @@ namespace {
 
 /// Up to this many frozen layers, asking for all of them costs less than remembering.
 constexpr std::size_t kShortChain = 3;
-/// 8 MiB, which covers 16 GiB.
-constexpr std::size_t kMaxRememberedObjects = 4096;
 /// Mapping an object in every layer costs as much as many reads that walk the chain. So once the memory is
 /// full, only one in this many misses makes room for its object.
-constexpr unsigned kMissesPerReplacement = 64;
+constexpr unsigned kMissesPerReplacement = 32;
+
+std::vector<std::uint16_t> depths_within(std::span<const Memory::Stretch> stretches, BlockRange range) {
+    std::vector<std::uint16_t> depths;
+    depths.reserve(range.count);
+    auto stretch = std::ranges::upper_bound(stretches, range.first, {}, &Memory::Stretch::end);
+    for (std::uint32_t block = range.first; block < range.end(); ++block) {
+        if (block == stretch->end) ++stretch;
+        depths.push_back(stretch->depth);
+    }
+    return depths;
+}
 
 }  // namespace
 
@@ -18,15 +27,18 @@ Chain::Chain(std::vector<catalog::Layer> layers, bool writable)
 
 Task<Result<Findings>> Chain::look_up(const GatewayEpochPointer& serving, Lookup lookup) {
     if (layers_.size() - first_frozen_ <= kShortChain) return volume::look_up(serving, layers_, lookup);
-    if (depths_.size() >= kMaxRememberedObjects && !depths_.contains(lookup.index) &&
+    Memory& memory = serving->memory;
+    if (number_ == 0) number_ = ++memory.users;
+    if (memory.depths.is_nearly_full() && memory.depths.find(key_of(lookup.index)) == nullptr &&
         ++misses_ % kMissesPerReplacement != 0)
         return volume::look_up(serving, layers_, lookup);
     return look_up_by_depth(serving, lookup);
 }
 
-Task<Result<Chain::Depths>> Chain::depths_of(const GatewayEpochPointer& serving, std::uint32_t index) {
-    if (const auto known = depths_.find(index); known != depths_.end()) co_return known->second;
-    const Lookup whole{.index = index, .range = kWholeObject, .with_data = false};
+Task<Result<Chain::Depths>> Chain::depths_of(const GatewayEpochPointer& serving, Lookup lookup) {
+    if (const auto* known = serving->memory.depths.find(key_of(lookup.index)))
+        co_return depths_within(*known, lookup.range);
+    const Lookup whole{.index = lookup.index, .range = kWholeObject, .with_data = false};
     const auto map = co_await volume::look_up(serving, std::span(layers_).subspan(first_frozen_), whole);
     if (!map) co_return pass_on(map);
 
@@ -34,24 +46,25 @@ Task<Result<Chain::Depths>> Chain::depths_of(const GatewayEpochPointer& serving,
     if (map->has_loss()) co_return Depths();
     std::map<LayerId, std::uint16_t> positions;
     for (std::size_t i = 0; i < layers_.size(); ++i) positions[layers_[i].id] = static_cast<std::uint16_t>(i);
-    auto depths = std::make_shared<std::vector<std::uint16_t>>();
-    depths->reserve(kBlocksPerObject);
-    for (const Finding& block : map->blocks) {
+    std::vector<Memory::Stretch> stretches;
+    for (std::uint16_t end = 1; const Finding& block : map->blocks) {
         const auto position = positions.find(block.layer);
-        depths->push_back(position == positions.end() ? UINT16_MAX : position->second);
+        const std::uint16_t depth = position == positions.end() ? UINT16_MAX : position->second;
+        if (stretches.empty() || stretches.back().depth != depth) stretches.push_back({.depth = depth});
+        stretches.back().end = end++;
     }
-    if (depths_.size() >= kMaxRememberedObjects) {
-        const auto neighbour = depths_.upper_bound(index);
-        depths_.erase(neighbour == depths_.end() ? depths_.begin() : neighbour);
-    }
-    co_return depths_[index] = std::move(depths);
+    Depths depths = depths_within(stretches, lookup.range);
+    stretches.shrink_to_fit();
+    const std::size_t bytes = stretches.size() * sizeof(Memory::Stretch);
+    serving->memory.depths.put(key_of(lookup.index), std::move(stretches), bytes);
+    co_return depths;
 }
 
 Task<Result<Findings>> Chain::look_up_by_depth(GatewayEpochPointer serving, Lookup lookup) {
-    const auto known = co_await depths_of(serving, lookup.index);
+    const auto known = co_await depths_of(serving, lookup);
     if (!known) co_return pass_on(known);
-    if (!*known) co_return co_await volume::look_up(serving, layers_, lookup);
-    const auto depths = std::span(**known).subspan(lookup.range.first, lookup.range.count);
+    if (known->empty()) co_return co_await volume::look_up(serving, layers_, lookup);
+    const Depths& depths = *known;
     std::vector<std::uint16_t> needed(depths.begin(), depths.end());
     std::ranges::sort(needed);
     std::vector<catalog::Layer> layers(layers_.begin(), layers_.begin() + first_frozen_);
@@ -70,7 +83,7 @@ Task<Result<Findings>> Chain::look_up_by_depth(GatewayEpochPointer serving, Look
     }
     if (as_expected || (!findings && findings.error().code != Code::corrupt)) co_return findings;
     // A block has sunk into a lower layer since.
-    depths_.erase(lookup.index);
+    serving->memory.depths.erase(key_of(lookup.index));
     co_return co_await volume::look_up(serving, layers_, lookup);
 }
 

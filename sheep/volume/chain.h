@@ -1,7 +1,5 @@
 #pragma once
 
-#include <map>
-#include <memory>
 #include <vector>
 
 #include "volume/reader.h"
@@ -22,16 +20,18 @@ public:
     Task<Result<Findings>> look_up(const GatewayEpochPointer& serving, Lookup lookup);
 
 private:
-    /// For each block of an object, its position in `layers_`; past the end if no layer has it. Null for an
+    /// For each block of a range, its position in `layers_`; past the end if no layer has it. Empty for an
     /// object with lost blocks.
-    using Depths = std::shared_ptr<const std::vector<std::uint16_t>>;
+    using Depths = std::vector<std::uint16_t>;
 
     Task<Result<Findings>> look_up_by_depth(GatewayEpochPointer serving, Lookup lookup);
-    Task<Result<Depths>> depths_of(const GatewayEpochPointer& serving, std::uint32_t index);
+    Task<Result<Depths>> depths_of(const GatewayEpochPointer& serving, Lookup lookup);
+    [[nodiscard]] Memory::Key key_of(std::uint32_t index) const { return {.user = number_, .index = index}; }
 
     std::vector<catalog::Layer> layers_;
     std::size_t first_frozen_;
-    std::map<std::uint32_t, Depths> depths_;
+    /// In the gateway's Memory.
+    std::uint64_t number_ = 0;
     unsigned misses_ = 0;
 };
 

@@ -47,8 +47,11 @@ Task<Result<Answer>> Comparison::on_steady_layers(Ask ask) const {
     co_return fail(Code::closed, "the volume has been closed");
 }
 
-Task<Result<std::vector<std::uint32_t>>> Comparison::objects() const {
-    return on_steady_layers<std::vector<std::uint32_t>>(list_objects);
+Task<Result<std::vector<std::uint32_t>>> Comparison::objects(Selection selection) const {
+    return on_steady_layers<std::vector<std::uint32_t>>(
+        [selection](const GatewayEpochPointer& serving, const Layers& layers) {
+            return list_objects(serving, layers, selection);
+        });
 }
 
 Task<Result<std::vector<bool>>> Comparison::blocks(Lookup lookup) const {

@@ -14,7 +14,7 @@ public:
         : gateway_(gateway), client_(client), vdi_(vdi), snapshot_(snapshot) {}
 
     /// Ascending.
-    [[nodiscard]] Task<Result<std::vector<std::uint32_t>>> objects() const;
+    [[nodiscard]] Task<Result<std::vector<std::uint32_t>>> objects(Selection selection = {}) const;
     [[nodiscard]] Task<Result<std::vector<bool>>> blocks(Lookup lookup) const;
 
 private:

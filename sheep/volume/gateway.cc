@@ -5,8 +5,9 @@
 
 namespace sheepfold::volume {
 
-Gateway::Gateway(membership::Cluster& cluster, Network& network, net::Handler& local)
-    : peers_(network, cluster.self().id, local), context_{.cluster = cluster} {
+Gateway::Gateway(membership::Cluster& cluster, Network& network, net::Handler& local,
+                 std::uint64_t memory_bytes)
+    : peers_(network, cluster.self().id, local), memory_(memory_bytes), context_{.cluster = cluster} {
     cluster.watch(peers_);
     cluster.subscribe([this] { on_view(); });
 }
@@ -21,7 +22,7 @@ void Gateway::on_view() {
     if (view.serving && !serving) {
         revoke_if_dropped(*view.serving);
         peers_.begin_epoch(*view.serving);
-        serving = std::make_shared<GatewayEpoch>(context_.cluster, peers_);
+        serving = std::make_shared<GatewayEpoch>(context_.cluster, peers_, memory_);
     }
     if (serving) serving->map.learn(*view.catalog);
     tell_sizes(*view.catalog);

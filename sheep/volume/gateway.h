@@ -16,7 +16,7 @@ namespace sheepfold::volume {
 class Gateway {
 public:
     /// `local` reaches this node's own disks.
-    Gateway(membership::Cluster& cluster, Network& network, net::Handler& local);
+    Gateway(membership::Cluster& cluster, Network& network, net::Handler& local, std::uint64_t memory_bytes);
 
     /// Runs for as long as the node.
     Task<> watch_links() { return peers_.watch_for_stalls(); }
@@ -36,6 +36,7 @@ private:
     void tell_sizes(const catalog::Catalog& catalog);
 
     net::Peers peers_;
+    Memory memory_;
     decltype(catalog::Catalog::vdis) sizes_seen_;
     Context context_;
     Epoch last_served_;

@@ -3,10 +3,12 @@
 #include <map>
 #include <memory>
 #include <set>
+#include <unordered_map>
 
 #include "control/membership/cluster.h"
 #include "net/peers.h"
 #include "protocol/shard_map.h"
+#include "volume/memory.h"
 
 namespace sheepfold::volume {
 
@@ -21,17 +23,20 @@ struct GatewayEpoch {
         std::uint64_t guest_margin = 0;
     };
 
-    GatewayEpoch(membership::Cluster& owner, net::Peers& links)
-        : cluster(owner), map(owner.view().serving), peers(links) {}
+    GatewayEpoch(membership::Cluster& owner, net::Peers& links, Memory& remembered)
+        : cluster(owner), memory(remembered), map(owner.view().serving), peers(links) {}
 
     [[nodiscard]] Epoch epoch() const { return map.record().number; }
     [[nodiscard]] std::uint16_t buckets() const { return map.record().parameters.buckets; }
 
     membership::Cluster& cluster;
+    Memory& memory;
     protocol::ShardMap map;
     net::EpochCalls peers;
     bool ended = false;
     std::map<std::pair<NodeId, std::uint16_t>, Room> rooms;
+    /// By packed shard, one for each holder.
+    std::unordered_map<std::uint32_t, std::vector<Room*>> shard_rooms;
     Condition room_changed;
     /// Requests to mend that nobody waits for.
     std::size_t mends_under_way = 0;

@@ -3,6 +3,7 @@
 #include "base/log.h"
 #include "control/catalog/layers.h"
 #include "volume/moving.h"
+#include "volume/thinning.h"
 
 namespace sheepfold::volume {
 namespace {
@@ -13,6 +14,10 @@ constexpr Duration kJobPause = 200ms;
 constexpr Duration kStuckRetryPause = 10s;
 constexpr Duration kLongestJobPause = 10min;
 constexpr Duration kPatience = 5s;
+/// Merges on the holders and thinning only wait for round trips, so they take so many objects side by side.
+constexpr unsigned kObjectsSideBySide = 8;
+/// Guests go on overwriting what a branch point has, and nothing announces that.
+constexpr Duration kThinEvery = 1h;
 
 /// A full store or a block without a good copy, which another try soon after would meet again.
 bool is_lasting(const Error& error) {
@@ -33,6 +38,11 @@ public:
                 note(*serving, job->layer, co_await carry_out(serving, *job));
                 continue;
             }
+            if (serving && now() >= thin_at_) {
+                co_await thin_next(serving);
+                continue;
+            }
+            if (serving) wake_at = std::min(wake_at, thin_at_);
             while (serving == context_.serving && seen == context_.cluster.view().catalog &&
                    now() < wake_at) {
                 co_await context_.changed.wait_until(wake_at);
@@ -41,6 +51,17 @@ public:
     }
 
 private:
+    using Step = std::function<Task<Result<>>(std::uint32_t)>;
+    /// One job's way through its objects.
+    struct Tour {
+        catalog::LayerJob job;
+        Layer::Work work;
+        /// Those that are left.
+        std::span<const std::uint32_t> indexes;
+        const Step& step;
+        Result<> damaged;
+    };
+
     [[nodiscard]] const catalog::Catalog& catalog() const { return *context_.cluster.view().catalog; }
 
     /// From the catalog of this moment, since a merge can make a frozen layer writable. Older layers come
@@ -92,33 +113,96 @@ private:
             co_return co_await begin(shared, job.layer);
 
         const std::vector<Layer> chain = catalog().chain(job.layer);
+        if (chain.front().work == Layer::Work::thinning) co_return co_await thin(serving, chain.front());
         const bool sinks = chain.front().work == Layer::Work::sinking;
+        // What has sunk is empty, so work that was interrupted goes on where it stopped.
+        const Selection selection{.skip_empty = sinks};
         const auto indexes =
-            co_await list_objects(serving, sinks ? std::span(chain).first(1) : std::span(chain));
+            co_await list_objects(serving, sinks ? std::span(chain).first(1) : std::span(chain), selection);
         if (!indexes) co_return pass_on(indexes);
         Writer writer(serving);
-        Result<> damaged;
-        for (const std::uint32_t index : *indexes) {
-            const Instant began = now();
-            const Client client{.takes_over = false, .deadline = began + kPatience};
-            const SharedVdi::Attempt attempt = [&](const Access& access) {
-                return move_as_owner(access, job.layer, index);
-            };
-            auto step = shared ? shared->rearrange(client, index, attempt)
-                               : move_object(serving, writer, chain, index);
-            if (auto done = co_await step; !done) {
-                // The other objects can still give their space back.
-                if (done.error().code != Code::corrupt) co_return done;
-                damaged = done;
-            }
-            // Clients get at least half of the time.
-            co_await sleep_for(now() - began + Duration(1));
-            if (!is_mine(serving, job) || catalog().layers.at(job.layer).work != chain.front().work)
-                co_return fail(Code::retry, "the layer has changed meanwhile");
-        }
-        if (!damaged) co_return damaged;
+        const Step move = [&](std::uint32_t index) {
+            return shared ? move_among_guests(*shared, job.layer, index)
+                          : move_object(serving, writer, chain, index);
+        };
+        Tour tour{.job = job, .work = chain.front().work, .indexes = *indexes, .step = move};
+        if (auto done = co_await go_through(serving, tour,
+                                            may_sink_in_place(*serving, chain) ? kObjectsSideBySide : 1);
+            !done)
+            co_return done;
         catalog::Action finish = catalog::FinishWork{.layer = job.layer, .sank = sinks};
         co_return co_await context_.cluster.change(std::move(finish), now() + kPatience);
+    }
+
+    Task<Result<>> go_through(const GatewayEpochPointer& serving, Tour& tour, unsigned side_by_side) {
+        std::vector<Task<Result<>>> lanes;
+        while (lanes.size() < side_by_side) lanes.push_back(take_steps(serving, tour));
+        const auto outcome = co_await all_succeed(std::move(lanes));
+        co_return outcome ? tour.damaged : outcome;
+    }
+
+    Task<Result<>> take_steps(const GatewayEpochPointer& serving, Tour& tour) {
+        while (!tour.indexes.empty()) {
+            const Instant began = now();
+            Task<Result<>> step = tour.step(tour.indexes.front());
+            tour.indexes = tour.indexes.subspan(1);
+            Result<> done = co_await step;
+            // The other objects can still give their space back.
+            if (!done && done.error().code == Code::corrupt) tour.damaged = std::exchange(done, {});
+            // Clients get at least half of the time.
+            if (done) co_await sleep_for(now() - began + Duration(1));
+            if (done &&
+                (!is_mine(serving, tour.job) || catalog().layers.at(tour.job.layer).work != tour.work))
+                done = fail(Code::retry, "the layer has changed meanwhile");
+            if (done) continue;
+            tour.indexes = {};
+            co_return done;
+        }
+        co_return {};
+    }
+
+    Task<Result<>> thin(const GatewayEpochPointer& serving, Layer layer) {
+        if (catalog().layers.branch_points().contains(layer.id)) {
+            const Branches branches = branches_of(catalog(), layer.id);
+            const Selection selection{.skip_empty = true};
+            const auto indexes = co_await list_objects(serving, std::span(&layer, 1), selection);
+            Result<> done = indexes ? Result<>() : pass_on(indexes);
+            Writer writer(serving);
+            const Step step = [&](std::uint32_t index) {
+                return thin_object(gateway_, serving, writer, layer, branches, index);
+            };
+            if (indexes) {
+                Tour tour{.job = {.layer = layer.id}, .work = layer.work, .indexes = *indexes, .step = step};
+                done = co_await go_through(serving, tour, kObjectsSideBySide);
+            }
+            // It only saves space, so it need not keep merges waiting until someone helps.
+            if (!done && !is_lasting(done.error())) co_return done;
+        }
+        // Until the outcome is known no other work may begin, since blocks may then sink into the layer.
+        catalog::Action finish = catalog::Thin{.layer = layer.id, .epoch = serving->epoch(), .done = true};
+        co_return co_await context_.cluster.change(std::move(finish), Instant::max());
+    }
+
+    /// One branch point at a time, and only while there is no other work.
+    Task<> thin_next(const GatewayEpochPointer& serving) {
+        const SharedSet<LayerId>& points = catalog().layers.branch_points();
+        const auto next = points.lower_bound(last_thinned_.next());
+        if (next == points.end() || catalog().level < kLevel2 || !is_mine(serving, {.layer = next->first})) {
+            last_thinned_ = {};
+            thin_at_ = now() + kThinEvery;
+            co_return;
+        }
+        last_thinned_ = next->first;
+        catalog::Action begin = catalog::Thin{.layer = last_thinned_, .epoch = serving->epoch()};
+        (void)co_await context_.cluster.change(std::move(begin), now() + kPatience);
+    }
+
+    static Task<Result<>> move_among_guests(SharedVdi& shared, LayerId layer, std::uint32_t index) {
+        const Client client{.takes_over = false, .deadline = now() + kPatience};
+        const SharedVdi::Attempt attempt = [&](const Access& access) {
+            return move_as_owner(access, layer, index);
+        };
+        co_return co_await shared.rearrange(client, index, attempt);
     }
 
     static Task<Result<>> move_as_owner(const Access& access, LayerId layer, std::uint32_t index) {
@@ -145,6 +229,8 @@ private:
     };
     /// Chores that have failed, and when to try them again.
     std::map<LayerId, Delay> put_off_;
+    Instant thin_at_ = now() + kThinEvery;
+    LayerId last_thinned_;
 };
 
 }  // namespace

@@ -4,11 +4,13 @@ core_sources += files(
   'gateway.cc',
   'gateways.cc',
   'housekeeper.cc',
+  'mapping.cc',
   'moving.cc',
   'open_volume.cc',
   'ownership.cc',
   'range_lock.cc',
   'reader.cc',
   'shared_vdi.cc',
+  'thinning.cc',
   'writer.cc',
 )

@@ -73,9 +73,19 @@ Task<Result<>> sink(const GatewayEpochPointer& serving, Writer& writer, std::spa
     // it, since the version is from before the read.
     const auto version_before = co_await writer.prepare(from, 0);
     if (!version_before) co_return pass_on(version_before);
+    const ObjectId to = chain[1].object(whole.index, serving->buckets());
+    // Copying reads every block, and so waits for an absent good copy and turns a bad block into a lost one.
+    if (may_sink_in_place(*serving, chain) && version_before->is_sound() &&
+        !misses_a_node(*serving, from.shard)) {
+        const auto lower = co_await writer.prepare(to, 0);
+        if (!lower) co_return pass_on(lower);
+        if (lower->is_sound()) {
+            if (auto adopted = co_await writer.adopt(*lower, *version_before); !adopted) co_return adopted;
+            co_return co_await clear(writer, from, kWholeObject);
+        }
+    }
     const auto found = co_await look_up(serving, chain.first(1), whole);
     if (!found) co_return pass_on(found);
-    const ObjectId to = chain[1].object(whole.index, serving->buckets());
     const std::vector<Run> runs = runs_of(*found, kBlocksPerObject);
     if (runs.empty()) co_return {};
     // Work that gives back at least what it takes need not leave the guests their margin.
@@ -95,10 +105,17 @@ Task<Result<>> sink(const GatewayEpochPointer& serving, Writer& writer, std::spa
 
 Task<Result<>> fill(const GatewayEpochPointer& serving, Writer& writer, std::span<const Layer> chain,
                     Lookup whole) {
-    auto found = co_await look_up(serving, chain, whole);
+    const auto is_done = [&](const Finding& block) {
+        return !block.lost && (block.layer == chain[0].id || block.info.state != BlockState::data);
+    };
+    // So that work which was interrupted does not read again what it has copied.
+    const Lookup only_map{.index = whole.index, .range = whole.range, .with_data = false};
+    auto found = co_await look_up(serving, chain, only_map);
+    if (found && std::ranges::all_of(found->blocks, is_done)) co_return {};
+    if (found) found = co_await look_up(serving, chain, whole);
     if (!found) co_return pass_on(found);
     for (Finding& block : found->blocks) {
-        if (!block.lost && (block.layer == chain[0].id || block.info.state == BlockState::zero)) block = {};
+        if (is_done(block)) block = {};
     }
     const std::vector<Run> runs = runs_of(*found, kBlocksPerObject);
     co_return co_await write_runs(writer, chain[0].object(whole.index, serving->buckets()), runs,
@@ -106,6 +123,11 @@ Task<Result<>> fill(const GatewayEpochPointer& serving, Writer& writer, std::spa
 }
 
 }  // namespace
+
+bool may_sink_in_place(const GatewayEpoch& serving, std::span<const Layer> chain) {
+    return serving.map.record().level >= kLevel2 && chain[0].work == Layer::Work::sinking &&
+           chain[0].family == chain[1].family && chain[0].copies == chain[1].copies;
+}
 
 Task<Result<>> move_object(const GatewayEpochPointer& serving, Writer& writer, std::span<const Layer> chain,
                            std::uint32_t index) {

@@ -1,23 +1,16 @@
 #include "volume/open_volume.h"
 
-#include "volume/comparison.h"
+#include "volume/mapping.h"
 
 namespace sheepfold::volume {
 namespace {
 
-/// For zeroing and block status, whose ranges have no limit.
+/// For zeroing, whose range has no limit.
 constexpr std::size_t kPiecesAtOnce = 64;
-
-Piece first_piece(std::uint64_t offset, std::uint64_t end) {
-    const std::uint64_t within = offset % kObjectBytes;
-    return {.index = static_cast<std::uint32_t>(offset / kObjectBytes),
-            .offset = static_cast<std::uint32_t>(within),
-            .length = static_cast<std::uint32_t>(std::min(end - offset, kObjectBytes - within))};
-}
 
 /// Whole blocks, or else part of one.
 Piece first_piece_to_zero(std::uint64_t offset, std::uint64_t end) {
-    Piece piece = first_piece(offset, end);
+    Piece piece = Piece::first_of(offset, end);
     if (piece.offset % kBlockBytes != 0) {
         piece.length = std::min<std::uint32_t>(piece.length, kBlockBytes - piece.offset % kBlockBytes);
     } else if (piece.length > kBlockBytes) {
@@ -61,12 +54,12 @@ public:
     Task<Result<Buffer>> read(std::uint64_t offset, std::uint64_t length) override {
         if (auto valid = check(offset, length, kMaxRequestBytes, false); !valid) co_return pass_on(valid);
         const std::uint64_t end = offset + length;
-        if (length > 0 && first_piece(offset, end).length == length)
-            co_return co_await read_piece(first_piece(offset, end));
+        if (length > 0 && Piece::first_of(offset, end).length == length)
+            co_return co_await read_piece(Piece::first_of(offset, end));
 
         std::vector<Task<Result<Buffer>>> reads;
-        for (; offset < end; offset += first_piece(offset, end).length)
-            reads.push_back(read_piece(first_piece(offset, end)));
+        for (; offset < end; offset += Piece::first_of(offset, end).length)
+            reads.push_back(read_piece(Piece::first_of(offset, end)));
         const auto parts = co_await when_all(std::move(reads));
         Buffer whole(length);
         MutableBytes rest = whole.bytes();
@@ -82,7 +75,7 @@ public:
         if (auto valid = check(offset, data.size(), kMaxRequestBytes, true); !valid) co_return valid;
         std::vector<Task<Result<>>> writes;
         for (std::uint64_t done = 0; done < data.size();) {
-            const Piece piece = first_piece(offset + done, offset + data.size());
+            const Piece piece = Piece::first_of(offset + done, offset + data.size());
             if (piece.length == data.size())
                 co_return co_await shared_->write(attachment_, piece, std::move(data));
             writes.push_back(shared_->write(attachment_, piece, data.slice(done, piece.length)));
@@ -107,55 +100,20 @@ public:
         co_return {};
     }
 
-    Task<Result<std::vector<Extent>>> extents(std::uint64_t offset, std::uint64_t length) override {
-        return map(offset, length, VdiId());
+    Task<Result<std::vector<Extent>>> extents(std::uint64_t offset, std::uint64_t length,
+                                              std::size_t most) override {
+        return changes(VdiId(), offset, length, most);
     }
 
-    Task<Result<std::vector<Extent>>> changes(VdiId snapshot, std::uint64_t offset,
-                                              std::uint64_t length) override {
-        return map(offset, length, snapshot);
+    Task<Result<std::vector<Extent>>> changes(VdiId snapshot, std::uint64_t offset, std::uint64_t length,
+                                              std::size_t most) override {
+        if (auto valid = check(offset, length, kMaxVdiBytes, false); !valid) co_return pass_on(valid);
+        const MapRequest request{
+            .vdi = vdi_, .since = snapshot, .offset = offset, .length = length, .most_extents = most};
+        co_return co_await map_range(gateway_, attachment_.client, request);
     }
 
 private:
-    /// Whether each block holds data or, given a snapshot, may differ from that.
-    Task<Result<std::vector<bool>>> mark(Piece piece, VdiId since) {
-        const Lookup lookup{.index = piece.index, .range = piece.blocks(), .with_data = false};
-        const Comparison comparison(gateway_, attachment_.client, vdi_, since);
-        if (since) co_return co_await comparison.blocks(lookup);
-        const auto found = co_await shared_->look_up(attachment_.client, lookup);
-        if (!found) co_return pass_on(found);
-        std::vector<bool> marks;
-        marks.reserve(found->blocks.size());
-        for (const Finding& block : found->blocks)
-            marks.push_back(block.info.state == BlockState::data || block.lost);
-        co_return marks;
-    }
-
-    Task<Result<std::vector<Extent>>> map(std::uint64_t offset, std::uint64_t length, VdiId since) {
-        if (auto valid = check(offset, length, kMaxVdiBytes, false); !valid) co_return pass_on(valid);
-        std::vector<Piece> pieces;
-        std::vector<Task<Result<std::vector<bool>>>> lookups;
-        for (const std::uint64_t end = offset + length; offset < end && pieces.size() < kPiecesAtOnce;) {
-            const Piece& piece = pieces.emplace_back(first_piece(offset, end));
-            lookups.push_back(mark(piece, since));
-            offset += piece.length;
-        }
-        const auto maps = co_await when_all(std::move(lookups));
-
-        std::vector<Extent> extents;
-        for (std::size_t i = 0; i < pieces.size(); ++i) {
-            if (!maps[i]) co_return pass_on(maps[i]);
-            std::uint64_t at = pieces[i].offset;
-            for (const bool marked : *maps[i]) {
-                const std::uint64_t next = std::min<std::uint64_t>(at - at % kBlockBytes + kBlockBytes,
-                                                                   pieces[i].offset + pieces[i].length);
-                if (extents.empty() || extents.back().hole == marked) extents.push_back({.hole = !marked});
-                extents.back().length += next - std::exchange(at, next);
-            }
-        }
-        co_return extents;
-    }
-
     [[nodiscard]] Result<> check(std::uint64_t offset, std::uint64_t length, std::uint64_t limit,
                                  bool changes) const {
         if (changes && read_only_) return fail(Code::invalid, "a snapshot is read-only");

@@ -47,13 +47,6 @@ void take_good_blocks(const GatewayEpochPointer& serving, const Member& holder, 
         spawn(ask_to_mend(serving, holder, protocol::encode(query)));
 }
 
-/// Only nodes that the status names count, so that the operator knows whom to start or to give up.
-bool misses_a_node(GatewayEpoch& serving, ShardId shard) {
-    const bool named = serving.map.record().level >= kLevel2 || !serving.map.holders(shard)->is_full_set();
-    return named &&
-           !protocol::absent_keepers(serving.cluster.log(), *serving.cluster.view().catalog, shard).empty();
-}
-
 struct Answer {
     Findings findings;
     /// Positions of the blocks that are bad on every holder.
@@ -136,6 +129,37 @@ Task<Result<Findings>> settle_bad_blocks(const GatewayEpochPointer& serving, Que
 
 }  // namespace
 
+/// Only nodes that the status names count, so that the operator knows whom to start or to give up.
+bool misses_a_node(GatewayEpoch& serving, ShardId shard) {
+    const bool named = serving.map.record().level >= kLevel2 || !serving.map.holders(shard)->is_full_set();
+    return named &&
+           !protocol::absent_keepers(serving.cluster.log(), *serving.cluster.view().catalog, shard).empty();
+}
+
+Task<Result<BlockSet>> held_everywhere(GatewayEpochPointer serving, catalog::Layer layer,
+                                       std::uint32_t index) {
+    const Query query{.epoch = serving->epoch(),
+                      .shard = layer.object(index, serving->buckets()).shard,
+                      .index = index,
+                      .range = kWholeObject,
+                      .may_wait = true,
+                      .layers = {layer.id}};
+    const Holders* holders = serving->map.holders(query.shard);
+    if (holders == nullptr || !holders->writable) co_return fail(Code::retry, "too few zones are present");
+    const wire::Message message = protocol::encode(query);
+    BlockSet held = set_of(kWholeObject);
+    for (const Member* holder : holders->nodes) {
+        if (held.none()) break;
+        auto reply = co_await serving->peers.call(*holder, wire::Method::block_map, message);
+        const auto map = protocol::decode_findings(std::move(reply), kBlocksPerObject, false);
+        if (!map) co_return fail(Code::retry, "{}", map.error().message);
+        for (std::uint32_t block = 0; block < kBlocksPerObject; ++block) {
+            if (!map->blocks[block].layer) held.reset(block);
+        }
+    }
+    co_return held;
+}
+
 Task<Result<Findings>> look_up(GatewayEpochPointer serving, std::span<const catalog::Layer> layers,
                                Lookup lookup) {
     Findings findings{.blocks = std::vector<Finding>(lookup.range.count)};
@@ -173,7 +197,8 @@ Task<Result<Findings>> look_up(GatewayEpochPointer serving, std::span<const cata
 }
 
 Task<Result<std::vector<std::uint32_t>>> list_objects(GatewayEpochPointer serving,
-                                                      std::span<const catalog::Layer> layers) {
+                                                      std::span<const catalog::Layer> layers,
+                                                      Selection selection) {
     if (count_zones(serving->map.record().members) == 0) co_return fail(Code::retry, "no holder is present");
     std::map<std::uint8_t, pb::LayerRequest> requests;
     for (const catalog::Layer& layer : layers) {
@@ -181,13 +206,19 @@ Task<Result<std::vector<std::uint32_t>>> list_objects(GatewayEpochPointer servin
         request.set_epoch(serving->epoch().value);
         request.set_copies(layer.copies);
         request.add_layers(layer.id.value);
+        request.set_skip_empty(selection.skip_empty);
+        request.set_first_index(selection.first);
+        request.set_count(selection.count);
     }
     std::vector<std::uint32_t> indexes;
     for (const auto& [copies, request] : requests) {
         const wire::Message message = wire::to_message(request);
-        for (const Member& member : serving->map.record().members) {
-            const auto found = wire::parse_reply<pb::Indexes>(
-                co_await serving->peers.call(member, wire::Method::list_layers, message));
+        std::vector<Task<wire::Reply>> calls;
+        for (const Member& member : serving->map.record().members)
+            calls.push_back(serving->peers.call(member, wire::Method::list_layers, message));
+        const std::vector<wire::Reply> replies = co_await when_all(std::move(calls));
+        for (const wire::Reply& reply : replies) {
+            const auto found = wire::parse_reply<pb::Indexes>(reply);
             if (!found && found.error().code == Code::corrupt) co_return pass_on(found);
             if (!found) co_return fail(Code::retry, "{}", found.error().message);
             indexes.insert(indexes.end(), found->indexes().begin(), found->indexes().end());

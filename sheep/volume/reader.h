@@ -25,8 +25,25 @@ struct Lookup {
 Task<Result<Findings>> look_up(GatewayEpochPointer serving, std::span<const catalog::Layer> layers,
                                Lookup lookup);
 
+/// The blocks of one object that every holder has, so that no peering can take them back.
+Task<Result<BlockSet>> held_everywhere(GatewayEpochPointer serving, catalog::Layer layer,
+                                       std::uint32_t index);
+
+/// Whether a node or disk is away that may have a good copy of something in the shard.
+bool misses_a_node(GatewayEpoch& serving, ShardId shard);
+
+/// Which objects a listing may leave out. A sheep of level 1 leaves out none.
+struct Selection {
+    /// Those that have neither a block nor a mark.
+    bool skip_empty = false;
+    /// Unless the count is 0, all but so many from there on.
+    std::uint32_t first = 0;
+    std::uint32_t count = 0;
+};
+
 /// The objects that exist or are lost in any of `layers`, ascending.
 Task<Result<std::vector<std::uint32_t>>> list_objects(GatewayEpochPointer serving,
-                                                      std::span<const catalog::Layer> layers);
+                                                      std::span<const catalog::Layer> layers,
+                                                      Selection selection = {});
 
 }  // namespace sheepfold::volume

@@ -14,6 +14,14 @@ struct Piece {
     std::uint32_t offset = 0;
     std::uint32_t length = 0;
 
+    /// Of a range of the VDI.
+    static Piece first_of(std::uint64_t offset, std::uint64_t end) {
+        const std::uint64_t within = offset % kObjectBytes;
+        return {.index = static_cast<std::uint32_t>(offset / kObjectBytes),
+                .offset = static_cast<std::uint32_t>(within),
+                .length = static_cast<std::uint32_t>(std::min(end - offset, kObjectBytes - within))};
+    }
+
     [[nodiscard]] BlockRange blocks() const {
         const auto first = static_cast<std::uint32_t>(offset / kBlockBytes);
         return {.first = first,

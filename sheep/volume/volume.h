@@ -54,11 +54,13 @@ public:
     virtual Task<Result<>> write(std::uint64_t offset, Buffer data) = 0;
     /// Makes the range read as zeros and frees its whole blocks.
     virtual Task<Result<>> zero(std::uint64_t offset, std::uint64_t length) = 0;
-    /// Describes at least the first byte of a range that is not empty, and never more than the range.
-    virtual Task<Result<std::vector<Extent>>> extents(std::uint64_t offset, std::uint64_t length) = 0;
+    /// Describes at least the first byte of a range that is not empty, and never more than the range, in at
+    /// most so many extents.
+    virtual Task<Result<std::vector<Extent>>> extents(std::uint64_t offset, std::uint64_t length,
+                                                      std::size_t most) = 0;
     /// Like `extents`, where a hole is a range that is the same in the snapshot. The others may differ.
     virtual Task<Result<std::vector<Extent>>> changes(VdiId snapshot, std::uint64_t offset,
-                                                      std::uint64_t length) = 0;
+                                                      std::uint64_t length, std::size_t most) = 0;
 
     [[nodiscard]] virtual Mark mark() const = 0;
     /// Says that the client's requests have long lain unread, or that all those have been read. Its next

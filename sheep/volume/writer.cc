@@ -5,8 +5,9 @@
 namespace sheepfold::volume {
 namespace {
 
-/// Covers 64 GiB. Past that, a write to a forgotten object costs one more round trip.
-constexpr std::size_t kMaxSlots = 16384;
+/// Of older objects, only the versions are remembered.
+constexpr std::size_t kMaxSlots = 1024;
+constexpr std::uint32_t kNeighbours = std::tuple_size_v<Memory::Sequences>;
 /// Other gateways fill the stores too.
 constexpr Duration kRoomLifetime = 500ms;
 
@@ -47,13 +48,44 @@ bool Writer::Ticket::object_exists() const {
     return slot_->version || slot_->in_gap;
 }
 
+bool Writer::Ticket::is_sound() const {
+    return !slot_->in_gap && !slot_->marked;
+}
+
+Memory::Key Writer::key_of(const ObjectId& object) const {
+    return {.user = number_, .layer = object.layer.value, .index = object.index / kNeighbours};
+}
+
+void Writer::retire_idle_slots() {
+    auto& memory = serving_->memory.sequences;
+    std::erase_if(slots_, [&](const auto& entry) {
+        const auto& [object, slot] = entry;
+        if (slot.tickets > 0) return false;
+        const bool is_plain = slot.known && !slot.in_gap && !slot.marked &&
+                              slot.version.epoch == serving_->epoch() && slot.version.sequence <= UINT32_MAX;
+        if (is_plain && memory.find(key_of(object)) == nullptr) memory.put(key_of(object), {});
+        if (Memory::Sequences* sequences = memory.find(key_of(object)))
+            (*sequences)[object.index % kNeighbours] =
+                is_plain ? static_cast<std::uint32_t>(slot.version.sequence) : 0;
+        return true;
+    });
+}
+
+void Writer::recall(const ObjectId& object, Slot& slot) {
+    const Memory::Sequences* sequences = serving_->memory.sequences.find(key_of(object));
+    if (sequences == nullptr || (*sequences)[object.index % kNeighbours] == 0) return;
+    slot.version = {.epoch = serving_->epoch(), .sequence = (*sequences)[object.index % kNeighbours]};
+    slot.rooms = serving_->shard_rooms.at(object.shard.packed());
+    slot.known = true;
+}
+
 Task<Result<Writer::Ticket>> Writer::prepare(ObjectId object, std::uint32_t data_blocks, Priority priority) {
     const Holders* holders = serving_->map.holders(object.shard);
     if (holders == nullptr || !holders->writable) co_return fail(Code::retry, "too few zones are present");
-    if (slots_.size() > kMaxSlots)
-        std::erase_if(slots_, [](const auto& entry) { return entry.second.tickets == 0; });
+    if (slots_.size() > kMaxSlots) retire_idle_slots();
 
     Ticket ticket(*this, object, *holders);
+    if (!ticket.slot_->known) recall(object, *ticket.slot_);
     if (!ticket.slot_->known) {
         if (auto known = co_await learn_version(ticket, data_blocks == 0); !known)
             co_return for_caller(known.error());
@@ -103,8 +135,12 @@ Task<Result<>> Writer::learn_version(Ticket& ticket, bool frees) {
     }
     slot.version = receipts.front()->version;
     slot.in_gap = receipts.front()->in_gap;
-    for (std::size_t i = 0; i < receipts.size(); ++i)
-        slot.rooms.push_back(&room_of(*ticket.holders_->nodes[i], *receipts[i]));
+    slot.marked = std::ranges::any_of(receipts, [](const auto& receipt) { return receipt->marked; });
+    // A shard stays on its disks throughout an epoch.
+    std::vector<GatewayEpoch::Room*>& rooms = serving_->shard_rooms[ticket.object_.shard.packed()];
+    for (std::size_t i = rooms.size(); i < receipts.size(); ++i)
+        rooms.push_back(&room_of(*ticket.holders_->nodes[i], *receipts[i]));
+    slot.rooms = rooms;
     slot.known = true;
     co_return {};
 }
@@ -146,13 +182,27 @@ Task<Result<>> Writer::reserve(Ticket& ticket, std::uint32_t blocks, Priority pr
     co_return {};
 }
 
+Version Writer::advance(const Ticket& ticket) {
+    const Epoch epoch = serving_->epoch();
+    Version& version = ticket.slot_->version;
+    return std::exchange(version,
+                         {.epoch = epoch, .sequence = version.epoch == epoch ? version.sequence + 1 : 1});
+}
+
+Task<Result<>> Writer::adopt(const Ticket& ticket, const Ticket& from) {
+    const protocol::AdoptionOrder order{.epoch = serving_->epoch(),
+                                        .adoption = {.object = ticket.object_,
+                                                     .follows = advance(ticket),
+                                                     .makes = ticket.slot_->version,
+                                                     .from = from.object_.layer,
+                                                     .from_version = from.slot_->version}};
+    return tell_holders(ticket, wire::Method::adopt, protocol::encode(order));
+}
+
 Task<Result<>> Writer::send(const Ticket& ticket, BlockRange range, Buffer data, Write::Filler filler,
                             Write::Mark mark) {
-    if (serving_->ended) co_return fail(Code::retry, "the epoch has ended");
-    const Epoch epoch = serving_->epoch();
-    const Version follows = ticket.slot_->version;
-    ticket.slot_->version = {.epoch = epoch, .sequence = follows.epoch == epoch ? follows.sequence + 1 : 1};
-    protocol::WriteOrder order{.epoch = epoch};
+    const Version follows = advance(ticket);
+    protocol::WriteOrder order{.epoch = serving_->epoch()};
     Write& write = order.write;
     write = {.object = ticket.object_,
              .range = range,
@@ -165,13 +215,19 @@ Task<Result<>> Writer::send(const Ticket& ticket, BlockRange range, Buffer data,
     for (std::uint32_t i = 0; i < write.checksums.size(); ++i) {
         write.checksums[i] = block_checksum(write.object, range.first + i, block_at(write.data, i));
     }
+    wire::Message message = protocol::encode(order);
+    message.is_vouched_for = true;
+    return tell_holders(ticket, wire::Method::write, std::move(message));
+}
 
-    const wire::Message message = protocol::encode(order);
+Task<Result<>> Writer::tell_holders(const Ticket& ticket, wire::Method method, wire::Message message) {
+    if (serving_->ended) co_return fail(Code::retry, "the epoch has ended");
+    const Epoch epoch = serving_->epoch();
     const std::vector<const Member*>& holders = ticket.holders_->nodes;
     std::vector<Task<wire::Reply>> calls;
     calls.reserve(holders.size());
     for (const Member* holder : holders) {
-        calls.push_back(serving_->peers.call(*holder, wire::Method::write, message));
+        calls.push_back(serving_->peers.call(*holder, method, message));
         calls.back().start();
     }
     Result<> outcome;

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <map>
+#include <unordered_map>
 #include <vector>
 
 #include "protocol/data_messages.h"
@@ -30,6 +30,8 @@ public:
 
         /// Also if it has only lost blocks.
         [[nodiscard]] bool object_exists() const;
+        /// No holder has a mark on it, and it lies in no gap.
+        [[nodiscard]] bool is_sound() const;
 
     private:
         friend class Writer;
@@ -42,37 +44,56 @@ public:
         std::uint64_t reserved_ = 0;
     };
 
-    explicit Writer(GatewayEpochPointer serving) : serving_(std::move(serving)) {}
+    explicit Writer(GatewayEpochPointer serving)
+        : serving_(std::move(serving)), number_(++serving_->memory.users) {}
 
     /// Code::full, with no copy changed, if a holder has no room for that many blocks of data.
     Task<Result<Ticket>> prepare(ObjectId object, std::uint32_t data_blocks,
                                  Priority priority = Priority::guest);
     /// Ends when every holder has the write durably. If one fails, the epoch ends, so that peering makes the
     /// copies agree before anything reads them. `data` is aligned, or empty for the filler. Code::full only
-    /// for data that the ticket has no room for.
+    /// for data that the ticket has no room for. It takes its version when called, so await it at once.
     Task<Result<>> send(const Ticket& ticket, BlockRange range, Buffer data,
                         Write::Filler filler = Write::Filler::zeros, Write::Mark mark = Write::Mark::none);
+    /// Like `send`, for the blocks that `from` has, in the same place and shard. Nothing else may be sent to
+    /// either object meanwhile.
+    Task<Result<>> adopt(const Ticket& ticket, const Ticket& from);
 
 private:
     struct Slot {
         /// Of the last write that was sent.
         Version version;
         /// One for each holder.
-        std::vector<GatewayEpoch::Room*> rooms;
+        std::span<GatewayEpoch::Room* const> rooms;
         bool known = false;
         bool in_gap = false;
+        bool marked = false;
         bool asking = false;
         std::size_t tickets = 0;
         Condition answered;
     };
 
+    struct ObjectHash {
+        std::size_t operator()(const ObjectId& id) const noexcept {
+            return mix(mix(id.layer.value) + id.index);
+        }
+    };
+
+    [[nodiscard]] Memory::Key key_of(const ObjectId& object) const;
+    void retire_idle_slots();
+    void recall(const ObjectId& object, Slot& slot);
+    /// Returns the version that the change follows.
+    Version advance(const Ticket& ticket);
+    Task<Result<>> tell_holders(const Ticket& ticket, wire::Method method, wire::Message message);
     Task<Result<protocol::Receipt>> ask(const Member& holder, protocol::Prepare request);
     Task<Result<>> learn_version(Ticket& ticket, bool frees);
     Task<Result<>> reserve(Ticket& ticket, std::uint32_t blocks, Priority priority);
     GatewayEpoch::Room& room_of(const Member& holder, const protocol::Receipt& receipt);
 
     GatewayEpochPointer serving_;
-    std::map<ObjectId, Slot> slots_;
+    /// In the gateway's Memory.
+    std::uint64_t number_;
+    std::unordered_map<ObjectId, Slot, ObjectHash> slots_;
 };
 
 }  // namespace sheepfold::volume

@@ -91,12 +91,15 @@ def compare(servers: Sequence[Server], workload: str, rounds: int, runtime: int)
     samples: dict[str, list[Sample]] = {server.name: [] for server in servers}
     for number in range(rounds):
         for server in servers if number % 2 == 0 else reversed(servers):
-            run_fio(server, workload, runtime=1)
+            if number == 0:
+                run_fio(server, workload, runtime=1)
             samples[server.name].append(run_fio(server, workload, runtime=runtime))
     ratios = {}
     for name, runs in samples.items():
-        ratios[name] = statistics.median(a.iops / b.iops for a, b in zip(samples[servers[0].name], runs))
+        each = [a.iops / b.iops for a, b in zip(samples[servers[0].name], runs)]
+        ratios[name] = statistics.median(each)
         *whole, written = (statistics.median(column) for column in zip(*(vars(r).values() for r in runs)))
         figures = "".join(f"{median:10.0f}" for median in whole)
-        print(f"{workload:16}{name:12}{figures}{written:10.1f}{ratios[name]:14.2f}", flush=True)
+        print(f"{workload:16}{name:12}{figures}{written:10.1f}{ratios[name]:14.2f}"
+              f" ({min(each):.2f} to {max(each):.2f})", flush=True)
     return ratios

@@ -29,6 +29,7 @@ public:
     KeyValue& index() override { return real_->index(); }
     File& journal() override { return real_->journal(); }
     File& data() override { return *this; }
+    File& checksums() override { return real_->checksums(); }
     Task<> close() override { return real_->close(); }
 
 private:
@@ -46,6 +47,13 @@ private:
     }
     Task<Result<>> sync() override { return real_->data().sync(); }
     Task<Result<>> grow(std::uint64_t size) override { return real_->data().grow(size); }
+    Task<Result<>> release(std::uint64_t offset, std::uint64_t length) override {
+        return real_->data().release(offset, length);
+    }
+    Task<Result<>> reserve(std::uint64_t offset, std::uint64_t length, Durability durability) override {
+        return real_->data().reserve(offset, length, durability);
+    }
+    [[nodiscard]] bool has_holes() const override { return real_->data().has_holes(); }
     [[nodiscard]] std::uint64_t size() const override { return real_->data().size(); }
     [[nodiscard]] std::uint64_t size_limit() const override { return real_->data().size_limit(); }
 

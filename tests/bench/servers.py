@@ -7,7 +7,7 @@ import subprocess
 from collections.abc import Iterator
 from pathlib import Path
 
-from harness import COLLIE, Cluster, Node, PortBlock, accepts_connections, run, wait_until
+from harness import COLLIE, SHEEP, Cluster, Node, PortBlock, accepts_connections, run, wait_until
 from measuring import PREFILL, Server, run_fio
 
 GIB = 1 << 30
@@ -32,8 +32,11 @@ def sheep_cluster(folder: Path, nodes: int = 3, disk_space: str = "16G") -> Iter
 
 
 @contextlib.contextmanager
-def sheepfold(folder: Path, name: str = "sheepfold", nodes: int = 3) -> Iterator[Server]:
-    with sheep_cluster(folder / name, nodes) as cluster:
+def sheepfold(folder: Path, name: str = "sheepfold", nodes: int = 3, program: Path = SHEEP) -> Iterator[Server]:
+    with Cluster(folder / name, disk_space="16G") as cluster:
+        for _ in range(nodes):
+            cluster.add_node().program = program
+        cluster.start_formatted(count=nodes)
         yield vdi_server(cluster, cluster.nodes[0], name)
 
 

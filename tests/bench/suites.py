@@ -7,10 +7,11 @@ import time
 from pathlib import Path
 
 import chart
+import large
 import scale
 import servers
 import slowness
-from harness import MIB
+from harness import MIB, ROOT, run
 from measuring import Server, compare, finish_fio, print_header, run_fio, start_fio
 
 STEADY_SECONDS = 120
@@ -28,13 +29,28 @@ def compare_all(rivals: list[Server], arguments: argparse.Namespace) -> dict[str
 
 def peers(folder: Path, arguments: argparse.Namespace) -> None:
     """three sheep against Ceph RBD (both with three copies), qemu-storage-daemon (one) and the bare disk"""
-    with (servers.sheepfold(folder) as ours, servers.ceph(folder) as ceph,
+    with (servers.sheep_cluster(folder / "sheepfold") as cluster, servers.ceph(folder) as ceph,
           servers.storage_daemon(folder) as qemu, servers.bare_disk(folder) as disk):
+        ours = servers.vdi_server(cluster, cluster.nodes[0], "sheepfold")
         ratios = compare_all([ours, ceph, qemu, disk], arguments)
+        cluster.collie("cluster", "shutdown")
+        for node in cluster.nodes:
+            node.await_exit()
+            node.options += ["--cache", "64K"]
+            node.start()
+        cluster.settle()
+        compare_all([Server("past cache", ours.options, [node.pid for node in cluster.nodes]), ceph], arguments)
     if arguments.chart:
         multiples = {workload: {name: row["ceph"] / ratio for name, ratio in row.items()}
                      for workload, row in ratios.items()}
         arguments.chart.write_text(chart.draw("Requests a second, as a multiple of Ceph's", multiples))
+
+
+def release(folder: Path, arguments: argparse.Namespace) -> None:
+    """three sheep against three of the last release"""
+    program = Path(run(ROOT / "scripts" / "build-release", timeout=1800).text.strip()) / "sheep"
+    with servers.sheepfold(folder) as ours, servers.sheepfold(folder, "release", program=program) as old:
+        compare_all([ours, old], arguments)
 
 
 def steady(folder: Path, arguments: argparse.Namespace) -> None:
@@ -65,13 +81,6 @@ def steady(folder: Path, arguments: argparse.Namespace) -> None:
         print(f"A sheep on a new store starts in {time.monotonic() - start:.2f} s")
 
 
-def size(folder: Path, arguments: argparse.Namespace) -> None:
-    """a 10 GiB image against one of 1 GiB (needs 35 GiB free)"""
-    with servers.sheep_cluster(folder / "size") as cluster:
-        compare_all([servers.vdi_server(cluster, cluster.nodes[0], f"{gib}G", gib * servers.GIB)
-                     for gib in (10, 1)], arguments)
-
-
 def nodes(folder: Path, arguments: argparse.Namespace) -> None:
     """five sheep against three"""
     with servers.sheepfold(folder, "five", 5) as five, servers.sheepfold(folder, "three") as three:
@@ -99,5 +108,5 @@ def tls(folder: Path, arguments: argparse.Namespace) -> None:
 
 
 SUITES = {suite.__name__: suite
-          for suite in (peers, steady, size, nodes, vdis, tls, slowness.slow, slowness.busy,
-                        scale.catalog, scale.threads)}
+          for suite in (peers, release, steady, nodes, vdis, tls, slowness.slow, slowness.busy,
+                        scale.catalog, scale.threads, large.cache, large.merge, large.memory)}

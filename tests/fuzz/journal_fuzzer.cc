@@ -21,9 +21,9 @@ std::string records_of(Decoder& input, std::uint32_t& inline_blocks) {
         for (unsigned runs = small(4); runs > 0; --runs) {
             store::Run& run = update.runs.emplace_back();
             run.range = {.first = small(256) * 4, .count = small(4) + 1};
-            const auto kind = static_cast<store::Place::Kind>(small(4));
+            const auto kind = static_cast<store::Place::Kind>(small(5));
             run.place = store::Place::at(kind, input.get<std::uint16_t>());
-            run.checksums.resize(run.place.has_data() ? run.range.count : 0);
+            run.checksums.resize(run.place.is_fresh() ? run.range.count : 0);
         }
     }
     if (small(4) == 1)
@@ -52,9 +52,8 @@ std::string frame_at(std::uint64_t position, Decoder& input) {
 }
 
 Task<Result<>> replay(sim::Disk& disk, std::optional<store::Store>& store) {
-    store.emplace(
-        disk.index, disk.journal, disk.data,
-        store::Store::Options{.owner = NodeId({1, 1}), .capacity_bytes = 16 * kMiB, .secret = kSecret});
+    store.emplace(disk.files(), store::Store::Options{
+                                    .owner = NodeId({1, 1}), .capacity_bytes = 16 * kMiB, .secret = kSecret});
     if (auto opened = co_await store->open(); !opened) co_return opened;
     for (const auto& [object, state] : store->table().objects()) {
         const BlockRange range{.first = 0, .count = store::kBlocksPerPage};

@@ -68,6 +68,8 @@ Action draw_action(sim::Dice& dice, const Catalog& catalog) {
     const LayerJob job = dice.pick(jobs);
     const Layer::Work work = catalog.layers.at(job.layer).work;
     if (work == Layer::Work::none) return BeginSinking{job.layer, claim_of(catalog.find(job.writer))};
+    if (work == Layer::Work::thinning)
+        return Thin{.layer = job.layer, .epoch = catalog.position.epoch, .done = true};
     return FinishWork{job.layer, work == Layer::Work::sinking};
 }
 
@@ -82,6 +84,8 @@ TEST(LayerTree, KeepsItsIndexesRightThroughRandomChanges) {
                 ASSERT_GT(layer.wanted_copies, 0);
                 ASSERT_EQ(layer.wanted_copies, survey.facts[id].wanted);
                 ASSERT_EQ(catalog.layers.is_busy(layer), survey.facts[id].busy);
+                ASSERT_EQ(catalog.layers.branch_points().contains(id),
+                          !survey.facts[id].named && survey.facts[id].children > 1);
             }
             ASSERT_TRUE(std::ranges::equal(find_jobs(catalog), survey.with_work, {}, &LayerJob::layer))
                 << seed << ' ' << step;

@@ -6,6 +6,7 @@
 
 #include "sheepfold/cluster/placement.h"
 #include "storage/store/allocator.h"
+#include "storage/store/extents.h"
 
 namespace sheepfold {
 namespace {
@@ -60,22 +61,53 @@ TEST(Allocator, NeverHandsOutABlockTwice) {
     }));
 }
 
-TEST(Allocator, StoresOnlyWhatIsRecorded) {
+TEST(Allocator, MakesHolesOnlyOfFreeSpaceAndHandsNoneOut) {
     EXPECT_TRUE(rc::check([] {
         Allocator allocator;
         allocator.grow(draw(1, 2 * Allocator::kChunkBlocks));
         std::set<std::uint64_t> model;
-        for (int i = 0; i < 4; ++i) take_some(allocator, model);
-        const unsigned stride = draw(1, 9);
-        std::erase_if(model, [&](std::uint64_t block) { return block % stride != 0; });
-        for (const std::uint64_t block : model) allocator.set_recorded(block, true);
+        take_some(allocator, model);
+        const unsigned stride = draw(1, 900);
+        std::erase_if(model, [&](std::uint64_t block) {
+            if (block % stride != 0) allocator.release(block);
+            return block % stride != 0;
+        });
+        const std::vector<Span> holes = allocator.make_holes(draw(0, 2 * Allocator::kChunkBlocks), 2);
+        take_some(allocator, model);
+        for (const Span hole : holes)
+            RC_ASSERT(model.lower_bound(hole.first) == model.lower_bound(hole.end()));
+        RC_ASSERT(allocator.free() == allocator.backed() - model.size());
+        while (allocator.backed() < allocator.size()) allocator.fill_hole(allocator.find_hole(draw(1, 1000)));
+        RC_ASSERT(allocator.free() == allocator.size() - model.size() && taken_blocks(allocator) == model);
+    }));
+}
 
-        Allocator loaded;
-        loaded.grow(allocator.size());
-        for (const std::uint64_t chunk : allocator.take_changed_chunks()) {
-            RC_ASSERT(loaded.load_chunk(chunk, allocator.encode_chunk(chunk)));
+TEST(Extents, FollowAnyChangesAndSurviveTheirEncoding) {
+    using store::Place;
+    EXPECT_TRUE(rc::check([] {
+        store::Extents extents;
+        std::vector<Place> model(kBlocksPerObject);
+        for (unsigned rounds = draw(1, 5); rounds > 0; --rounds) {
+            store::Extents changes;
+            for (std::uint32_t first = draw(0, 200); first < kBlocksPerObject; first += draw(0, 200)) {
+                const BlockRange range{.first = first,
+                                       .count = draw(1, std::min(200U, kBlocksPerObject - first))};
+                const unsigned kind = draw(0, 3);
+                const Place place = kind < 2 ? Place::at(static_cast<Place::Kind>(kind), 0)
+                                             : Place::at(Place::Kind::settled, first + draw(0, 1));
+                changes.emplace_back(range, place);
+                for (std::uint32_t i = 0; i < range.count; ++i) model[first++] = place.plus(i);
+            }
+            const store::Extents next = patched(extents, changes);
+            extents.clear();
+            for (std::uint32_t page = 0; page < store::kPagesPerObject; ++page) {
+                if (const auto part = page_of(next, page); !part.empty())
+                    RC_ASSERT(decode_page(encode_page(part), page, extents));
+            }
+            std::vector<store::Entry> entries(kBlocksPerObject);
+            spell_out(extents, kWholeObject, entries);
+            RC_ASSERT(std::ranges::equal(entries, model, {}, &store::Entry::place));
         }
-        RC_ASSERT(loaded.taken() == model.size() && taken_blocks(loaded) == model);
     }));
 }
 

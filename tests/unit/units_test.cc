@@ -30,6 +30,19 @@ TEST(Sizes, ArePrintedInTheLargestUnitThatFits) {
     EXPECT_EQ(format_size(UINT64_MAX), "16 EiB");
 }
 
+TEST(Times, AreReadHoweverTheyAreSpelled) {
+    for (const char* text :
+         {"5400", "5400s", "90m", "90 min", "90mins", "1.5h", "1H30M", "1 hour 30 minutes", " 1hr 30m\r\n"})
+        EXPECT_EQ(parse_time(text, 0, 9999).value_or(0), 5400U) << text;
+    EXPECT_EQ(parse_time("1w", 0, UINT32_MAX).value_or(0), parse_time("7 days", 0, UINT32_MAX).value_or(1));
+    for (const char* text : {"", "h", "-1", "1.5", "5ms", "1month", "1m1h", "1h30", "0.5s", "3h", "1e3s",
+                             "99999999999999999999w"})
+        EXPECT_FALSE(parse_time(text, 0, 9999)) << text;
+    EXPECT_EQ(format_time(0), "0 s");
+    EXPECT_EQ(format_time(5430), "1 h 30 min");
+    EXPECT_EQ(format_time(14 * 86400 + 59), "14 d");
+}
+
 TEST(Numbers, OutsideTheirRangeAreRefusedWithIt) {
     for (const char* text : {"4294967297", "18446744073709551617", "-1", "1x", "nan", "", "0x10", "0"}) {
         const auto number = parse_number(text, 1, 65535);

@@ -14,6 +14,12 @@ Result<std::uint64_t> parse_number(std::string_view text, std::uint64_t min, std
 /// Bytes from `min` to `max`, written as 4096, 10G, 10gb, "10 GiB" or 1.5T, in powers of 1024.
 Result<std::uint64_t> parse_size(std::string_view text, std::uint64_t min, std::uint64_t max);
 
+/// Seconds from `min` to `max`, written as 90, 90s, 15m, 2h, "1h 30min", 7d or 2w.
+Result<std::uint64_t> parse_time(std::string_view text, std::uint64_t min, std::uint64_t max);
+
+/// In its two largest units: "45 s", "2 h 30 min", "7 d".
+std::string format_time(std::uint64_t seconds);
+
 /// "512 B", "10 GiB", "1.5 TiB".
 std::string format_size(std::uint64_t bytes);
 

@@ -5,6 +5,7 @@
 #include <string_view>
 
 #include "sheepfold/base/limits.h"
+#include "sheepfold/cluster/level.h"
 
 namespace sheepfold {
 
@@ -17,6 +18,8 @@ struct Setting {
     std::uint64_t max;
     std::string_view meaning;
     Unit unit = Unit::seconds;
+    /// That which the cluster must have before it can be changed.
+    Level level = kLevel1;
 };
 
 inline constexpr std::uint64_t kSecondsPerYear = 365ULL * 24 * 3600;
@@ -34,11 +37,15 @@ inline constexpr Setting kRecoveryRate{"recovery-rate", 0, kTiB,
 inline constexpr Setting kRecoveryEnabled{
     "recovery", 1, 1, "whether missing copies are made in the background", Setting::Unit::on_or_off};
 inline constexpr Setting kScrubRate{"scrub-rate", 2 * kMiB, kTiB,
-                                    "how fast each node verifies its blocks; 0 turns it off",
+                                    "how fast each disk verifies its blocks at least; 0 turns it off",
                                     Setting::Unit::bytes_a_second};
+inline constexpr Setting kScrubPeriod{
+    "scrub-period",         7ULL * 24 * 3600,
+    kSecondsPerYear,        "how long verifying a whole disk may take; 0 sets no bound",
+    Setting::Unit::seconds, kLevel2};
 
-inline constexpr std::array kSettings{kRecoveryGrace, kLeaveGrace,      kUnstablePenalty,
-                                      kRecoveryRate,  kRecoveryEnabled, kScrubRate};
+inline constexpr std::array kSettings{kRecoveryGrace,   kLeaveGrace, kUnstablePenalty, kRecoveryRate,
+                                      kRecoveryEnabled, kScrubRate,  kScrubPeriod};
 
 constexpr const Setting* find_setting(std::string_view key) {
     for (const Setting& setting : kSettings) {

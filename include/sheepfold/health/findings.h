@@ -60,6 +60,9 @@ inline constexpr Kind kNoAnswer{"no-answer", Finding::WARNING,
 inline constexpr Kind kStuck{"stuck", Finding::WARNING,
                              "Mend the cause, or end a flatten or alter-copy with 'collie vdi cancel'."};
 inline constexpr Kind kRecoveryOff{"recovery-off", Finding::WARNING, "Run 'collie cluster recover enable'."};
+inline constexpr Kind kScrubLate{
+    "scrub-late", Finding::WARNING,
+    "It catches up as far as the guests allow. If it never does, lengthen the setting scrub-period."};
 inline constexpr Kind kCrowdedHost{"crowded-host", Finding::WARNING,
                                    "Add a vote on another host with 'sheep --gateway'."};
 inline constexpr Kind kMixedVersions{"mixed-versions", Finding::WARNING,
@@ -69,10 +72,10 @@ inline constexpr Kind kUpgradeDue{"upgrade-due", Finding::INFO,
 inline constexpr Kind kRebalancing{"rebalancing", Finding::INFO,
                                    "None is needed. 'collie cluster wait' returns when it is done."};
 
-inline constexpr std::array kKinds{kUnformatted, kNoQuorum,      kWaiting,    kNotServing,   kReadOnly,
-                                   kLostData,    kFull,          kNearlyFull, kRecoveryFull, kDegraded,
-                                   kSlow,        kHeldOut,       kNoAnswer,   kStuck,        kRecoveryOff,
-                                   kCrowdedHost, kMixedVersions, kUpgradeDue, kRebalancing,  kDiskAbsent};
+inline constexpr std::array kKinds{
+    kUnformatted, kNoQuorum,     kWaiting,       kNotServing, kReadOnly,    kLostData,   kFull,
+    kNearlyFull,  kRecoveryFull, kDegraded,      kSlow,       kHeldOut,     kNoAnswer,   kStuck,
+    kRecoveryOff, kCrowdedHost,  kMixedVersions, kUpgradeDue, kRebalancing, kDiskAbsent, kScrubLate};
 
 /// Keeps the findings in order of severity, and otherwise of arrival. `nodes` are addresses.
 Finding& add(Health& health, const Kind& kind, std::string message,

@@ -30,6 +30,8 @@ Result<NodeId> decode_hello(std::string_view bytes);
 struct Message {
     std::string head;
     Buffer data;
+    /// The checksums in the head were made from this very memory. It is not sent, so no peer can claim it.
+    bool is_vouched_for = false;
 };
 
 using Reply = Result<Message>;

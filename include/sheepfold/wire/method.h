@@ -15,6 +15,7 @@ enum class Method : std::uint16_t {
     read = 0x0202,
     block_map = 0x0203,
     mend = 0x0204,
+    adopt = 0x0205,  ///< From level 2 on.
 
     // Between holders (peering.proto).
     survey = 0x0300,

@@ -25,6 +25,10 @@ Result<Vdi> check_claim(const Catalog& catalog, const Claim& claim);
 
 Result<> perform(Catalog& catalog, const BeginSinking& begin);
 Result<> perform(Catalog& catalog, const FinishWork& finish);
+Result<> perform(Catalog& catalog, const Thin& thin);
+/// For when a reader of `layer`, which `before` has, is gone: the branch points that it read through may now
+/// have blocks that nobody reads.
+void thin_beneath(Catalog& catalog, const LayerTree& before, LayerId layer);
 /// A new, empty layer.
 LayerId add_layer(Catalog& catalog, LayerId parent, VdiId family, std::uint8_t copies);
 void set_parent(Catalog& catalog, LayerId layer, LayerId parent);

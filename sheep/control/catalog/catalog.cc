@@ -8,8 +8,7 @@ namespace sheepfold::catalog {
 namespace {
 
 bool needs_level_2(const Action& action) {
-    return std::holds_alternative<NoteGap>(action) || std::holds_alternative<CancelWork>(action) ||
-           std::holds_alternative<LoseDisk>(action);
+    return action.index() > Action(RaiseLevel()).index();
 }
 
 /// Takes it out of the indexes. While a catalog is being fetched, another may have taken its place there.

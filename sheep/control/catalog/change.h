@@ -197,10 +197,18 @@ struct LoseDisk {
     Epoch epoch;
 };
 
+/// Begins the thinning of a branch point, or ends it. The change fails with Code::retry in another
+/// epoch, where another node may be at that work.
+struct Thin {
+    LayerId layer;
+    Epoch epoch;
+    bool done = false;
+};
+
 /// The order is stored, so new kinds go at the end.
 using Action = std::variant<CreateVdi, DeleteVdi, SetOwner, TakeSnapshot, Rollback, Clone, Resize, Flatten,
                             AlterCopies, SetAttribute, BeginSinking, FinishWork, Set, DeclareLost, Drain,
-                            Erase, Stage, Publish, Discard, RaiseLevel, NoteGap, CancelWork, LoseDisk>;
+                            Erase, Stage, Publish, Discard, RaiseLevel, NoteGap, CancelWork, LoseDisk, Thin>;
 
 /// A node makes one request at a time, so its last one tells whether any has been applied.
 struct RequestNumber {

@@ -30,6 +30,7 @@ void add_redundancy(Catalog& catalog, unsigned copies) {
 Result<> perform(Catalog& catalog, const Set& set) {
     const Setting* setting = find_setting(set.key);
     if (setting == nullptr) return fail(Code::invalid, "there is no setting {}", quoted_text(set.key));
+    if (catalog.level < setting->level) return needs_level(setting->level);
     if (set.value > setting->max)
         return fail(Code::invalid, "{} must be from 0 to {}", set.key, setting->max);
     catalog.settings[set.key] = set.value;

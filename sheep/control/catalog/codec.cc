@@ -35,6 +35,7 @@ void put_action(const Fields& in, pb::Change& out) {
     if constexpr (requires { in.node; }) *out.mutable_node() = to_proto(in.node);
     if constexpr (requires { in.key; }) out.set_key(in.key);
     if constexpr (requires { in.exclusive; }) out.set_exclusive(in.exclusive);
+    if constexpr (requires { in.done; }) out.set_done(in.done);
     if constexpr (requires { in.sank; }) out.set_sank(in.sank);
     if constexpr (requires { in.up_to; }) out.set_incarnation(in.up_to.value);
     if constexpr (requires { in.cancel; }) out.set_cancel(in.cancel);
@@ -72,6 +73,7 @@ Action action_from(const pb::Change& in) {
     if constexpr (requires { out.node; }) out.node = NodeId(from_proto(in.node()));
     if constexpr (requires { out.key; }) out.key = in.key();
     if constexpr (requires { out.exclusive; }) out.exclusive = in.exclusive();
+    if constexpr (requires { out.done; }) out.done = in.done();
     if constexpr (requires { out.sank; }) out.sank = in.sank();
     if constexpr (requires { out.up_to; }) out.up_to = Incarnation(in.incarnation());
     if constexpr (requires { out.cancel; }) out.cancel = in.cancel();

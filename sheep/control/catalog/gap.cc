@@ -35,8 +35,9 @@ Result<> perform(Catalog& catalog, const NoteGap& note) {
 
     for (const auto& [id, size] : layer_sizes(catalog)) {
         const Layer& layer = catalog.layers.at(id);
-        const bool could_change =
-            layer.changed >= note.first || catalog.writer_of(id) || catalog.layers.is_busy(layer);
+        // Thinning drops only what nobody reads, so a copy from before it is as good.
+        const bool moves_blocks = catalog.layers.is_busy(layer) && layer.work != Layer::Work::thinning;
+        const bool could_change = layer.changed >= note.first || catalog.writer_of(id) || moves_blocks;
         if (layer.copies == gap.copies && layer.born <= note.last && could_change)
             gap.layers[id] = divide_up(size, kBlockBytes);
     }

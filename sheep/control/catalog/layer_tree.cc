@@ -107,6 +107,7 @@ void LayerTree::erase(LayerId id) {
     unlink(*node);
     by_copies_.erase({node->copies, id});
     with_work_.erase(id);
+    branch_points_.erase(id);
     nodes_.erase(id);
     changed_.push_back(id);
 }
@@ -171,6 +172,11 @@ void LayerTree::pass_wishes_down(LayerId id) {
 void LayerTree::review(LayerId id) {
     const Node* node = nodes_.find(id);
     if (node == nullptr) return;
+    if (node->named || children_of(id, 2).size() < 2) {
+        branch_points_.erase(id);
+    } else if (!branch_points_.contains(id)) {
+        branch_points_.put(id);
+    }
     if (node->work == Layer::Work::none && descent_of(*node) == Descent::none) {
         with_work_.erase(id);
     } else if (!with_work_.contains(id)) {

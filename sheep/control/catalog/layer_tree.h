@@ -18,6 +18,8 @@ struct Layer {
         sinking = 1,
         /// It takes a copy of all that it inherits, and then loses its parent.
         filling = 2,
+        /// It has no name and several children, and drops the blocks that all of them have overwritten.
+        thinning = 3,
     };
 
     LayerId id;
@@ -70,6 +72,9 @@ public:
     /// Those that have work under way, or are due to sink.
     [[nodiscard]] const SharedSet<LayerId>& with_work() const { return with_work_; }
 
+    /// Those that have no name and several children. They never merge, so only thinning frees their blocks.
+    [[nodiscard]] const SharedSet<LayerId>& branch_points() const { return branch_points_; }
+
     void put(const Layer& layer);
     void erase(LayerId id);
     void name(LayerId id, VdiId vdi, std::uint8_t copies);
@@ -103,6 +108,7 @@ private:
     SharedSet<Edge> edges_;
     SharedSet<std::pair<std::uint8_t, LayerId>> by_copies_;
     SharedSet<LayerId> with_work_;
+    SharedSet<LayerId> branch_points_;
     /// Since the last `settle`, with their neighbours.
     std::vector<LayerId> changed_;
 };

@@ -68,12 +68,12 @@ ClassBlocks count_by_class(const Catalog& catalog, const BlockCounts& blocks, Mo
     return counts;
 }
 
-SlownessPolicy Standings::of(const Vdi& vdi) {
+Standing Standings::of(const Vdi& vdi) {
     const LayerTree& tree = catalog_.layers;
     std::vector<const Layer*> path;
     for (LayerId at = vdi.layer; !known_.contains(at); at = path.back()->parent) path.push_back(&tree.at(at));
     for (const Layer* layer : std::views::reverse(path)) {
-        SlownessPolicy standing = known_.at(layer->parent);
+        Standing standing = known_.at(layer->parent);
         const VdiId named = layer->parent ? tree.at(layer->parent).named : VdiId();
         if (named) standing.parent = named;
         if (named || tree.children_of(layer->parent, 2).size() > 1)
@@ -115,10 +115,12 @@ Result<> perform(Catalog& catalog, const FinishWork& finish) {
         return fail(Code::retry, "the layer has changed meanwhile");
     }
     const LayerTree::Node layer = *found;
+    const LayerTree before = catalog.layers;
     touch_layer(catalog, finish.sank ? layer.parent : layer.id);
     set_work(catalog, layer.id, Work::none);
     if (!finish.sank) {
         set_parent(catalog, layer.id, LayerId());
+        thin_beneath(catalog, before, layer.parent);
         return {};
     }
     if (layer.named) {
@@ -127,6 +129,29 @@ Result<> perform(Catalog& catalog, const FinishWork& finish) {
         catalog.put(std::move(vdi));
     }
     for (const LayerId child : catalog.layers.children_of(layer.id)) set_parent(catalog, child, layer.parent);
+    // It could not be thinned while it sank.
+    if (before.branch_points().contains(layer.id)) thin_beneath(catalog, before, layer.parent);
+    return {};
+}
+
+void thin_beneath(Catalog& catalog, const LayerTree& before, LayerId layer) {
+    if (catalog.level < kLevel2) return;
+    LayerTree& layers = catalog.layers;
+    layers.settle();
+    while (layer && !layers.contains(layer)) layer = before.at(layer).parent;
+    for (; layer && !layers.at(layer).named; layer = layers.at(layer).parent) {
+        if (layers.branch_points().contains(layer) && !layers.is_busy(layers.at(layer)))
+            set_work(catalog, layer, Work::thinning);
+    }
+}
+
+Result<> perform(Catalog& catalog, const Thin& thin) {
+    const LayerTree::Node* layer = catalog.layers.nodes().find(thin.layer);
+    if (layer == nullptr || thin.epoch != catalog.position.epoch ||
+        (thin.done ? layer->work != Work::thinning
+                   : !catalog.layers.branch_points().contains(thin.layer) || catalog.layers.is_busy(*layer)))
+        return fail(Code::retry, "the layer has changed meanwhile");
+    set_work(catalog, thin.layer, thin.done ? Work::none : Work::thinning);
     return {};
 }
 

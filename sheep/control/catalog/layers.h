@@ -27,7 +27,7 @@ enum class Moment : std::uint8_t { at_present, after_work };
 ClassBlocks count_by_class(const Catalog& catalog, const BlockCounts& blocks, Moment moment);
 
 /// Where a VDI or snapshot stands among the others.
-struct SlownessPolicy {
+struct Standing {
     /// The nearest snapshot that it rests on.
     VdiId parent;
     /// In the layers down to the first that is a snapshot or has another child, and in the rest.
@@ -42,13 +42,13 @@ class Standings {
 public:
     Standings(const Catalog& catalog, const BlockCounts& blocks) : catalog_(catalog), blocks_(blocks) {}
 
-    SlownessPolicy of(const Vdi& vdi);
+    Standing of(const Vdi& vdi);
 
 private:
     const Catalog& catalog_;
     const BlockCounts& blocks_;
     /// As for a VDI whose newest layer it is.
-    std::map<LayerId, SlownessPolicy> known_{{LayerId(), {}}};
+    std::map<LayerId, Standing> known_{{LayerId(), {}}};
 };
 
 }  // namespace sheepfold::catalog

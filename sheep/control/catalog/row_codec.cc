@@ -75,8 +75,9 @@ std::shared_ptr<const Gap> from_proto(const pb::Gap& in) {
 }
 
 std::optional<Layer> from_proto(const pb::Layer& layer) {
-    if (layer.id() == 0 || layer.copies() < 1 || layer.copies() > kMaxCopies ||
-        layer.work() > std::to_underlying(Layer::Work::filling) || (layer.work() != 0 && layer.parent() == 0))
+    constexpr auto kThinning = std::to_underlying(Layer::Work::thinning);
+    if (layer.id() == 0 || layer.copies() < 1 || layer.copies() > kMaxCopies || layer.work() > kThinning ||
+        (layer.work() != 0 && layer.work() != kThinning && layer.parent() == 0))
         return std::nullopt;
     return Layer{.id = LayerId(layer.id()),
                  .parent = LayerId(layer.parent()),

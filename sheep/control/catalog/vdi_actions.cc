@@ -104,7 +104,10 @@ Result<> perform(Catalog& catalog, const DeleteVdi& remove) {
     const auto vdi = catalog.find(remove.name);
     if (!vdi) return pass_on(vdi);
     const VdiId id = (*vdi)->id;
+    const LayerId layer = (*vdi)->layer;
+    const LayerTree before = catalog.layers;
     catalog.remove(id);
+    thin_beneath(catalog, before, layer);
     const auto attributes = catalog.attributes;
     for (auto entry = attributes.lower_bound({id, ""}); entry != attributes.end() && entry->first.first == id;
          ++entry)

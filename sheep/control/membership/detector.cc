@@ -130,6 +130,11 @@ bool Detector::is_proven_dead(const Member& run) const {
     return dead_.contains(run.start) || (report != nullptr && report->member.incarnation > run.incarnation);
 }
 
+bool Detector::has_let_lease_lapse(NodeId node) const {
+    const auto found = peers_.find(node);
+    return now_ - (found == peers_.end() ? started_ : found->second.last_heard) >= kLeaseWait;
+}
+
 std::set<StartId> Detector::unreachable() const {
     std::set<StartId> starts;
     for (const auto& [id, peer] : peers_) {

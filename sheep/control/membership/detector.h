@@ -44,6 +44,8 @@ public:
     /// Not the opposite of trusted: a run that we have only just learned of is neither.
     [[nodiscard]] bool suspects(const Member& run) const;
     [[nodiscard]] bool is_proven_dead(const Member& run) const;
+    /// Whether any lease that rests on an echo of this node, in this run or an earlier one, is over.
+    [[nodiscard]] bool has_let_lease_lapse(NodeId node) const;
     [[nodiscard]] std::set<StartId> unreachable() const;
     /// Whether this node or a trusted one reports a stall, or is slow. It is cheap, and nearly always false.
     [[nodiscard]] bool has_heard_of_stalls() const;
@@ -85,6 +87,7 @@ private:
 
     const Report& self_;
     Instant now_;
+    Instant started_ = now_;
     std::map<NodeId, Peer> peers_;
     std::map<StartId, Arrival> present_;
     /// Each is kept while a peer or the latest record could name it.

@@ -109,7 +109,8 @@ void Membership::dispatch(NodeId from, const pb::Control& control) {
         case pb::Control::kFlush: return on_flush(from, control.flush());
         case pb::Control::kFlushed: return view_change_.on_flushed(from, start, control.flushed());
         case pb::Control::kVote: return on_vote(from, control.vote());
-        case pb::Control::kViewAck: return view_change_.on_view_ack(from, start);
+        case pb::Control::kViewAck:
+            return view_change_.on_view_ack(from, start, starts_in(control.view_ack()));
         case pb::Control::kResume: return on_resume(from);
         case pb::Control::kHurry: return view_change_.hurry(control.hurry());
         case pb::Control::kCatalog:
@@ -149,7 +150,14 @@ void Membership::on_vote(NodeId from, const pb::Vote& vote) {
 void Membership::acknowledge_view() {
     if (state_.self.flushed) return;
     pb::Control ack = state_.message();
-    ack.mutable_view_ack();
+    pb::Control::Starts& lapsed = *ack.mutable_view_ack();
+    const EpochLog& log = state_.log;
+    Epoch served(log.epoch().value - 1);
+    while (served && !log.at(served)->serving) served = Epoch(served.value - 1);
+    for (const Member& run : served ? std::span(log.at(served)->members) : std::span<const Member>()) {
+        if (!log.latest().includes(run) && state_.detector.has_let_lease_lapse(run.id))
+            lapsed.add_starts(run.start.value);
+    }
     state_.send(state_.log.latest().members.front().id, ack);
 }
 

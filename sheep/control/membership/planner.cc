@@ -205,13 +205,17 @@ EpochRecord Planner::next_record(const Plan& plan, WallTime time) const {
             .serving = plan.serving};
 }
 
-bool Planner::may_have_lease_holder() const {
+bool Planner::may_have_lease_holder(const LapsedLeases& lapsed) const {
     // Whoever sent a RESUME had waited out the leases of all earlier epochs.
     Epoch since(1);
     for (const Report* report : detector.all_trusted()) {
         if (report->resumed_epoch < log.epoch()) since = std::max(since, report->resumed_epoch);
     }
-    const auto has_stopped = [this](const Member& run, Epoch epoch) {
+    const auto has_stopped = [&](const Member& run, Epoch epoch) {
+        // A lease takes the echo of a node in every quorum, and these will never echo that epoch again.
+        if (const auto found = lapsed.find(run.start);
+            found != lapsed.end() && Electorate(*log.at(epoch)).is_quorum(found->second, {}))
+            return true;
         if (detector.is_proven_dead(run) || log.last_runs().at(run.id).incarnation > run.incarnation)
             return true;
         const Report* report = detector.last_report(run.id);

@@ -10,6 +10,9 @@
 
 namespace sheepfold::membership {
 
+/// For each dropped run, the members of the latest record whose last echo to it is older than a lease.
+using LapsedLeases = std::map<StartId, NodeSet>;
+
 /// Who is to be in the next epoch.
 struct Plan {
     std::vector<Member> members;
@@ -63,7 +66,7 @@ struct Planner {
     [[nodiscard]] bool calls_for_change(const Plan& plan) const;
     [[nodiscard]] EpochRecord next_record(const Plan& plan, WallTime time) const;
     /// Whether a run that has been dropped could still be serving reads under its lease.
-    [[nodiscard]] bool may_have_lease_holder() const;
+    [[nodiscard]] bool may_have_lease_holder(const LapsedLeases& lapsed) const;
 
 private:
     [[nodiscard]] bool quorum_runs_as_recorded() const;

@@ -138,13 +138,14 @@ void ViewChange::collect_acks(const Planner& planner) {
         state_->send(member.id, *view);
     }
     if (acked_.size() < members.size()) return;
-    if (state_->now < state_->installed_at + kLeaseWait && planner.may_have_lease_holder()) return;
+    if (state_->now < state_->installed_at + kLeaseWait && planner.may_have_lease_holder(lapsed_)) return;
     resumed_ = true;
     for (const Member& member : members) state_->send(member.id, resume_message());
 }
 
-void ViewChange::on_view_ack(NodeId from, StartId start) {
+void ViewChange::on_view_ack(NodeId from, StartId start, const std::set<StartId>& lapsed) {
     if (!state_->log.latest().includes({.id = from, .start = start})) return;
+    for (const StartId run : lapsed) lapsed_[run].insert(from);
     // A member repeats its ack until RESUME comes.
     if (!acked_.insert(from).second && resumed_ && !state_->self.flushed)
         state_->send(from, resume_message());

@@ -19,7 +19,7 @@ public:
     void resend();
 
     void on_flushed(NodeId from, StartId start, const pb::Control::Flushed& answer);
-    void on_view_ack(NodeId from, StartId start);
+    void on_view_ack(NodeId from, StartId start, const std::set<StartId>& lapsed);
     /// Ends the grace time of a recovery. With `force`, goes on even without a quorum.
     void hurry(bool force);
 
@@ -56,6 +56,7 @@ private:
 
     NodeSet shown_view_;
     NodeSet acked_;
+    LapsedLeases lapsed_;
     bool resumed_ = false;
 };
 

@@ -17,8 +17,8 @@ constexpr std::uint32_t kDirty = 1;
 }  // namespace
 
 Task<Result<std::vector<volume::Extent>>> MetaContext::extents(volume::Volume& volume, std::uint64_t offset,
-                                                               std::uint64_t length) const {
-    return since ? volume.changes(since, offset, length) : volume.extents(offset, length);
+                                                               std::uint64_t length, std::size_t most) const {
+    return since ? volume.changes(since, offset, length, most) : volume.extents(offset, length, most);
 }
 
 std::uint32_t MetaContext::flags_of(const volume::Extent& extent) const {

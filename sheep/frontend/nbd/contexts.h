@@ -16,7 +16,8 @@ struct MetaContext {
 
     [[nodiscard]] Task<Result<std::vector<volume::Extent>>> extents(volume::Volume& volume,
                                                                     std::uint64_t offset,
-                                                                    std::uint64_t length) const;
+                                                                    std::uint64_t length,
+                                                                    std::size_t most) const;
     [[nodiscard]] std::uint32_t flags_of(const volume::Extent& extent) const;
 };
 

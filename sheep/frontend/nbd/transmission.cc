@@ -219,7 +219,7 @@ private:
         const std::size_t wanted =
             request.has(command_flag::kOneExtent) ? 1 : kMaxExtentsInReply / export_.contexts.size();
         for (std::uint32_t id = kFirstContextId; const MetaContext& context : export_.contexts) {
-            const auto extents = co_await context.extents(volume_, request.offset, request.length);
+            const auto extents = co_await context.extents(volume_, request.offset, request.length, wanted);
             if (!extents) co_return reply_failure(request, extents.error());
             INVARIANT(!extents->empty());
             Encoder body;

@@ -21,13 +21,14 @@ struct Disk::Parts {
     Parts(std::unique_ptr<DiskFiles> opened, store::Store::Options options)
         : files(std::move(opened)),
           on_failure(options.on_failure),
-          store(index, journal, data, std::move(options)) {}
+          store({index, journal, data, checksums}, std::move(options)) {}
 
     std::unique_ptr<DiskFiles> files;
     DiskWatch watch;
     WatchedTable index{files->index(), watch};
     WatchedFile journal{files->journal(), watch};
     WatchedFile data{files->data(), watch};
+    WatchedFile checksums{files->checksums(), watch};
     std::function<void(const Error&)> on_failure;
     store::Store store;
     /// Made with the first assignment, since the disks are opened before the node knows its cluster.
@@ -121,6 +122,10 @@ void Disk::assign(membership::Cluster& cluster, net::Peers& peers,
     replica()->assign(std::move(assignment));
 }
 
+void Disk::set_cache_bytes(std::uint64_t bytes) {
+    if (parts_) parts_->store.set_cache_bytes(bytes);
+}
+
 void Disk::on_view() {
     if (replica() != nullptr) replica()->on_view();
 }
@@ -139,6 +144,7 @@ Disk::Status Disk::status(bool with_backlog) {
     Status status{.counters = counters_};
     if (!parts_ || releasing_) return status;
     status.space = space();
+    status.scrub = parts_->store.scrub_place();
     if (with_backlog && serves()) status.backlog = replica()->backlog();
     status.stall = parts_->stalls.read(now());
     status.longest_wait = now() - parts_->watch.busy_since().value_or(now());

@@ -18,6 +18,7 @@ public:
     struct Status {
         health::Space space;
         replica::Counters counters;
+        store::ScrubPlace scrub;
         /// Only if it was asked for.
         replica::Backlog backlog;
         /// For how long it has stood still within the last kStallWindow, and kept its oldest operation
@@ -44,6 +45,7 @@ public:
     void assign(membership::Cluster& cluster, net::Peers& peers,
                 std::shared_ptr<const replica::Assignment> assignment);
     void on_view();
+    void set_cache_bytes(std::uint64_t bytes);
     Task<wire::Reply> handle(wire::Method method, wire::Message request);
     /// `work` may go on after this has failed, so it must own all that it uses.
     template <typename T>

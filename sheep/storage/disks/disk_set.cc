@@ -18,12 +18,14 @@ public:
     KeyValue& index() override { return index_; }
     File& journal() override { return journal_; }
     File& data() override { return data_; }
+    File& checksums() override { return checksums_; }
     Task<> close() override { co_return; }
 
 private:
     store::MemoryTable index_;
     store::MemoryFile journal_;
     store::MemoryFile data_;
+    store::MemoryFile checksums_;
 };
 
 Task<Result<>> close_on_its_thread(Disk& disk) {
@@ -195,13 +197,31 @@ Thread& DiskSet::least_busy_thread() {
     });
 }
 
+std::uint64_t DiskSet::cache_for(const RosterEntry& entry) const {
+    if (!config_.cache_bytes) return store::default_cache_bytes(entry.size);
+    auto total = static_cast<double>(entry.size);
+    for (const RosterEntry& other : roster_) {
+        if (other.is_in_use() && other.id != entry.id) total += static_cast<double>(other.size);
+    }
+    return static_cast<std::uint64_t>(static_cast<double>(*config_.cache_bytes) *
+                                      static_cast<double>(entry.size) / total);
+}
+
+void DiskSet::share_cache() {
+    if (!config_.cache_bytes) return;
+    for (const Slot& slot : slots_) {
+        if (Disk* disk = slot.disk)
+            disk->thread.post([disk, bytes = cache_for(slot.entry)] { disk->set_cache_bytes(bytes); });
+    }
+}
+
 Task<Result<Disk*>> DiskSet::open_on(Disk& disk, RosterEntry entry, std::string real_path, bool is_new) {
     store::Store::Options options{// So that no index passes for another disk's.
                                   .owner = entry.is_own_directory() ? config_.node : NodeId(entry.id.value),
                                   .capacity_bytes = entry.size,
                                   .secret = ports_.random.next(),
                                   .may_create = is_new,
-                                  .cached_pages = config_.cached_pages,
+                                  .cache_bytes = cache_for(entry),
                                   .on_failure = [this, &disk](const Error& cause) {
                                       control_.post([this, &disk, cause] { on_failure(disk, cause); });
                                   }};
@@ -294,6 +314,7 @@ Task<Result<>> DiskSet::retire(Slot& slot, Role role) {
     Disk* disk = std::exchange(slot.disk, nullptr);
     slot.busy |= disk != nullptr;
     slot.leaving = disk != nullptr && role == Role::unplugged;
+    share_cache();
     on_change();
     if (auto saved = co_await save(); !saved) co_return saved;
     log::info("the disk {} is {}", quoted_text(slot.entry.path),
@@ -344,6 +365,7 @@ Task<Result<>> DiskSet::bring_back(Slot& slot, const Candidate& candidate) {
     if (auto opened = co_await attach(slot, is_new || (entry.shards.empty() && entry.position == 0)); !opened)
         co_return fail(Code::failed, "cannot use {}: {}", quoted_text(entry.path), opened.error().message);
     if (is_new) entry.role = Role::active;
+    share_cache();
     on_change();
     co_return co_await save();
 }
@@ -414,11 +436,12 @@ Task<> DiskSet::look_for(Slot& slot) {
 
 Task<> DiskSet::use_memory(std::uint64_t capacity) {
     Disk& disk = disks_.emplace_back(*threads_.front(), 0, false);
-    const store::Store::Options options{.owner = config_.node,
-                                        .capacity_bytes = capacity,
-                                        .secret = ports_.random.next(),
-                                        .cached_pages = config_.cached_pages,
-                                        .on_failure = [](const Error&) {}};
+    const store::Store::Options options{
+        .owner = config_.node,
+        .capacity_bytes = capacity,
+        .secret = ports_.random.next(),
+        .cache_bytes = config_.cache_bytes.value_or(store::default_cache_bytes(capacity)),
+        .on_failure = [](const Error&) {}};
     const Result<> opened =
         co_await run_on(disk.thread, [&] { return disk.open(std::make_unique<MemoryFiles>(), options); });
     INVARIANT(opened.has_value());

@@ -57,7 +57,8 @@ public:
         bool has_stored = false;
         /// The last that the node has logged.
         Epoch epoch;
-        std::size_t cached_pages = store::kCachedPages;
+        /// For all disks together. None lets each have what suits its size.
+        std::optional<std::uint64_t> cache_bytes;
     };
 
     DiskSet(Ports ports, Config config) : ports_(ports), config_(std::move(config)) {}
@@ -116,6 +117,8 @@ private:
     Task<bool> clear(Slot& slot);
     [[nodiscard]] bool may_be_bare(const Candidate& candidate, bool any_missing) const;
     Thread& least_busy_thread();
+    [[nodiscard]] std::uint64_t cache_for(const RosterEntry& entry) const;
+    void share_cache();
     void on_failure(const Disk& disk, const Error& cause);
 
     Ports ports_;

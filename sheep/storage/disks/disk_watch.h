@@ -75,6 +75,13 @@ public:
     }
     Task<Result<>> sync() override { return watch_.time_write(file_.sync()); }
     Task<Result<>> grow(std::uint64_t size) override { return watch_.time_write(file_.grow(size)); }
+    Task<Result<>> release(std::uint64_t offset, std::uint64_t length) override {
+        return watch_.time_write(file_.release(offset, length));
+    }
+    Task<Result<>> reserve(std::uint64_t offset, std::uint64_t length, Durability durability) override {
+        return watch_.time_write(file_.reserve(offset, length, durability));
+    }
+    [[nodiscard]] bool has_holes() const override { return file_.has_holes(); }
     [[nodiscard]] std::uint64_t size() const override { return file_.size(); }
     [[nodiscard]] std::uint64_t size_limit() const override { return file_.size_limit(); }
 

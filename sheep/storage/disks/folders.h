@@ -31,6 +31,7 @@ public:
     virtual KeyValue& index() = 0;
     virtual File& journal() = 0;
     virtual File& data() = 0;
+    virtual File& checksums() = 0;
     /// Lets go of the file system. No call may be under way.
     virtual Task<> close() = 0;
 };

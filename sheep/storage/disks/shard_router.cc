@@ -96,7 +96,7 @@ Task<wire::Reply> ShardRouter::handle(Method method, wire::Message request) {
     if (has_homes(target->epoch, target->shard.copies))
         return forward(method, std::move(request), target->shard);
     // It follows a Prepare in the same epoch, so it never waits for the epoch and cannot be overtaken.
-    if (method == Method::write) return turn_away(not_served(target->epoch));
+    if (method == Method::write || method == Method::adopt) return turn_away(not_served(target->epoch));
     return forward_later(method, std::move(request), target->epoch, target->shard);
 }
 

@@ -23,10 +23,12 @@ Result<> check_readable(const ReplicaEpoch& serving, std::span<const LayerId> la
     return serving.check_current();
 }
 
-wire::Message receipt_for(const ReplicaEpoch& serving, Version version, bool in_gap) {
+wire::Message receipt_for(const ReplicaEpoch& serving, Version version, bool in_gap = false,
+                          bool marked = false) {
     return protocol::encode(protocol::Receipt{.version = version,
                                               .room = serving.store->room(),
                                               .in_gap = in_gap,
+                                              .marked = marked,
                                               .disk = serving.disk,
                                               .guest_margin = guest_margin(serving.store->capacity_bytes())});
 }
@@ -57,8 +59,10 @@ Task<wire::Reply> serve_prepare(ReplicaEpoch& serving, Recovery& recovery, proto
     if (!here) co_return pass_on(here);
     if (auto valid = check_readable(serving, std::span(&request.object.layer, 1)); !valid)
         co_return pass_on(valid);
-    const Version version = serving.store->table().find(request.object).version;
-    co_return receipt_for(serving, version, serving.catalog().lost_in_gap(request.object, version) > 0);
+    const ObjectState state = serving.store->table().find(request.object);
+    co_return receipt_for(serving, state.version,
+                          serving.catalog().lost_in_gap(request.object, state.version) > 0,
+                          state.marks != nullptr);
 }
 
 Task<wire::Reply> serve_write(ReplicaEpoch& serving, Write write) {
@@ -73,7 +77,26 @@ Task<wire::Reply> serve_write(ReplicaEpoch& serving, Write write) {
     const Version version = write.makes;
     write.lost_in_gap = serving.catalog().lost_in_gap(write.object, write.follows);
     if (auto written = co_await serving.store->write(std::move(write)); !written) co_return pass_on(written);
-    co_return receipt_for(serving, version, false);
+    co_return receipt_for(serving, version);
+}
+
+Task<wire::Reply> serve_adoption(ReplicaEpoch& serving, Adoption adoption) {
+    const std::array layers{adoption.object.layer, adoption.from};
+    ++serving.counters.writes;
+    while (true) {
+        if (auto settled = co_await serving.store->settle(adoption.source()); !settled)
+            co_return pass_on(settled);
+        co_await serving.write_order.acquire();
+        if (auto valid = check_readable(serving, layers); !valid) co_return pass_on(valid);
+        if (!serving.open.contains(adoption.object.shard))
+            co_return fail(Code::failed, "the shard is not open here");
+        if (serving.catalog().lost_in_gap(adoption.object, adoption.follows) > 0 ||
+            serving.catalog().lost_in_gap(adoption.source(), adoption.from_version) > 0)
+            co_return fail(Code::failed, "an object that lies in a gap has to be copied");
+        const auto done = co_await serving.store->adopt(adoption);
+        if (done) co_return receipt_for(serving, adoption.makes);
+        if (done.error().code != Code::retry) co_return pass_on(done);
+    }
 }
 
 Task<wire::Reply> serve_query(ReplicaEpoch& serving, Recovery& recovery, protocol::Query query,

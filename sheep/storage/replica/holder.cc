@@ -12,8 +12,6 @@ namespace {
 
 /// A shard's changes are never split, so a transaction may be larger by one shard's.
 constexpr std::size_t kTransactionBytes = 128 * kKiB;
-/// Only a gap in a huge VDI makes so many.
-constexpr int kMaxListedObjects = 1 << 24;
 
 ShardId shard_at(const pb::Shards& shards, std::uint32_t bucket) {
     return {.copies = static_cast<std::uint8_t>(shards.copies()),
@@ -146,29 +144,6 @@ Task<wire::Reply> serve_opening(ReplicaEpoch& serving, const pb::Shards& request
         if (!serving.open.contains(shard)) serving.open[shard] = request.whole_copies(i);
     }
     co_return wire::Message();
-}
-
-Task<wire::Reply> serve_layer_listing(ReplicaEpoch& serving, const pb::LayerRequest& request) {
-    const std::set<std::uint64_t> layers(request.layers().begin(), request.layers().end());
-    pb::Indexes found;
-    if (!serving.assignment->classes.contains(static_cast<std::uint8_t>(request.copies())))
-        co_return fail(Code::retry, "this node knows no such shards yet");
-    for (const ShardId shard : serving.assignment->shards | std::views::keys) {
-        if (shard.copies != request.copies()) continue;
-        if (!serving.open.contains(shard)) co_return fail(Code::retry, "a shard has not been peered yet");
-        for (const std::uint64_t layer : layers) {
-            for (const auto& entry : serving.store->table().objects_of(shard, LayerId(layer)))
-                found.add_indexes(entry.first.index);
-            for_each_in_gap(serving, shard, LayerId(layer), 0, [&found](std::uint32_t index) {
-                found.add_indexes(index);
-                return found.indexes_size() <= kMaxListedObjects;
-            });
-        }
-        if (found.indexes_size() > kMaxListedObjects)
-            co_return fail(Code::corrupt, "more than {} of its objects are lost, too many to go through",
-                           kMaxListedObjects);
-    }
-    co_return wire::to_message(found);
 }
 
 Task<wire::Reply> serve_purge(ReplicaEpoch& serving, const pb::Shards& request) {

@@ -11,7 +11,6 @@ Task<wire::Reply> serve_listing(ReplicaEpoch& serving, const pb::Shards& request
 Task<wire::Reply> serve_activation(ReplicaEpoch& serving, const pb::Activate& request);
 Task<wire::Reply> serve_opening(ReplicaEpoch& serving, const pb::Shards& request);
 /// Answers only once all of this node's shards of the class are peered, so that no object is missed.
-Task<wire::Reply> serve_layer_listing(ReplicaEpoch& serving, const pb::LayerRequest& request);
 Task<wire::Reply> serve_purge(ReplicaEpoch& serving, const pb::Shards& request);
 
 }  // namespace sheepfold::replica

@@ -6,10 +6,6 @@
 namespace sheepfold::replica {
 namespace {
 
-/// The first round begins only after this, so that a restart is not followed by extra load.
-constexpr Duration kScrubDelay = 60s;
-constexpr Duration kShortestScrubPause = 10ms;
-
 /// Puts good bytes in place of one block, or without data only sets its mark, unless a client has replaced it
 /// meanwhile.
 Task<Result<>> replace(ReplicaEpoch& serving, ObjectId object, std::uint32_t block, std::uint64_t checksum,
@@ -113,31 +109,6 @@ Task<Result<Inspection>> inspect(ReplicaEpoch& serving, ObjectId object, BlockRa
     log::warning("{} has {} bad blocks here: {} mended, {} without a good copy", to_string(object),
                  blocks.size(), inspection.mended.size(), inspection.lost.size());
     co_return inspection;
-}
-
-Task<> scrub(ReplicaEpochPointer serving, ObjectId& cursor) {
-    std::uint64_t rate = serving->catalog().get(kScrubRate);
-    Instant due = now() + kScrubDelay;
-    while (!serving->ended) {
-        // An operator who sets the rate wants to see it at work.
-        if (std::exchange(rate, serving->catalog().get(kScrubRate)) != rate) due = now();
-        if (rate == 0 || now() < due) {
-            co_await serving->changed.wait_until(rate == 0 ? now() + kScrubDelay : due);
-            continue;
-        }
-        const store::ObjectTable::Objects& objects = serving->store->table().objects();
-        const auto next = objects.upper_bound(cursor);
-        if (next == objects.end()) {
-            due = now() + (cursor == ObjectId() ? kScrubDelay : kShortestScrubPause);
-            cursor = {};
-            continue;
-        }
-        cursor = next->first;
-        const auto inspection = co_await inspect(*serving, cursor, kWholeObject, Repair::mend);
-        const std::chrono::duration<double> earned(
-            static_cast<double>(inspection ? inspection->bytes_read : 0) / static_cast<double>(rate));
-        due = now() + std::max(std::chrono::duration_cast<Duration>(earned), kShortestScrubPause);
-    }
 }
 
 }  // namespace sheepfold::replica

@@ -19,7 +19,4 @@ enum class Repair : std::uint8_t { mend, only_report };
 /// Reads and verifies part of an object that this node has. Clients may write to it meanwhile.
 Task<Result<Inspection>> inspect(ReplicaEpoch& serving, ObjectId object, BlockRange range, Repair repair);
 
-/// Goes slowly round all objects for as long as the epoch lasts. `cursor` outlives the epoch.
-Task<> scrub(ReplicaEpochPointer serving, ObjectId& cursor);
-
 }  // namespace sheepfold::replica

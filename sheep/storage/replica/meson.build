@@ -3,6 +3,7 @@ core_sources += files(
   'data_service.cc',
   'excusal.cc',
   'holder.cc',
+  'layer_listing.cc',
   'leader.cc',
   'mender.cc',
   'peering.cc',
@@ -10,6 +11,7 @@ core_sources += files(
   'relay.cc',
   'replica.cc',
   'replica_epoch.cc',
+  'scrubber.cc',
   'sweeper.cc',
   'transfer.cc',
 )

@@ -1,12 +1,11 @@
 #include "storage/replica/replica.h"
 
 #include "net/handler.h"
+#include "protocol/peering_messages.h"
 #include "storage/replica/damage.h"
 #include "storage/replica/data_service.h"
 #include "storage/replica/holder.h"
-
-#include "protocol/peering_messages.h"
-#include "storage/replica/mender.h"
+#include "storage/replica/layer_listing.h"
 
 namespace sheepfold::replica {
 namespace {
@@ -71,7 +70,7 @@ void Replica::assign(std::shared_ptr<const Assignment> assignment) {
     recovery_ = std::make_shared<Recovery>(serving_, excusal_);
     spawn(sweeper_.run(serving_));
     spawn(Recovery::run(recovery_));
-    spawn(scrub(serving_, scrub_cursor_));
+    spawn(scrubber_.run(serving_));
     if (serving_->level() >= kLevel2) spawn(search_for_good_blocks(serving_));
 }
 
@@ -89,6 +88,7 @@ Task<Result<ReplicaEpochPointer>> Replica::await_epoch(Epoch epoch) {
 Task<wire::Reply> Replica::handle(Method method, wire::Message request) {
     switch (method) {
         case Method::write: return handle_write(std::move(request));
+        case Method::adopt: return handle_adoption(std::move(request));
         case Method::prepare: return handle_prepare(std::move(request));
         case Method::read:
         case Method::block_map:
@@ -116,6 +116,15 @@ Task<wire::Reply> Replica::handle_write(wire::Message request) {
     co_return co_await serve_write(*serving, std::move(order->write));
 }
 
+Task<wire::Reply> Replica::handle_adoption(wire::Message request) {
+    const auto order = protocol::decode_adoption(request);
+    if (!order) co_return pass_on(order);
+    if (!serves(order->epoch))
+        co_return fail(Code::retry, "this node does not serve epoch {}", order->epoch.value);
+    const ReplicaEpochPointer serving = serving_;
+    co_return co_await serve_adoption(*serving, order->adoption);
+}
+
 Task<wire::Reply> Replica::handle_prepare(wire::Message request) {
     const auto prepare = protocol::decode_prepare(request);
     if (!prepare) co_return pass_on(prepare);
@@ -128,7 +137,8 @@ Task<wire::Reply> Replica::handle_prepare(wire::Message request) {
 Task<wire::Reply> Replica::handle_query(Method method, wire::Message request) {
     auto query = protocol::decode_query(request);
     if (!query) co_return pass_on(query);
-    const auto serving = co_await await_epoch(query->epoch);
+    Result<ReplicaEpochPointer> serving = serving_;
+    if (!serves(query->epoch)) serving = co_await await_epoch(query->epoch);
     if (!serving) co_return pass_on(serving);
     if (method == Method::mend) co_return co_await serve_mend(**serving, std::move(*query));
     const std::shared_ptr<Recovery> recovery = recovery_;

@@ -5,12 +5,13 @@
 #include "control/membership/cluster.h"
 #include "storage/replica/excusal.h"
 #include "storage/replica/replica_epoch.h"
+#include "storage/replica/scrubber.h"
 #include "storage/replica/sweeper.h"
 
 /// Keeps one disk's copies equal to those of the other holders. In each epoch a shard's leader (leader.h)
 /// finds out which copy is current (peering.h), its holders activate it (holder.h) and serve gateways
-/// (data_service.h), and `Recovery` fetches what they lack. mender.h mends bad blocks, and the `Sweeper`
-/// frees deleted ones.
+/// (data_service.h), and `Recovery` fetches what they lack. The `Scrubber` looks for bad blocks, mender.h
+/// mends them, and the `Sweeper` frees deleted ones.
 namespace sheepfold::replica {
 
 class Recovery;
@@ -50,6 +51,7 @@ private:
     void end_epoch();
     [[nodiscard]] bool serves(Epoch epoch) const { return serving_ && serving_->epoch() == epoch; }
     Task<wire::Reply> handle_write(wire::Message request);
+    Task<wire::Reply> handle_adoption(wire::Message request);
     Task<wire::Reply> handle_prepare(wire::Message request);
     Task<wire::Reply> handle_query(wire::Method method, wire::Message request);
     template <typename Proto>
@@ -65,7 +67,7 @@ private:
     Sweeper sweeper_;
     /// Each epoch holds a copy.
     std::shared_ptr<bool> epochs_ = std::make_shared<bool>();
-    ObjectId scrub_cursor_;
+    Scrubber scrubber_;
     Excusal excusal_;
     std::shared_ptr<const catalog::Catalog> catalog_;
     ReplicaEpochPointer serving_;

@@ -10,8 +10,10 @@ namespace sheepfold::store {
 /// Writes up to this many blocks ride in the journal. Larger ones go once, to fresh space.
 inline constexpr std::uint32_t kMaxInlineBlocks = 16;
 
-/// Pages of the index that are kept in memory by default: about 48 MiB, which maps 10 GiB.
-inline constexpr std::size_t kCachedPages = 41'000;
+/// Memory for a store's index, unless the operator names a size: enough for the extents of a full one.
+constexpr std::uint64_t default_cache_bytes(std::uint64_t capacity_bytes) {
+    return std::max(64 * kMiB, capacity_bytes / 16384);
+}
 
 /// How a store divides its capacity, in blocks.
 struct Geometry {

@@ -48,6 +48,17 @@ Task<Result<>> MemoryFile::grow(std::uint64_t size) {
     co_return {};
 }
 
+Task<Result<>> MemoryFile::release(std::uint64_t offset, std::uint64_t length) {
+    const auto first = chunks_.lower_bound(divide_up(offset, sizeof(Chunk)));
+    if (length >= sizeof(Chunk)) chunks_.erase(first, chunks_.lower_bound((offset + length) / sizeof(Chunk)));
+    co_return {};
+}
+
+Task<Result<>> MemoryFile::reserve(std::uint64_t /*offset*/, std::uint64_t /*length*/,
+                                   Durability /*durability*/) {
+    co_return {};
+}
+
 Task<Result<std::vector<std::optional<std::string>>>> MemoryTable::get(std::vector<std::string> keys) {
     std::vector<std::optional<std::string>> values(keys.size());
     for (std::size_t i = 0; i < keys.size(); ++i) {

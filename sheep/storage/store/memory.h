@@ -19,6 +19,9 @@ public:
     Task<Result<>> write(std::uint64_t offset, std::span<const Bytes> pieces, Durability durability) override;
     Task<Result<>> sync() override;
     Task<Result<>> grow(std::uint64_t size) override;
+    Task<Result<>> release(std::uint64_t offset, std::uint64_t length) override;
+    Task<Result<>> reserve(std::uint64_t offset, std::uint64_t length, Durability durability) override;
+    [[nodiscard]] bool has_holes() const override { return false; }
     [[nodiscard]] std::uint64_t size() const override { return size_; }
 
 private:

@@ -1,6 +1,15 @@
 #include "storage/store/overlay.h"
 
+#include <algorithm>
+
 namespace sheepfold::store {
+
+std::size_t Overlay::DirtyObject::entries_before(std::uint32_t block) const {
+    std::size_t count = 0;
+    for (std::uint32_t word = 0; word < block / kWordBits; ++word) count += std::popcount(touched[word]);
+    if (block % kWordBits == 0) return count;
+    return count + std::popcount(touched[block / kWordBits] << (kWordBits - block % kWordBits));
+}
 
 void Overlay::apply(const Transaction& transaction) {
     inline_blocks += transaction.inline_blocks();
@@ -10,31 +19,44 @@ void Overlay::apply(const Transaction& transaction) {
     for (const Update& update : transaction.updates) {
         DirtyObject& object = objects[update.object];
         object.state = update.state;
-        for (const Run& run : update.runs) {
-            for (std::uint32_t i = 0; i < run.range.count; ++i) {
-                const std::uint32_t block = run.range.first + i;
-                auto& dirty = object.pages[block / kBlocksPerPage];
-                if (!dirty) {
-                    dirty = std::make_unique<DirtyPage>();
-                    ++page_count;
-                }
-                Entry& entry = dirty->page.entries[block % kBlocksPerPage];
-                if (entry.place.kind == Place::Kind::data_file) superseded.push_back(entry.place.block);
-                entry = {.place = run.place.plus(i), .checksum = run.place.has_data() ? run.checksums[i] : 0};
-                dirty->touched |= 1ULL << block % kBlocksPerPage;
-            }
+        entry_count -= object.entries.size();
+        for (const Run& run : update.runs) apply(object, run);
+        entry_count += object.entries.size();
+    }
+}
+
+void Overlay::apply(DirtyObject& object, const Run& run) {
+    std::vector<Entry>& entries = object.entries;
+    const std::size_t first = object.entries_before(run.range.first);
+    std::size_t end = first;
+    for (std::uint32_t block = run.range.first; block < run.range.end(); ++block) {
+        if (object.has(block)) {
+            const Place old = entries[end++].place;
+            if (old.kind == Place::Kind::data_file) superseded.push_back(old.block);
         }
+        object.touched[block / DirtyObject::kWordBits] |= 1ULL << block % DirtyObject::kWordBits;
+    }
+    if (run.range.count == kBlocksPerObject && run.place.kind == Place::Kind::absent) {
+        object = {.state = std::move(object.state), .cleared = true};
+        return;
+    }
+    entries.insert(entries.begin() + static_cast<std::ptrdiff_t>(end), run.range.count - (end - first),
+                   Entry());
+    for (std::uint32_t i = 0; i < run.range.count; ++i) {
+        entries[first + i] = {.place = run.place.plus(i),
+                              .checksum = run.place.is_fresh() ? run.checksums[i] : 0,
+                              .origin = run.origin};
     }
 }
 
 void Overlay::lay_over(const ObjectId& object, BlockRange range, std::span<Entry> entries) const {
     const auto found = objects.find(object);
     if (found == objects.end()) return;
+    const DirtyObject& dirty = found->second;
+    if (dirty.cleared) std::ranges::fill(entries, Entry());
+    std::size_t next = dirty.entries_before(range.first);
     for (std::uint32_t block = range.first; block < range.end(); ++block) {
-        const auto& dirty = found->second.pages[block / kBlocksPerPage];
-        const std::uint32_t slot = block % kBlocksPerPage;
-        if (dirty && (dirty->touched >> slot & 1U) != 0)
-            entries[block - range.first] = dirty->page.entries[slot];
+        if (dirty.has(block)) entries[block - range.first] = dirty.entries[next++];
     }
 }
 

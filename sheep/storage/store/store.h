@@ -12,13 +12,16 @@
 #include "sheepfold/async/sync.h"
 #include "sheepfold/io/file.h"
 #include "sheepfold/io/key_value.h"
+#include "storage/store/checksum_file.h"
 #include "storage/store/geometry.h"
 #include "storage/store/index.h"
 #include "storage/store/journal.h"
+#include "storage/store/read_plan.h"
 
 /// One disk's objects. A change is a `Transaction` in the `Journal`. The `Overlay` holds what the journal has
 /// changed, until a `Checkpoint` folds that into the `Index` and moves its blocks into the data file, whose
-/// free space is the `Allocator`'s. `Store` orders all this, and knows nothing of other nodes.
+/// free space is the `Allocator`'s and whose checksums are in the `ChecksumFile`. `Store` orders all this,
+/// and knows nothing of other nodes.
 namespace sheepfold::store {
 
 /// One disk's objects. Changes pass through the journal in the order of their calls, and become visible only
@@ -31,14 +34,21 @@ public:
         /// Random; used only for a new store.
         std::uint64_t secret = 0;
         bool may_create = true;
-        std::size_t cached_pages = kCachedPages;
+        std::uint64_t cache_bytes = default_cache_bytes(capacity_bytes);
         std::function<void(const Error&)> on_failure;
+    };
+
+    struct Files {
+        KeyValue& index;
+        File& journal;
+        File& data;
+        File& checksums;
     };
 
     /// How many blocks from the start of an object with that version are lost without a mark.
     using GapFinder = std::function<std::uint32_t(const ObjectId&, Version)>;
 
-    Store(KeyValue& index, File& journal, File& data, Options options);
+    Store(Files files, Options options);
 
     /// Loads the index and replays the journal.
     Task<Result<>> open();
@@ -50,6 +60,12 @@ public:
 
     /// Refuses a write that does not follow the object's latest version, or an object that is lacking.
     Task<Result<>> write(Write write);
+    /// Refuses likewise, for both objects. Code::retry unless the source has been settled since it last got
+    /// data.
+    Task<Result<>> adopt(Adoption adoption);
+    Task<Result<>> settle(ObjectId object);
+    /// Writes a scattered object anew in one piece, if there is space and nothing changes it meanwhile.
+    Task<Result<bool>> defragment(ObjectId object);
     /// Puts `data` into fresh space and adds it to `update` as the given blocks. Nothing changes until the
     /// update is committed; if it never is, it must be discarded.
     Task<Result<>> stage(Update& update, std::span<const std::uint32_t> blocks,
@@ -65,10 +81,17 @@ public:
     /// Does not verify: the checksums travel on with the data.
     Task<Result<Blocks>> read(ObjectId object, BlockRange range);
     Task<Result<std::vector<BlockInfo>>> describe(ObjectId object, BlockRange range);
+    /// Whether all of its blocks are absent.
+    Task<Result<bool>> is_empty(ObjectId object);
     /// Takes each block from the first of `layers` that has it in an object placed like `top`. Code::retry if
     /// it would have to look into an object that is lacking.
     Task<Result<Findings>> look_up(ObjectId top, std::span<const LayerId> layers, BlockRange range,
                                    bool with_data, GapFinder lost_in_gap = nullptr);
+
+    void set_cache_bytes(std::uint64_t bytes);
+    /// The scrub's own. It outlasts a restart as of the last `save_scrub_place`.
+    ScrubPlace& scrub_place() { return scrub_place_; }
+    Task<Result<>> save_scrub_place();
 
     [[nodiscard]] const ObjectTable& table() const { return table_; }
     std::set<LayerId> take_new_layers() { return table_.take_new_layers(); }
@@ -103,12 +126,24 @@ private:
         std::size_t writes = 0;
     };
 
+    /// Blocks of one object, each of which may be from another layer.
+    struct Located {
+        ObjectId top;
+        std::uint32_t first = 0;
+        std::vector<Entry> entries;
+        /// Empty if all are from the layer of `top`.
+        std::span<const Finding> layers;
+    };
+
     // store_open.cc
     Task<Result<>> load_superblock();
+    Task<Result<>> migrate();
     Task<Result<>> replay();
 
     // store_write.cc
-    Result<ObjectState> admit(const Write& write);
+    [[nodiscard]] Result<ObjectState> latest_state(const ObjectId& object, Version expected) const;
+    void enqueue(Queued& queued);
+    Task<Result<>> finish(Queued& queued, ObjectId object);
     Task<Result<>> place(Update& update, std::span<const std::uint32_t> blocks,
                          std::span<const std::uint64_t> checksums, Buffer data);
     Task<Result<>> until_journalled(Queued& queued);
@@ -120,9 +155,20 @@ private:
     [[nodiscard]] Result<> health() const;
     [[nodiscard]] Result<> takes_changes() const;
 
+    // store_reshape.cc
+    [[nodiscard]] bool is_queued(const ObjectId& object) const;
+
     // store_read.cc
+    /// False if the index has to be asked. Otherwise it fills in `entries`, which must be absent.
+    bool locate_now(const ObjectId& object, BlockRange range, std::span<Entry> entries);
+    Task<Result<>> locate_slowly(ObjectId object, BlockRange range, std::span<Entry> entries);
     Task<Result<std::vector<Entry>>> locate(ObjectId object, BlockRange range);
-    Task<Buffer> fetch(std::span<const Entry> entries);
+    void lay_over(const Extents& extents, const ObjectId& object, BlockRange range,
+                  std::span<Entry> entries) const;
+    Task<> fetch_checksums(Located& located);
+    Task<Buffer> fetch(Located& located);
+    Task<Result<>> carry_out(const ReadPlan& plan, const ReadPlan::Read& read, std::span<const Entry> entries,
+                             const Buffer& into);
     Task<Result<>> read_at(Place place, MutableBytes into);
     Task<bool> still_answers();
 
@@ -132,7 +178,11 @@ private:
     [[nodiscard]] bool has_space_for(std::uint64_t blocks) const;
     Task<Result<>> wait_for_space(std::uint64_t blocks);
     [[nodiscard]] bool wants_growth() const;
+    Task<Result<Span>> back_more(std::uint64_t blocks);
     Task<> grow_data_file();
+    Task<Result<>> find_holes();
+    Task<Result<>> give_space_back();
+    Task<> run_shrinking();
     Task<> run_growth();
 
     // store_upkeep.cc
@@ -146,13 +196,18 @@ private:
     Options options_;
     File& journal_file_;
     File& data_;
+    File& checksum_file_;
+    KeyValue& index_table_;
     Index index_;
+    ChecksumFile checksums_;
+    ScrubPlace scrub_place_;
     Superblock superblock_;
     Geometry geometry_;
     std::unique_ptr<Journal> journal_;
     Allocator allocator_;
     ObjectTable table_;
     std::optional<Error> failure_;
+    Condition failed_;
     bool closed_ = false;
     Gate own_tasks_;
 
@@ -160,6 +215,8 @@ private:
     Semaphore admission_{1};
     std::map<ObjectId, Head> heads_;
     std::deque<Queued*> queue_;
+    /// Taken from the first of the queue while their frame is written.
+    std::vector<Transaction> in_frame_;
     std::uint64_t queued_inline_blocks_ = 0;
     Condition journal_may_go_on_;
     /// Then replay cannot take damage to any change for a torn write.
@@ -182,6 +239,8 @@ private:
     /// What the file system let the data file hold when it was last asked.
     std::uint64_t file_system_blocks_ = 0;
     bool file_system_full_ = false;
+    /// The most blocks that were committed lately.
+    std::uint64_t recent_peak_ = 0;
 };
 
 }  // namespace sheepfold::store

@@ -1,12 +1,26 @@
+#include "storage/store/migration.h"
 #include "storage/store/store.h"
 
 namespace sheepfold::store {
 
-Store::Store(KeyValue& index, File& journal, File& data, Options options)
+Store::Store(Files files, Options options)
     : options_(std::move(options)),
-      journal_file_(journal),
-      data_(data),
-      index_(index, options_.cached_pages) {}
+      journal_file_(files.journal),
+      data_(files.data),
+      checksum_file_(files.checksums),
+      index_table_(files.index),
+      index_(files.index),
+      checksums_(files.checksums) {
+    set_cache_bytes(options_.cache_bytes);
+}
+
+/// Extents come first: without them a read waits for the table, while checksums come beside the data.
+void Store::set_cache_bytes(std::uint64_t bytes) {
+    const std::uint64_t for_checksums =
+        std::min(bytes / 3, ChecksumFile::bytes_for(options_.capacity_bytes / kBlockBytes));
+    index_.set_cache_bytes(bytes - for_checksums);
+    checksums_.set_cache_bytes(for_checksums);
+}
 
 Task<Result<>> Store::open() {
     if (auto loaded = co_await load_superblock(); !loaded) co_return loaded;
@@ -16,7 +30,8 @@ Task<Result<>> Store::open() {
     // A killed sheep may have grown the file without syncing it.
     if (auto synced = co_await data_.sync(); !synced) co_return synced;
     allocator_.grow(data_.size() / kBlockBytes);
-    if (auto loaded = co_await index_.load(table_, allocator_); !loaded) co_return loaded;
+    if (auto migrated = co_await migrate(); !migrated) co_return migrated;
+    if (auto loaded = co_await index_.load(table_, allocator_, scrub_place_); !loaded) co_return loaded;
     checkpointed_position_ = applied_position_ = superblock_.journal_start;
     const auto clean = co_await index_.stopped_cleanly_at(superblock_.journal_start);
     if (!clean) co_return pass_on(clean);
@@ -25,10 +40,12 @@ Task<Result<>> Store::open() {
     }
     if (auto replayed = co_await replay(); !replayed) co_return replayed;
 
+    if (auto found = co_await find_holes(); !found) co_return found;
     co_await grow_data_file();
     spawn(run_journal());
     spawn(run_checkpoints());
     spawn(run_growth());
+    spawn(run_shrinking());
     if (!*clean) co_return health();
     // The next start will look for a frame, and the older ones may have rotted meanwhile.
     if (auto appended = co_await append_empty_frame(); !appended) co_return appended;
@@ -73,6 +90,25 @@ Task<Result<>> Store::load_superblock() {
     auto grown = co_await journal_file_.grow(superblock_.journal_blocks * kBlockBytes);
     if (!grown) co_return grown;
     co_return co_await index_.write_superblock(superblock_);
+}
+
+Task<Result<>> Store::migrate() {
+    const std::uint64_t bytes = ChecksumFile::bytes_for(allocator_.size());
+    if (superblock_.version < kStoreVersion) {
+        // Until the version is raised, the older sheep can still open the store.
+        if (auto grown = co_await checksum_file_.grow(bytes); !grown) co_return grown;
+        superblock_.version = kStoreVersion;
+        if (auto written = co_await index_.write_superblock(superblock_); !written) co_return written;
+    }
+    if (checksum_file_.size() < bytes)
+        co_return fail(Code::corrupt, "the file of checksums is missing, or has been cut short");
+    co_return co_await convert_block_maps(index_table_, checksums_, allocator_.size());
+}
+
+Task<Result<>> Store::save_scrub_place() {
+    if (auto open = takes_changes(); !open) co_return open;
+    if (auto written = co_await index_.write_scrub_place(scrub_place_); !written) stop(written.error());
+    co_return health();
 }
 
 Task<Result<>> Store::replay() {

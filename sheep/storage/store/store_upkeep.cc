@@ -6,8 +6,8 @@
 namespace sheepfold::store {
 namespace {
 
-/// Bounds the memory of an overlay: a page takes 1 KiB.
-constexpr std::size_t kCheckpointPages = 4608;
+/// These bound the memory of an overlay and its checkpoint: about 100 bytes for a block, 400 for an object.
+constexpr std::size_t kCheckpointEntries = 65536;
 constexpr std::size_t kCheckpointObjects = 16384;
 constexpr Duration kIdleBeforeCheckpoint = 1s;
 /// Writes do not wake the loop that waits, so it may take twice as long.
@@ -25,7 +25,7 @@ double Store::checkpoint_pressure() const {
         return static_cast<double>(amount) / static_cast<double>(limit);
     };
     return std::max({share(applied_position_ - superblock_.journal_start, geometry_.journal * 9 / 20),
-                     share(active_.page_count, kCheckpointPages),
+                     share(active_.entry_count, kCheckpointEntries),
                      share(active_.objects.size(), kCheckpointObjects),
                      share(active_.superseded.size(), geometry_.reserve)});
 }
@@ -43,7 +43,7 @@ Task<double> Store::pace_checkpoint(double done) {
 }
 
 bool Store::overlay_is_full() const {
-    return active_.page_count >= 2 * kCheckpointPages || active_.objects.size() >= 2 * kCheckpointObjects;
+    return active_.entry_count >= 2 * kCheckpointEntries || active_.objects.size() >= 2 * kCheckpointObjects;
 }
 
 Task<Result<>> Store::checkpoint() {
@@ -83,7 +83,7 @@ Task<Result<>> Store::checkpoint_once() {
     journal_may_go_on_.notify_all();
     co_await outlast_readers();
 
-    Checkpoint checkpoint(frozen_, index_, allocator_, *journal_, data_,
+    Checkpoint checkpoint(frozen_, {index_, allocator_, *journal_, data_, checksums_},
                           [this](double done) { return pace_checkpoint(done); });
     if (auto done = co_await checkpoint.run(superblock_); !done) co_return done;
     frozen_ = {};

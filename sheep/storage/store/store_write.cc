@@ -26,10 +26,10 @@ Task<Result<>> Store::write(Write write) {
         if (!has_space_for(data_blocks)) {
             if (auto space = co_await wait_for_space(data_blocks); !space) co_return space;
         }
-        auto admitted = admit(write);
-        if (!admitted) co_return pass_on(admitted);
-        update.state = std::move(*admitted);
-        queue_.push_back(&queued);
+        const auto state = latest_state(write.object, write.follows);
+        if (!state) co_return pass_on(state);
+        update.state = state->after(write);
+        enqueue(queued);
     }
 
     if (data_blocks > kMaxInlineBlocks) {
@@ -50,23 +50,33 @@ Task<Result<>> Store::write(Write write) {
                                .data = std::move(write.data)});
         queued_inline_blocks_ += data_blocks;
     }
-    auto outcome = co_await until_journalled(queued);
-    if (const auto head = heads_.find(write.object); --head->second.writes == 0) heads_.erase(head);
-    co_return outcome;
+    co_return co_await finish(queued, write.object);
 }
 
-Result<ObjectState> Store::admit(const Write& write) {
+/// With the writes that are queued.
+Result<ObjectState> Store::latest_state(const ObjectId& object, Version expected) const {
     if (auto open = takes_changes(); !open) return pass_on(open);
-    const auto head = heads_.find(write.object);
-    const ObjectState current = head == heads_.end() ? table_.find(write.object) : head->second.state;
-    if (current.lacking() || current.version != write.follows) {
-        return fail(Code::failed, "a write does not follow the object's version {}.{}",
-                    current.version.epoch.value, current.version.sequence);
-    }
-    Head& next = heads_[write.object];
-    next.state = current.after(write);
-    ++next.writes;
-    return next.state;
+    const auto head = heads_.find(object);
+    ObjectState current = head == heads_.end() ? table_.find(object) : head->second.state;
+    if (!current.lacking() && current.version == expected) return current;
+    return fail(Code::failed, "a write does not follow the object's version {}.{}",
+                current.version.epoch.value, current.version.sequence);
+}
+
+/// For a change to one object, which `finish` must follow.
+void Store::enqueue(Queued& queued) {
+    const Update& update = queued.transaction.updates.front();
+    Head& head = heads_[update.object];
+    head.state = update.state;
+    ++head.writes;
+    queue_.push_back(&queued);
+}
+
+Task<Result<>> Store::finish(Queued& queued, ObjectId object) {
+    journal_may_go_on_.notify_all();
+    while (!queued.done && !failure_) co_await queued.settled.wait();
+    if (const auto head = heads_.find(object); --head->second.writes == 0) heads_.erase(head);
+    co_return health();
 }
 
 Task<Result<>> Store::stage(Update& update, std::span<const std::uint32_t> blocks,
@@ -169,7 +179,7 @@ std::vector<Store::Queued*> Store::next_group() {
 /// Group commit without a timer: whatever gathers during one write goes into the next.
 Task<> Store::run_journal() {
     const Gate::Pass pass(own_tasks_);
-    std::vector<Transaction> transactions;
+    std::vector<Transaction>& transactions = in_frame_;
     while (!failure_) {
         const std::vector<Queued*> group = next_group();
         if (group.empty()) {
@@ -192,6 +202,7 @@ Task<> Store::run_journal() {
         }
         transactions.clear();
         if (was_empty || !frozen_.empty() || checkpoint_pressure() >= 1) checkpoint_due_.notify_all();
+        recent_peak_ = std::max(recent_peak_, committed_blocks());
         if (wants_growth()) growth_due_.notify_all();
     }
 }
@@ -207,6 +218,7 @@ void Store::stop(const Error& cause) {
     failure_ = Error{Code::failed, cause.message};
     for (Queued* queued : std::exchange(queue_, {})) queued->settled.notify_all();
     checkpointed_.notify_all();
+    failed_.notify_all();
     if (options_.on_failure) options_.on_failure(*failure_);
 }
 

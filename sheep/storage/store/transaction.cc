@@ -1,5 +1,7 @@
 #include "storage/store/transaction.h"
 
+#include <algorithm>
+
 namespace sheepfold::store {
 namespace {
 
@@ -14,8 +16,9 @@ bool decode_run(Decoder& in, Run& run) {
     run.range = {.first = in.get<std::uint16_t>(), .count = in.get<std::uint16_t>()};
     const auto kind = static_cast<Place::Kind>(in.get<std::uint8_t>());
     run.place = Place::at(kind, in.get<std::uint64_t>());
-    if (!run.range.valid() || kind > Place::Kind::journal) return false;
-    run.checksums.resize(run.place.has_data() ? run.range.count : 0);
+    if (!run.range.valid() || kind > Place::Kind::settled) return false;
+    if (kind == Place::Kind::settled) in.into(run.origin);
+    run.checksums.resize(run.place.is_fresh() ? run.range.count : 0);
     for (auto& checksum : run.checksums) in.into(checksum);
     return in.ok();
 }
@@ -26,6 +29,10 @@ Update Update::removal(const ObjectId& object) {
     Update update{.object = object};
     update.runs.push_back({.range = kWholeObject});
     return update;
+}
+
+bool Transaction::touches(const ObjectId& object) const {
+    return std::ranges::find(updates, object, &Update::object) != updates.end();
 }
 
 std::uint64_t Transaction::inline_blocks() const {
@@ -42,7 +49,10 @@ std::size_t Transaction::encoded_bytes() const {
     std::size_t bytes = kCountsBytes + updates.size() * kUpdateBytes + activations.size() * kActivationBytes;
     for (const Update& update : updates) {
         if (update.state.marks) bytes += Marks::kEncodedBytes;
-        for (const Run& run : update.runs) bytes += kRunBytes + run.checksums.size() * sizeof(std::uint64_t);
+        for (const Run& run : update.runs) {
+            bytes += kRunBytes + run.checksums.size() * sizeof(std::uint64_t);
+            if (run.place.kind == Place::Kind::settled) bytes += sizeof run.origin;
+        }
     }
     return bytes;
 }
@@ -56,7 +66,8 @@ void Transaction::encode(Encoder& out) const {
         for (const Run& run : update.runs) {
             out.put(static_cast<std::uint16_t>(run.range.first), static_cast<std::uint16_t>(run.range.count),
                     static_cast<std::uint8_t>(run.place.kind),
-                    std::uint64_t{run.place.kind == Place::Kind::data_file ? run.place.block : 0UL});
+                    std::uint64_t{run.place.kind == Place::Kind::journal ? 0UL : run.place.block});
+            if (run.place.kind == Place::Kind::settled) out.put(run.origin);
             for (const std::uint64_t checksum : run.checksums) out.put(checksum);
         }
     }

@@ -12,7 +12,14 @@ namespace sheepfold::store {
 /// Where a block's bytes are, if it has any.
 struct Place {
     /// The numbers are stored.
-    enum class Kind : std::uint8_t { absent = 0, zero = 1, data_file = 2, journal = 3 };
+    enum class Kind : std::uint8_t {
+        absent = 0,
+        zero = 1,
+        data_file = 2,
+        journal = 3,
+        /// In the data file, with its checksum in the ChecksumFile.
+        settled = 4,
+    };
 
     Kind kind : 8 = Kind::absent;
     /// A block of the data file, or a position in the journal.
@@ -20,6 +27,8 @@ struct Place {
 
     static Place at(Kind kind, std::uint64_t block) { return {kind, block & ((1ULL << 56U) - 1)}; }
     [[nodiscard]] bool has_data() const { return kind >= Kind::data_file; }
+    /// Its checksum goes along with it, in the journal and the overlay.
+    [[nodiscard]] bool is_fresh() const { return kind == Kind::data_file || kind == Kind::journal; }
     [[nodiscard]] Place plus(std::uint64_t blocks) const {
         return has_data() ? at(kind, block + blocks) : *this;
     }
@@ -34,6 +43,8 @@ struct Run {
     std::vector<std::uint64_t> checksums;
     /// The bytes, for a run that goes to the journal.
     Buffer data;
+    /// Of settled blocks that a merge has taken over: the layer that their stored checksums were made for.
+    LayerId origin;
 };
 
 struct Update {
@@ -56,6 +67,7 @@ struct Transaction {
     std::vector<Activation> activations;
 
     [[nodiscard]] bool empty() const { return updates.empty() && activations.empty(); }
+    [[nodiscard]] bool touches(const ObjectId& object) const;
     [[nodiscard]] std::uint64_t inline_blocks() const;
     [[nodiscard]] std::size_t encoded_bytes() const;
     /// Leaves out the bytes and positions of inline runs, which follow each other in the frame.

@@ -36,7 +36,7 @@ Task<Result<>> examine(store::Store& store, SimFile& data, ObjectId object, Inve
 Task<Result<Inventory>> examine(Disk& disk, store::Store::Options options,
                                 std::optional<std::uint32_t> objects, Inventory inventory,
                                 std::optional<store::Store>& store) {
-    store.emplace(disk.index, disk.journal, disk.data, std::move(options));
+    store.emplace(disk.files(), std::move(options));
     if (auto opened = co_await store->open(); !opened) co_return pass_on(opened);
     if (!objects) {
         if (auto done = co_await store->checkpoint(); !done) co_return pass_on(done);

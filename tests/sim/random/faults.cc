@@ -307,7 +307,7 @@ void Faults::fill_store() {
 void Faults::add_node() {
     if (cluster_.machines.size() >= kMaxMachines) return;
     Machine& machine = cluster_.add_machine();
-    machine.config.cached_pages = cluster_.machines.front().config.cached_pages;
+    machine.config.cache_bytes = cluster_.machines.front().config.cache_bytes;
     machine.start();
 }
 

@@ -68,7 +68,7 @@ private:
             machine.config.gateway = number >= zones && dice_.one_in(2);
             machine.config.capacity *= dice_.between(1, 2);
             if (begins_old && (number == 0 || dice_.one_in(2))) machine.config.level = kLevel1;
-            if (evicts) machine.config.cached_pages = dice_.between(1U, 8U);
+            if (evicts) machine.config.cache_bytes = 64ULL << dice_.between(0U, 10U);
             machine.host.set_drift(dice_.between(-1, 1) * Host::kMaxDriftPerMillion);
             if (has_disks) draw_disks(machine);
             if (has_threads) draw_threads(machine);

@@ -23,7 +23,7 @@ Task<bool> parks_writes(Machine& machine, volume::Volume& volume, bool same_copi
         co_return true;
     if (!same_copies || !info->description().contains("read-only")) co_return false;
     // Once this is answered, the gateway has had the VDI.
-    const auto map = co_await volume.extents(0, kBlockBytes);
+    const auto map = co_await volume.extents(0, kBlockBytes, 1);
     co_return map.has_value();
 }
 

@@ -85,6 +85,17 @@ TEST_F(Detection, AStoppedSheepIsDroppedWithinSecondsAndServesNothingStaleLater)
     EXPECT_EQ(table(0), "012 12 012");
 }
 
+TEST_F(Detection, ALostHostPausesWritesOnlyUntilItIsSuspected) {
+    cluster.groups.proves_death = false;
+    ASSERT_OK(begin(3));
+    Client writer = client(1);
+    ASSERT_OK(writer.write({0}, 1));
+    cluster.isolate(0);
+    ASSERT_OK(writer.await(writer.begin_write({0}, 1), 1700ms));
+    cluster.heal();
+    EXPECT_TRUE(ends_with_image(1));
+}
+
 TEST_F(Detection, ASheepWhoseDiskHangsIsDropped) {
     ASSERT_OK(begin(3));
     node(2).disk().drive.stalled_until = cluster.world.now() + 30s;

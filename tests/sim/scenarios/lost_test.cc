@@ -120,11 +120,24 @@ TEST_F(Loss, OfABadBlockInAMergeIsOfThatBlockAlone) {
     ASSERT_OK(cluster.await_calm());
     rot_all(0);
     ASSERT_OK(open(kVdi).write(block(0, 1), 3));
+    EXPECT_EQ(read(kVdi, block(0)), kEio);
     ASSERT_OK(remove("disk@s"));
     ASSERT_OK(cluster.await_calm());
     EXPECT_EQ(lost_ranges(), Ranges{"disk 0+1"});
     EXPECT_EQ(read(kVdi, block(0)), kEio);
     EXPECT_EQ(read(kVdi, block(0, 1)), 3U);
+}
+
+TEST_F(Loss, OfABlockThatAMergeNeverReadShowsWhenItIsRead) {
+    ASSERT_OK(begin(1, 1));
+    ASSERT_OK(snapshot(kVdi, "s"));
+    ASSERT_OK(open(kVdi).write(block(0), 2));
+    ASSERT_OK(cluster.await_calm());
+    rot_all(0);
+    ASSERT_OK(remove("disk@s"));
+    ASSERT_OK(cluster.await_calm());
+    EXPECT_EQ(read(kVdi, block(0)), kEio);
+    EXPECT_EQ(lost_ranges(), Ranges{"disk 0+1"});
 }
 
 TEST_F(Loss, IsNotCausedByRollingBackOntoARottenBlock) {

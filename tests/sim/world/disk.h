@@ -3,6 +3,7 @@
 #include "sim/world/file.h"
 #include "sim/world/table.h"
 #include "storage/disks/folders.h"
+#include "storage/store/store.h"
 
 namespace sheepfold::sim {
 
@@ -16,7 +17,7 @@ struct Disk {
 
     /// Once the tasks that used it have ended.
     void suffer(Crash crash) {
-        for (SimFile* file : {&journal, &data}) {
+        for (SimFile* file : {&journal, &data, &checksums}) {
             file->lose_process();
             if (crash == Crash::power_cut) file->lose_power();
         }
@@ -31,13 +32,17 @@ struct Disk {
         index.rows() = other.index.rows();
         journal.copy_from(other.journal);
         data.copy_from(other.data);
+        checksums.copy_from(other.checksums);
     }
+
+    store::Store::Files files() { return {index, journal, data, checksums}; }
 
     Drive drive;
     SimTable epochs{drive};
     SimTable index{drive};
     SimFile journal{drive};
     SimFile data{drive};
+    SimFile checksums{drive};
     std::optional<disks::Label> label;
     bool is_open = false;
     /// No repair brings it back.

@@ -88,6 +88,9 @@ Task<Result<>> SimFile::write(std::uint64_t offset, std::span<const Bytes> piece
     }
     const std::uint64_t end = write->first + write->blocks.size();
     INVARIANT(offset % kBlockBytes == 0 && end * kBlockBytes <= size_);
+    // A write into a hole could find the file system full.
+    INVARIANT(holes_.lower_bound(offset / kHoleBytes) ==
+              holes_.lower_bound(divide_up(end * kBlockBytes, kHoleBytes)));
     if (end > durable_.size()) durable_.resize(end);
 
     ++drive_.steps;
@@ -124,6 +127,33 @@ Task<Result<>> SimFile::grow(std::uint64_t size) {
     if (size - size_ > drive_.free_bytes) co_return fail(Code::full, "cannot grow: No space left on device");
     drive_.free_bytes -= size - std::exchange(size_, size);
     co_await sleep_for(drive_.draw_delay());
+    co_return {};
+}
+
+Task<Result<>> SimFile::release(std::uint64_t offset, std::uint64_t length) {
+    INVARIANT(offset % kHoleBytes == 0 && length % kHoleBytes == 0 && offset + length <= size_);
+    co_await sleep_for(drive_.draw_delay());
+    if (auto works = drive_.try_read(); !works) co_return works;
+    for (std::uint64_t hole = offset / kHoleBytes; hole < (offset + length) / kHoleBytes; ++hole) {
+        if (holes_.insert(hole).second)
+            drive_.free_bytes += std::min(kHoleBytes, UINT64_MAX - drive_.free_bytes);
+    }
+    const Block nothing{.serial = ++serial_};
+    for (std::uint64_t block = offset / kBlockBytes;
+         block < std::min((offset + length) / kBlockBytes, written_blocks()); ++block)
+        make_durable(block, nothing);
+    co_await sleep_for(drive_.draw_delay());
+    co_return {};
+}
+
+Task<Result<>> SimFile::reserve(std::uint64_t offset, std::uint64_t length, Durability /*durability*/) {
+    co_await sleep_for(drive_.draw_delay());
+    const auto first = holes_.lower_bound(offset / kHoleBytes);
+    const auto end = holes_.lower_bound(divide_up(offset + length, kHoleBytes));
+    const std::uint64_t bytes = std::distance(first, end) * kHoleBytes;
+    if (bytes > drive_.free_bytes) co_return fail(Code::full, "cannot reserve: No space left on device");
+    drive_.free_bytes -= bytes;
+    holes_.erase(first, end);
     co_return {};
 }
 
@@ -170,6 +200,7 @@ void SimFile::copy_from(const SimFile& other) {
     size_ = other.size_;
     serial_ = other.serial_;
     durable_ = other.durable_;
+    holes_ = other.holes_;
     cached_.clear();
     unsynced_.clear();
 }

@@ -7,6 +7,7 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <set>
 #include <vector>
 
 #include "sheepfold/base/limits.h"
@@ -25,9 +26,13 @@ public:
     Task<Result<>> write(std::uint64_t offset, std::span<const Bytes> pieces, Durability durability) override;
     Task<Result<>> sync() override;
     Task<Result<>> grow(std::uint64_t size) override;
+    Task<Result<>> release(std::uint64_t offset, std::uint64_t length) override;
+    Task<Result<>> reserve(std::uint64_t offset, std::uint64_t length, Durability durability) override;
+    [[nodiscard]] bool has_holes() const override { return !holes_.empty(); }
     [[nodiscard]] std::uint64_t size() const override { return size_; }
+    [[nodiscard]] std::uint64_t space_taken() const { return size_ - holes_.size() * kHoleBytes; }
     [[nodiscard]] std::uint64_t size_limit() const override {
-        return size_ + std::min(drive_.free_bytes, UINT64_MAX - size_);
+        return space_taken() + std::min(drive_.free_bytes, UINT64_MAX - size_);
     }
 
     /// Writes under way may land, in whole or in part, and are not durable.
@@ -48,6 +53,8 @@ public:
     void slow_writes_by(Duration delay) { write_delay_ = delay; }
 
 private:
+    /// The store makes no smaller ones.
+    static constexpr std::uint64_t kHoleBytes = kMiB;
     using Raw = std::array<std::byte, kBlockBytes>;
     struct Block {
         /// Of the write that made it.
@@ -77,6 +84,7 @@ private:
     std::uint64_t size_ = 0;
     std::uint64_t serial_ = 0;
     std::vector<Block> durable_;
+    std::set<std::uint64_t> holes_;
     /// Where reads see something newer.
     std::map<std::uint64_t, Block> cached_;
     std::list<Write> unsynced_;

@@ -10,6 +10,7 @@ public:
     KeyValue& index() override { return disk_.index; }
     File& journal() override { return disk_.journal; }
     File& data() override { return disk_.data; }
+    File& checksums() override { return disk_.checksums; }
     Task<> close() override {
         co_await sleep_for(disk_.drive.draw_delay());
         disk_.index.reopen();
@@ -74,6 +75,7 @@ Task<> SimFolders::clear(std::string path, DiskId disk) {
     found->index.rows().clear();
     found->journal.copy_from(empty.journal);
     found->data.copy_from(empty.data);
+    found->checksums.copy_from(empty.checksums);
 }
 
 }  // namespace sheepfold::sim

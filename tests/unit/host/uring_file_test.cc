@@ -15,7 +15,7 @@ class DirectFile : public testing::Test {
 protected:
     ~DirectFile() override { std::filesystem::remove(path); }
 
-    Task<> opening() { file = (co_await open_direct_file(*loop, path)).value(); }
+    Task<> opening() { file = (co_await open_file(*loop, path, Caching::none)).value(); }
 
     /// In the build folder, since /tmp may lack direct I/O.
     std::filesystem::path path = std::filesystem::absolute(fmt::format("direct-file-{}", getpid()));
@@ -50,14 +50,24 @@ TEST_F(DirectFile, GoesOnAfterShortTransfersAndWhenToldToTryAgain) {
     EXPECT_TRUE(received == sent);
 }
 
-TEST_F(DirectFile, ReservesTheSpaceThatASparseCopyLeftOut) {
+Task<> expect_success(Task<Result<>> call) {
+    const Result<> done = co_await call;
+    EXPECT_TRUE(done) << done.error().message;
+}
+
+TEST_F(DirectFile, ReservesTheSpaceThatASparseCopyLeftOutAndGivesItBack) {
     ASSERT_EQ(
         ftruncate(Descriptor(::open(path.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, S_IRWXU)).get(), 8 * kMiB),
         0);
     loop->run(opening());
+    EXPECT_TRUE(file->has_holes());
+    loop->run(expect_success(file->reserve(0, 8 * kMiB, Durability::on_return)));
+    EXPECT_FALSE(file->has_holes());
     struct stat status{};
     ASSERT_EQ(stat(path.c_str(), &status), 0);
     EXPECT_GE(static_cast<std::uint64_t>(status.st_blocks) * S_BLKSIZE, 8 * kMiB);
+    loop->run(expect_success(file->release(7 * kMiB, kMiB)));
+    EXPECT_TRUE(file->has_holes());
     EXPECT_EQ(file->size(), 8 * kMiB);
 }
 

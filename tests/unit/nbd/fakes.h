@@ -147,14 +147,15 @@ public:
         return call("zero", offset, length);
     }
 
-    Task<Result<std::vector<volume::Extent>>> extents(std::uint64_t offset, std::uint64_t length) override {
+    Task<Result<std::vector<volume::Extent>>> extents(std::uint64_t offset, std::uint64_t length,
+                                                      std::size_t /*most*/) override {
         if (auto done = co_await call("extents", offset, length); !done) co_return pass_on(done);
         co_return disk_.extents;
     }
 
     Task<Result<std::vector<volume::Extent>>> changes(VdiId /*snapshot*/, std::uint64_t offset,
-                                                      std::uint64_t length) override {
-        return extents(offset, length);
+                                                      std::uint64_t length, std::size_t most) override {
+        return extents(offset, length, most);
     }
 
     [[nodiscard]] Mark mark() const override { return {.time = now()}; }

@@ -55,11 +55,11 @@ struct Rig {
     ~Rig() { crash(Crash::kill); }
 
     Task<Result<>> opening() {
-        store.emplace(*table, disk.journal, disk.data,
+        store.emplace(Store::Files{*table, disk.journal, disk.data, disk.checksums},
                       Store::Options{.owner = NodeId({1, 1}),
                                      .capacity_bytes = capacity,
                                      .secret = world.dice().next(),
-                                     .cached_pages = cached_pages,
+                                     .cache_bytes = cache_bytes,
                                      .on_failure = [this](const Error&) { ++failures; }});
         return store->open();
     }
@@ -94,7 +94,7 @@ struct Rig {
 
     sim::World world;
     std::uint64_t capacity;
-    std::size_t cached_pages = kCachedPages;
+    std::uint64_t cache_bytes = kMiB;
     sim::Disk disk{world};
     KeyValue* table = &disk.index;
     sim::Host host{world, "host"};

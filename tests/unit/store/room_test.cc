@@ -40,9 +40,9 @@ TEST(StoreRoom, AboveItsCapacityGuestsGetNoneButWhatFreesSpaceGoesOn) {
     EXPECT_EQ(rig.disk.data.size(), file_bytes);
 }
 
-TEST(StoreRoom, ACacheOfOnePageLosesNothing) {
+TEST(StoreRoom, ATinyCacheLosesNothing) {
     Rig rig;
-    rig.cached_pages = 1;
+    rig.cache_bytes = 200;
     Model model(rig);
     for (int life = 0; life < 4; ++life) {
         ASSERT_TRUE(rig.open());

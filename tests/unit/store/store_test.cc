@@ -182,7 +182,7 @@ TEST(Store, NeverPassesOffADamagedIndexAsGood) {
 
         sim::Dice& dice = rig.world.dice();
         auto& [key, value] = dice.pick(rig.disk.index.rows());
-        if (key.starts_with('p') && dice.one_in(2)) {
+        if (key.starts_with('e') && dice.one_in(2)) {
             dice.pick(value) ^= 1;
         } else {
             value.resize(dice.below(value.size()));
