@@ -45,7 +45,7 @@ groups:
           summary: "{{ $labels.instance }} does without a disk. 'collie node md info' there says which, and why."
 
       - alert: SheepfoldNeedsAttention
-        expr: max by (job, code) (sheepfold_findings{code=~"held-out|no-answer|stuck|recovery-off|crowded-host"}) > 0
+        expr: max by (job, code) (sheepfold_findings{code=~"held-out|no-answer|stuck|recovery-off|scrub-late|crowded-host"}) > 0
         for: 15m
         labels: {severity: warning}
         annotations:

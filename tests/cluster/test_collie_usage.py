@@ -33,7 +33,7 @@ def server_that_says(port, greeting):
     (["cluster", "format", "-c"], "from 1 to 31"),
     (["cluster", "format", "--min-copies"], "from 1 to 3"),
     (["cluster", "wait", "--nodes"], "from 1 to 128"),
-    (["cluster", "set", "unstable-penalty"], "from 0 to 3600"),
+    (["cluster", "set", "unstable-penalty"], "from 0 s to 1 h"),
     (["vdi", "create", "x", "1G", "-c"], "from 1 to 31"),
 ])
 def test_a_bad_number_is_refused_with_the_range(port, words, allowed):
