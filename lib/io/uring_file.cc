@@ -27,8 +27,12 @@ constexpr bool asks_for_retry(int result) {
 
 class UringFile final : public File {
 public:
-    UringFile(EventLoop& loop, Descriptor file, std::string name, std::uint64_t size)
-        : loop_(loop), file_(std::move(file)), name_(std::move(name)), size_(size) {}
+    UringFile(EventLoop& loop, Descriptor file, std::string name, std::uint64_t size, bool leaves_headroom)
+        : loop_(loop),
+          file_(std::move(file)),
+          name_(std::move(name)),
+          size_(size),
+          leaves_headroom_(leaves_headroom) {}
 
     Task<Result<>> read(std::uint64_t offset, MutableBytes into) override {
         while (!into.empty()) {
@@ -98,7 +102,7 @@ public:
         const std::uint64_t most_taken =
             std::min(reserved_bytes() + length, std::max(size_, offset + length));
         int result = -ENOSPC;
-        if (most_taken <= size_limit()) result = co_await allocate(0, offset, length);
+        if (!leaves_headroom_ || most_taken <= size_limit()) result = co_await allocate(0, offset, length);
         if (result < 0) co_return fail_errno(-result, "cannot reserve space for " + name_);
         if (durability == Durability::at_next_sync) co_return {};
         co_return co_await sync();
@@ -151,6 +155,7 @@ private:
     Descriptor file_;
     std::string name_;
     std::uint64_t size_;
+    bool leaves_headroom_;
 };
 
 }  // namespace
@@ -174,7 +179,9 @@ Task<Result<std::unique_ptr<File>>> open_file(EventLoop& loop, std::filesystem::
     struct stat status{};
     if (fstat(file.get(), &status) != 0) co_return fail_errno(errno, "cannot examine " + name);
     posix_fadvise(file.get(), 0, 0, POSIX_FADV_RANDOM);
-    co_return std::make_unique<UringFile>(loop, std::move(file), name, status.st_size);
+    // A cached file is part of the index, for which the headroom is kept.
+    co_return std::make_unique<UringFile>(loop, std::move(file), name, status.st_size,
+                                          caching == Caching::none);
 }
 
 Result<> sync_directory(const std::filesystem::path& path) {

@@ -161,22 +161,39 @@ private:
         co_return {};
     }
 
+    Task<Result<>> drop_unread(const GatewayEpochPointer& serving, Layer layer) {
+        const Branches branches = branches_of(catalog(), layer.id);
+        // Once a later change is committed, no gateway reads through a branch that has gone.
+        catalog::Action again = catalog::Thin{.layer = layer.id, .epoch = serving->epoch()};
+        if (auto known = co_await context_.cluster.change(std::move(again), now() + kPatience); !known)
+            co_return known;
+        const Selection selection{.skip_empty = true};
+        auto indexes = co_await list_objects(serving, std::span(&layer, 1), selection);
+        if (!indexes) co_return pass_on(indexes);
+        if (const auto stopped = std::exchange(thinning_stopped_at_, {}); stopped.first == layer.id)
+            std::erase_if(*indexes, [&](std::uint32_t index) { return index < stopped.second; });
+        Writer writer(serving);
+        const Step step = [&](std::uint32_t index) {
+            return thin_or_note(serving, writer, layer, branches, index);
+        };
+        Tour tour{.job = {.layer = layer.id}, .work = layer.work, .indexes = *indexes, .step = step};
+        co_return co_await go_through(serving, tour, kObjectsSideBySide);
+    }
+
+    Task<Result<>> thin_or_note(GatewayEpochPointer serving, Writer& writer, Layer layer,
+                                const Branches& branches, std::uint32_t index) {
+        Result<> done = co_await thin_object(gateway_, std::move(serving), writer, layer, branches, index);
+        if (!done && !is_lasting(done.error()) &&
+            (!thinning_stopped_at_.first || index < thinning_stopped_at_.second))
+            thinning_stopped_at_ = {layer.id, index};
+        co_return done;
+    }
+
     Task<Result<>> thin(const GatewayEpochPointer& serving, Layer layer) {
         if (catalog().layers.branch_points().contains(layer.id)) {
-            const Branches branches = branches_of(catalog(), layer.id);
-            const Selection selection{.skip_empty = true};
-            const auto indexes = co_await list_objects(serving, std::span(&layer, 1), selection);
-            Result<> done = indexes ? Result<>() : pass_on(indexes);
-            Writer writer(serving);
-            const Step step = [&](std::uint32_t index) {
-                return thin_object(gateway_, serving, writer, layer, branches, index);
-            };
-            if (indexes) {
-                Tour tour{.job = {.layer = layer.id}, .work = layer.work, .indexes = *indexes, .step = step};
-                done = co_await go_through(serving, tour, kObjectsSideBySide);
-            }
             // It only saves space, so it need not keep merges waiting until someone helps.
-            if (!done && !is_lasting(done.error())) co_return done;
+            if (auto done = co_await drop_unread(serving, layer); !done && !is_lasting(done.error()))
+                co_return done;
         }
         // Until the outcome is known no other work may begin, since blocks may then sink into the layer.
         catalog::Action finish = catalog::Thin{.layer = layer.id, .epoch = serving->epoch(), .done = true};
@@ -231,6 +248,8 @@ private:
     std::map<LayerId, Delay> put_off_;
     Instant thin_at_ = now() + kThinEvery;
     LayerId last_thinned_;
+    /// A layer and an index, from which the next try goes on: its branches may change faster than it is read.
+    std::pair<LayerId, std::uint32_t> thinning_stopped_at_;
 };
 
 }  // namespace

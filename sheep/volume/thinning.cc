@@ -47,7 +47,10 @@ Branches branches_of(const catalog::Catalog& catalog, LayerId layer) {
 
 Task<Result<>> thin_object(Gateway& gateway, GatewayEpochPointer serving, Writer& writer, Layer layer,
                            const Branches& branches, std::uint32_t index) {
-    const auto ticket = co_await writer.prepare(layer.object(index, serving->buckets()), 0);
+    const ObjectId object = layer.object(index, serving->buckets());
+    // A new version would outdate the copy of an absent holder, which has all that anybody reads.
+    if (misses_a_node(*serving, object.shard)) co_return {};
+    const auto ticket = co_await writer.prepare(object, 0);
     if (!ticket) co_return pass_on(ticket);
     const auto held = co_await held_everywhere(serving, layer, index);
     if (!held) co_return pass_on(held);

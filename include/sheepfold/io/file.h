@@ -14,7 +14,8 @@ enum class Durability : std::uint8_t {
     on_return,
 };
 
-/// The seam for the disk: a file. Offsets, lengths and memory are block-aligned.
+/// The seam for the disk: a file. Offsets, lengths and memory are block-aligned, unless it is in the page
+/// cache.
 class File {
 public:
     virtual ~File() = default;

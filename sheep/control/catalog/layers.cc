@@ -148,8 +148,9 @@ void thin_beneath(Catalog& catalog, const LayerTree& before, LayerId layer) {
 Result<> perform(Catalog& catalog, const Thin& thin) {
     const LayerTree::Node* layer = catalog.layers.nodes().find(thin.layer);
     if (layer == nullptr || thin.epoch != catalog.position.epoch ||
-        (thin.done ? layer->work != Work::thinning
-                   : !catalog.layers.branch_points().contains(thin.layer) || catalog.layers.is_busy(*layer)))
+        (layer->work != Work::thinning &&
+         (thin.done || !catalog.layers.branch_points().contains(thin.layer) ||
+          catalog.layers.is_busy(*layer))))
         return fail(Code::retry, "the layer has changed meanwhile");
     set_work(catalog, thin.layer, thin.done ? Work::none : Work::thinning);
     return {};

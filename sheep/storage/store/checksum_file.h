@@ -27,6 +27,8 @@ public:
     static std::uint64_t bytes_for(std::uint64_t data_blocks) {
         return divide_up(data_blocks, kPerSheet) * kBlockBytes;
     }
+    /// Checksums are stored XORed with it, so that 0 can stand for none and no guest can aim at that.
+    void set_secret(std::uint64_t secret) { secret_ = secret; }
     void set_cache_bytes(std::uint64_t bytes);
 
     [[nodiscard]] std::optional<std::uint64_t> cached(std::uint64_t block) const;
@@ -37,32 +39,37 @@ public:
 
 private:
     static constexpr std::size_t kSectorBytes = 512;
-    static constexpr std::size_t kSectors = kBlockBytes / kSectorBytes;
+    /// A sheet is one block of this file.
+    static constexpr std::size_t kSectorsPerSheet = kBlockBytes / kSectorBytes;
     static constexpr std::size_t kPerSector = kSectorBytes / sizeof(std::uint64_t) - 1;
-    static constexpr std::size_t kPerSheet = kSectors * kPerSector;
+    static constexpr std::size_t kPerSheet = kSectorsPerSheet * kPerSector;
 
-    /// One block of this file.
-    struct Sheet {
-        std::uint64_t number = 0;
-        /// False for a sector that was never written.
-        std::array<bool, kSectors> in_use{};
-        std::array<std::uint64_t, kPerSheet> checksums{};
+    /// As it is stored.
+    struct Sector {
+        std::array<std::uint64_t, kPerSector> checksums;
+        std::uint64_t seal;
 
-        [[nodiscard]] std::optional<std::uint64_t> get(std::uint64_t block) const;
-        [[nodiscard]] bool decode(Bytes bytes);
-        void encode(MutableBytes into) const;
+        [[nodiscard]] std::uint64_t seal_for(std::uint64_t number) const;
+        [[nodiscard]] bool is_intact(std::uint64_t number) const;
+    };
+    struct CachedSector {
+        std::uint64_t number = UINT64_MAX;
+        std::unique_ptr<Sector> sector;
     };
 
-    [[nodiscard]] const Sheet* find(std::uint64_t number) const;
-    void remember(const Sheet& sheet);
-    Task<Result<>> load(Sheet& sheet);
-    Task<Result<>> read_sheet(std::uint64_t number, std::vector<Item*> items);
-    /// `items` are ascending.
+    [[nodiscard]] std::optional<std::uint64_t> checksum_in(const Sector& sector, std::uint64_t block) const;
+    [[nodiscard]] const Sector* find(std::uint64_t number) const;
+    void remember(std::uint64_t number, const Sector& sector);
+    Task<Result<>> load(std::uint64_t first, std::span<Sector> sectors);
+    Task<Result<>> load_sheet(std::uint64_t sheet, std::span<Sector> sectors);
+    /// For both, `items` are ascending.
+    Task<Result<>> read_stretch(std::vector<Item*> items);
     Task<Result<>> write_sheets(std::span<const Item> items);
 
     File& file_;
-    /// Each sheet has one place here.
-    std::vector<std::unique_ptr<Sheet>> cache_;
+    std::uint64_t secret_ = 0;
+    /// Each sector has one place here.
+    std::vector<CachedSector> cache_;
     /// Held while sheets are written, which a read may see half done.
     Semaphore writing_{1};
     std::uint64_t writes_ = 0;

@@ -19,9 +19,9 @@ void Overlay::apply(const Transaction& transaction) {
     for (const Update& update : transaction.updates) {
         DirtyObject& object = objects[update.object];
         object.state = update.state;
-        entry_count -= object.entries.size();
+        entry_count -= object.weight();
         for (const Run& run : update.runs) apply(object, run);
-        entry_count += object.entries.size();
+        entry_count += object.weight();
     }
 }
 

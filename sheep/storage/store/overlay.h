@@ -28,6 +28,10 @@ struct Overlay {
             return (touched[block / kWordBits] >> block % kWordBits & 1U) != 0;
         }
         [[nodiscard]] std::size_t entries_before(std::uint32_t block) const;
+        /// A checkpoint needs memory and time for each block that it frees, if less than for an entry.
+        [[nodiscard]] std::size_t weight() const {
+            return entries.size() + (cleared ? kBlocksPerObject / 8 : 0);
+        }
 
         /// Shows `visit` each block that has an entry, and that entry.
         template <typename Visitor>
@@ -44,6 +48,7 @@ struct Overlay {
     ByShard<Epoch> activations;
     /// Blocks of the data file that were written and replaced again. Replay would still claim them.
     std::vector<std::uint64_t> superseded;
+    /// The sum of the objects' weights.
     std::size_t entry_count = 0;
     /// Inline blocks, each of which may need a block of the data file at the checkpoint.
     std::uint64_t inline_blocks = 0;

@@ -17,7 +17,7 @@ Store::Store(Files files, Options options)
 /// Extents come first: without them a read waits for the table, while checksums come beside the data.
 void Store::set_cache_bytes(std::uint64_t bytes) {
     const std::uint64_t for_checksums =
-        std::min(bytes / 3, ChecksumFile::bytes_for(options_.capacity_bytes / kBlockBytes));
+        std::min(bytes / 3, 2 * ChecksumFile::bytes_for(options_.capacity_bytes / kBlockBytes));
     index_.set_cache_bytes(bytes - for_checksums);
     checksums_.set_cache_bytes(for_checksums);
 }
@@ -27,8 +27,11 @@ Task<Result<>> Store::open() {
     geometry_ = Geometry::of(options_.capacity_bytes, superblock_.journal_blocks);
     journal_ = std::make_unique<Journal>(journal_file_, superblock_.journal_blocks,
                                          superblock_.journal_secret, superblock_.journal_start);
-    // A killed sheep may have grown the file without syncing it.
-    if (auto synced = co_await data_.sync(); !synced) co_return synced;
+    // A killed sheep may have grown the files without syncing them.
+    for (File* file : {&data_, &checksum_file_}) {
+        if (auto synced = co_await file->sync(); !synced) co_return synced;
+    }
+    checksums_.set_secret(superblock_.journal_secret);
     allocator_.grow(data_.size() / kBlockBytes);
     if (auto migrated = co_await migrate(); !migrated) co_return migrated;
     if (auto loaded = co_await index_.load(table_, allocator_, scrub_place_); !loaded) co_return loaded;

@@ -110,10 +110,12 @@ Task<> Store::grow_data_file() {
 }
 
 /// Which parts of the data file have their space is not stored. If some have not, after `give_space_back` or
-/// in a copy made by cp, tar or rsync, all that is free counts as a hole and the rest is reserved anew.
+/// in a copy made by cp, tar or rsync, all that is spare counts as a hole and the rest is reserved anew.
 Task<Result<>> Store::find_holes() {
     if (!data_.has_holes()) co_return {};
-    std::vector<Span> holes = allocator_.make_holes(UINT64_MAX, UINT32_MAX);
+    // The file system may not give back what replayed writes, and the next ones, count on.
+    const std::uint64_t spare = minus(allocator_.backed(), committed_blocks() + geometry_.reserve * 3 / 2);
+    std::vector<Span> holes = allocator_.make_holes(spare, UINT32_MAX);
     std::ranges::sort(holes, {}, &Span::first);
     for (const Span hole : holes) {
         if (!co_await data_.release(hole.first * kBlockBytes, hole.count * kBlockBytes)) break;

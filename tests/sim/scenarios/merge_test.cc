@@ -112,6 +112,37 @@ TEST_F(Merging, ThinningDoesNotCountOnAWriteThatMayBeRolledBack) {
     EXPECT_FALSE(unanswered->has_value());
 }
 
+TEST_F(Merging, ThinningWaitsUntilEveryGatewayKnowsOfTheDeletion) {
+    ASSERT_OK(begin_with(3, 1, 3, 2));
+    ASSERT_OK(fill("a", 1));
+    ASSERT_OK(snapshot("a", "s"));
+    ASSERT_OK(clone("a@s", "b"));
+    ASSERT_OK(open("a").write({0}, 8));
+    ASSERT_OK(open("b").write({0}, 9));
+    Client reader = Client::open(node(3), "a@s").value();
+    ASSERT_EQ(reader.read({0}).value(), 7U);
+    const auto held =
+        hold([&](const Frame& frame) { return is(frame.to, 3) && control_in(frame).catalog().has_commit(); });
+    ASSERT_OK(remove("a@s"));
+    pass(300ms);
+    ASSERT_GT(*held, 0U);
+    EXPECT_EQ(reader.read({0}).value(), 7U);
+}
+
+TEST_F(Merging, ThinningDoesNotOutdateAnAbsentHolder) {
+    make_branch_point();
+    ASSERT_OK(open("a").write({0}, 8));
+    ASSERT_OK(open("b").write({0}, 9));
+    node(2).crash();
+    ASSERT_TRUE(comes_to_members(0, "01"));
+    ASSERT_OK(remove("a@s"));
+    pass(10s);
+    EXPECT_EQ(used_blocks(), 1024 + 2);
+    node(2).start();
+    pass(61min);
+    EXPECT_EQ(used_blocks(), 1023 + 2);
+}
+
 TEST_F(Merging, AWriteAsksForNoVersionThatItsGatewayHasEverMade) {
     constexpr unsigned kCount = 1500;
     ASSERT_OK(begin(2, 2));

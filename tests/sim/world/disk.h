@@ -42,7 +42,7 @@ struct Disk {
     SimTable index{drive};
     SimFile journal{drive};
     SimFile data{drive};
-    SimFile checksums{drive};
+    SimFile checksums{drive, true};
     std::optional<disks::Label> label;
     bool is_open = false;
     /// No repair brings it back.

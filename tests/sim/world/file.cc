@@ -60,7 +60,7 @@ void SimFile::peek(std::uint64_t block, MutableBytes into) const {
 }
 
 Task<Result<>> SimFile::read(std::uint64_t offset, MutableBytes into) {
-    INVARIANT(offset % kBlockBytes == 0 && is_aligned(into));
+    INVARIANT(is_cached_ || (offset % kBlockBytes == 0 && is_aligned(into)));
     if (offset + into.size() > size_) co_return fail(Code::failed, "cannot read past the end of a file");
     if (failing_reads_ > 0) {
         --failing_reads_;
@@ -70,8 +70,18 @@ Task<Result<>> SimFile::read(std::uint64_t offset, MutableBytes into) {
     // The bytes are those of some moment during the call.
     const bool early = drive_.world.dice().one_in(2);
     if (!early) co_await sleep_for(drive_.draw_delay());
-    for (std::size_t done = 0; done < into.size(); done += kBlockBytes) {
-        peek((offset + done) / kBlockBytes, into.subspan(done, kBlockBytes));
+    for (std::size_t done = 0; done < into.size();) {
+        const std::size_t within = (offset + done) % kBlockBytes;
+        const MutableBytes part =
+            into.subspan(done, std::min<std::size_t>(kBlockBytes - within, into.size() - done));
+        if (part.size() == kBlockBytes) {
+            peek((offset + done) / kBlockBytes, part);
+        } else {
+            Raw whole;
+            peek((offset + done) / kBlockBytes, whole);
+            copy_bytes(Bytes(whole).subspan(within, part.size()), part);
+        }
+        done += part.size();
     }
     if (early) co_await sleep_for(drive_.draw_delay());
     co_return drive_.try_read();
@@ -81,7 +91,7 @@ Task<Result<>> SimFile::write(std::uint64_t offset, std::span<const Bytes> piece
     const auto write = unsynced_.insert(unsynced_.end(), {.first = offset / kBlockBytes});
     ++serial_;
     for (const Bytes piece : pieces) {
-        INVARIANT(is_aligned(piece));
+        INVARIANT(is_cached_ ? piece.size() % kBlockBytes == 0 : is_aligned(piece));
         for (std::size_t done = 0; done < piece.size(); done += kBlockBytes) {
             write->blocks.push_back(Block::of(piece.subspan(done, kBlockBytes), serial_));
         }
@@ -124,7 +134,7 @@ Task<Result<>> SimFile::sync() {
 Task<Result<>> SimFile::grow(std::uint64_t size) {
     co_await sleep_for(drive_.draw_delay());
     if (size <= size_) co_return {};
-    if (size - size_ > drive_.free_bytes) co_return fail(Code::full, "cannot grow: No space left on device");
+    if (size - size_ > available()) co_return fail(Code::full, "cannot grow: No space left on device");
     drive_.free_bytes -= size - std::exchange(size_, size);
     co_await sleep_for(drive_.draw_delay());
     co_return {};
@@ -151,7 +161,7 @@ Task<Result<>> SimFile::reserve(std::uint64_t offset, std::uint64_t length, Dura
     const auto first = holes_.lower_bound(offset / kHoleBytes);
     const auto end = holes_.lower_bound(divide_up(offset + length, kHoleBytes));
     const std::uint64_t bytes = std::distance(first, end) * kHoleBytes;
-    if (bytes > drive_.free_bytes) co_return fail(Code::full, "cannot reserve: No space left on device");
+    if (bytes > available()) co_return fail(Code::full, "cannot reserve: No space left on device");
     drive_.free_bytes -= bytes;
     holes_.erase(first, end);
     co_return {};

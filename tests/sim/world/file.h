@@ -20,7 +20,8 @@ namespace sheepfold::sim {
 /// takes only that word of memory.
 class SimFile final : public File {
 public:
-    explicit SimFile(Drive& drive) : drive_(drive) {}
+    /// A cached one takes reads of any part, and memory that is not aligned.
+    explicit SimFile(Drive& drive, bool is_cached = false) : drive_(drive), is_cached_(is_cached) {}
 
     Task<Result<>> read(std::uint64_t offset, MutableBytes into) override;
     Task<Result<>> write(std::uint64_t offset, std::span<const Bytes> pieces, Durability durability) override;
@@ -32,7 +33,7 @@ public:
     [[nodiscard]] std::uint64_t size() const override { return size_; }
     [[nodiscard]] std::uint64_t space_taken() const { return size_ - holes_.size() * kHoleBytes; }
     [[nodiscard]] std::uint64_t size_limit() const override {
-        return space_taken() + std::min(drive_.free_bytes, UINT64_MAX - size_);
+        return space_taken() + std::min(available(), UINT64_MAX - size_);
     }
 
     /// Writes under way may land, in whole or in part, and are not durable.
@@ -49,6 +50,8 @@ public:
     /// The first block of the latest read, once.
     std::optional<std::uint64_t> take_last_read() { return std::exchange(last_read_, std::nullopt); }
     void fail_next_reads(unsigned count) { failing_reads_ = count; }
+    /// So much of the free space is not for this file.
+    void leave_headroom(std::uint64_t bytes) { headroom_ = bytes; }
     /// Added to the time of each write.
     void slow_writes_by(Duration delay) { write_delay_ = delay; }
 
@@ -72,12 +75,17 @@ private:
         std::uint64_t completed = 0;
     };
 
+    [[nodiscard]] std::uint64_t available() const {
+        return drive_.free_bytes - std::min(drive_.free_bytes, headroom_);
+    }
     [[nodiscard]] Block visible(std::uint64_t block) const;
     void make_visible(std::uint64_t block, const Block& contents);
     void make_durable(std::uint64_t block, const Block& contents);
     Block tear(const Block& old, const Block& fresh);
 
     Drive& drive_;
+    bool is_cached_;
+    std::uint64_t headroom_ = 0;
     Duration write_delay_{};
     unsigned failing_reads_ = 0;
     std::optional<std::uint64_t> last_read_;

@@ -175,5 +175,40 @@ TEST(FreedSpace, GoesBackToTheFileSystemAndIsTakenAgainAcrossARestart) {
                   std::vector<Stamp>(kBlocksPerObject, index % 8 == 0 ? 1 : 2));
 }
 
+TEST(Checksums, ThatAreWipedStayUnknownWhenANeighbourIsWritten) {
+    Rig rig;
+    ASSERT_TRUE(rig.open() && rig.write(0, {0, 64}, 1) && rig.checkpoint());
+    rig.crash(Crash::kill);
+    const std::vector<std::byte> zeros(kBlockBytes);
+    const Bytes piece = zeros;
+    ASSERT_TRUE(
+        rig.host.finish(rig.disk.checksums.write(0, std::span(&piece, 1), Durability::on_return)).value());
+    ASSERT_TRUE(rig.open() && rig.write(0, {0, 1}, 2) && rig.checkpoint());
+    EXPECT_FALSE(rig.host.finish(rig.store->describe(object(0), {1, 1})).value());
+}
+
+TEST(FreedSpace, IsKeptAtAStartAsFarAsReplayedWritesNeedIt) {
+    Rig rig(Seed(1), 256 * kMiB);
+    ASSERT_TRUE(rig.open());
+    const std::uint32_t objects = rig.fill();
+    const std::uint64_t full = rig.disk.data.space_taken();
+    for (std::uint32_t index = 0; index < objects; ++index)
+        ASSERT_TRUE(
+            rig.host.finish(rig.store->commit({.updates = {Update::removal(object(index))}})).value());
+    ASSERT_TRUE(rig.world.run_until([&] { return rig.disk.data.space_taken() < full / 3; }, 30s));
+    ASSERT_TRUE(rig.write(0, {0, 8}, 2));
+    rig.crash(Crash::kill);
+    rig.disk.data.leave_headroom(UINT64_MAX);
+    ASSERT_TRUE(rig.open() && rig.checkpoint());
+    EXPECT_EQ(rig.read(0, {0, 8}), std::vector<Stamp>(8, 2));
+}
+
+TEST(Overlay, CountsRemovedObjectsTowardsACheckpoint) {
+    Overlay overlay;
+    for (std::uint32_t index = 0; index < 100; ++index)
+        overlay.apply({.updates = {Update::removal(object(index))}});
+    EXPECT_GE(overlay.entry_count, 100 * kBlocksPerObject / 8);
+}
+
 }  // namespace
 }  // namespace sheepfold::store::rig
