@@ -37,7 +37,7 @@ def test_each_loss_of_a_node_is_worse_and_wait_does_not_call_a_read_only_cluster
     node.collie("cluster", "format")
     data = empty.create_random("disk", MIB)
     empty.settle()
-    assert node.collie("cluster", "health").text == "Cluster health: ok\n"
+    assert re.fullmatch(r"Cluster health: ok\nScrub: .* ago\n", node.collie("cluster", "health").text)
     assert metrics(node)['health{health="ok"}'] == 1
 
     _, second, third = empty.nodes
