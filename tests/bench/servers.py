@@ -32,7 +32,8 @@ def sheep_cluster(folder: Path, nodes: int = 3, disk_space: str = "16G") -> Iter
 
 
 @contextlib.contextmanager
-def sheepfold(folder: Path, name: str = "sheepfold", nodes: int = 3, program: Path = SHEEP) -> Iterator[Server]:
+def sheepfold(folder: Path, name: str = "sheepfold", nodes: int = 3,
+              program: Path = SHEEP) -> Iterator[Server]:
     with Cluster(folder / name, disk_space="16G") as cluster:
         for _ in range(nodes):
             cluster.add_node().program = program

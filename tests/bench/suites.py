@@ -39,7 +39,8 @@ def peers(folder: Path, arguments: argparse.Namespace) -> None:
             node.options += ["--cache", "64K"]
             node.start()
         cluster.settle()
-        compare_all([Server("past cache", ours.options, [node.pid for node in cluster.nodes]), ceph], arguments)
+        past_cache = Server("past cache", ours.options, [node.pid for node in cluster.nodes])
+        compare_all([past_cache, ceph], arguments)
     if arguments.chart:
         multiples = {workload: {name: row["ceph"] / ratio for name, ratio in row.items()}
                      for workload, row in ratios.items()}
