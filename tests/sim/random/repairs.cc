@@ -20,6 +20,19 @@ bool has_found_no_disk(const Machine& machine) {
            (cause.contains("Input/output error") || cause.contains("none of the disks"));
 }
 
+/// An upgrade waits for no absent node that stores nothing, and its old sheep is then refused.
+bool was_left_at_an_old_level(const Machine& machine) {
+    if (machine.config.level == kHighestLevel || !machine.exit() || *machine.exit() ||
+        !machine.exit()->error().message.contains("runs only level"))
+        return false;
+    bool stores = false;
+    for (const membership::RecordPointer& record : records_on(machine.disk())) {
+        const auto own = std::ranges::find(record->members, machine.config.address, &Member::address);
+        if (own != record->members.end()) stores = own->weight > 0;
+    }
+    return !stores;
+}
+
 /// Each goes to the first path that is free, which need not be the one that it had.
 void mend_disks(Machine& machine) {
     SimFolders& folders = machine.folders();
@@ -44,7 +57,7 @@ void mend_disks(Machine& machine) {
 Result<> Repairs::check_exits() {
     for (const Machine& machine : cluster_.machines) {
         if (!verdict_ || !machine.exit() || *machine.exit() || may_exit_.contains(&machine)) continue;
-        if (has_found_no_disk(machine)) continue;
+        if (has_found_no_disk(machine) || was_left_at_an_old_level(machine)) continue;
         verdict_ =
             fail(Code::failed, "{} has ended: {}", machine.host.name(), machine.exit()->error().message);
     }
@@ -59,6 +72,7 @@ void Repairs::terminate(Machine& machine) {
 void Repairs::restart(Machine& machine) {
     if (machine.running()) return;
     (void)check_exits();
+    if (was_left_at_an_old_level(machine)) machine.config.level = kHighestLevel;
     for (const auto& disk : machine.folders().all()) disk->drive.fail_next_sync = false;
     may_exit_.erase(&machine);
     machine.start();
