@@ -15,6 +15,8 @@ constexpr int kRangesInAPage = 4096;
 struct Suspects {
     /// By index and layer, with the blocks that are bad.
     std::map<std::uint32_t, std::map<LayerId, BlockSet>> objects;
+    /// Indexes whose bad blocks no holder may know of yet.
+    std::set<std::uint32_t> unsettled;
     /// If set, there may be more after this index.
     std::optional<std::uint32_t> last_index;
 };
@@ -36,6 +38,7 @@ Task<Result<Suspects>> ask_for_damage(const volume::GatewayEpochPointer& serving
             const auto bad = decode_block_set(object.bad());
             if (!bad) co_return pass_on(bad);
             suspects.objects[object.index()][LayerId(object.layer())] |= *bad;
+            if (object.unsettled()) suspects.unsettled.insert(object.index());
         }
         if (part->has_last_index())
             suspects.last_index = std::min(suspects.last_index.value_or(UINT32_MAX), part->last_index());
@@ -53,21 +56,28 @@ public:
     /// Goes through the objects of one VDI that `request` asks for, until the page is full.
     Task<Result<>> add(const catalog::Vdi& vdi, std::span<const catalog::Layer> chain,
                        sheepfold::pb::DamageRequest request) {
-        while (true) {
+        for (std::optional<std::uint32_t> settled;;) {
             const auto suspects = co_await ask_for_damage(serving_, request);
             if (!suspects) co_return pass_on(suspects);
+            std::optional<std::uint32_t> next;
+            if (suspects->last_index) next = *suspects->last_index + 1;
             for (const auto& [index, layers] : suspects->objects) {
                 if (index * kObjectBytes >= vdi.size) co_return {};
                 const volume::Lookup whole{.index = index, .range = kWholeObject, .with_data = false};
                 const auto found = co_await volume::look_up(serving_, chain, whole);
                 if (!found) co_return fail(Code::retry, "{}", found.error().message);
+                if (bad_ == BadBlocks::included && suspects->unsettled.contains(index) && settled != index) {
+                    // The look has waited until a holder had the object, so it is asked again.
+                    next = settled = index;
+                    break;
+                }
                 add_object(vdi, index, *found, layers);
                 if (now() < deadline_ && ranges.ranges_size() < kRangesInAPage) continue;
                 ranges.set_cursor(encode_fields(vdi.id, index + 1));
                 co_return {};
             }
-            if (!suspects->last_index) co_return {};
-            request.set_first_index(*suspects->last_index + 1);
+            if (!next) co_return {};
+            request.set_first_index(*next);
         }
     }
 

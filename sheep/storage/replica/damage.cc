@@ -8,6 +8,11 @@ namespace {
 
 constexpr std::size_t kIndexesInAnAnswer = 4096;
 
+struct Suspicion {
+    BlockSet bad;
+    bool unsettled = false;
+};
+
 /// The damaged objects with the lowest indexes, or else one of each layer.
 class DamageList {
 public:
@@ -19,10 +24,12 @@ public:
     }
 
     /// False if no higher index of that layer is wanted.
-    bool add(LayerId layer, std::uint32_t index, const BlockSet& bad) {
+    bool add(LayerId layer, std::uint32_t index, const Suspicion& suspicion) {
         if (index < first_) return true;
         seen_.insert(layer);
-        found_[index][layer] |= bad;
+        Suspicion& known = found_[index][layer];
+        known.bad |= suspicion.bad;
+        known.unsettled |= suspicion.unsettled;
         if (layers_.empty()) return false;
         if (found_.size() <= kIndexesInAnAnswer) return true;
         found_.erase(std::prev(found_.end()));
@@ -33,11 +40,12 @@ public:
     [[nodiscard]] pb::Damaged answer() const {
         pb::Damaged damaged;
         for (const auto& [index, layers] : found_) {
-            for (const auto& [layer, bad] : layers) {
+            for (const auto& [layer, suspicion] : layers) {
                 pb::Damaged::Object& object = *damaged.add_objects();
                 object.set_layer(layer.value);
                 object.set_index(index);
-                object.set_bad(encode_block_set(bad));
+                object.set_bad(encode_block_set(suspicion.bad));
+                object.set_unsettled(suspicion.unsettled);
             }
         }
         if (cut_short_) damaged.set_last_index(found_.rbegin()->first);
@@ -48,7 +56,7 @@ private:
     std::set<std::uint64_t> layers_;
     std::uint32_t first_;
     std::set<LayerId> seen_;
-    std::map<std::uint32_t, std::map<LayerId, BlockSet>> found_;
+    std::map<std::uint32_t, std::map<LayerId, Suspicion>> found_;
     bool cut_short_ = false;
 };
 
@@ -100,16 +108,23 @@ Task<wire::Reply> serve_damage_listing(ReplicaEpoch& serving, const pb::DamageRe
 
     Keepers keepers(serving);
     for (const ObjectId& object : serving.store->table().marked()) {
-        if (!list.wants(object.layer) || !is_served(serving, object)) continue;
+        if (!list.wants(object.layer) || serving.is_deleted(object.layer)) continue;
         const ObjectState state = serving.store->table().find(object);
         // While an absent node may have a good copy, reads wait rather than fail.
-        const BlockSet bad = state.bad().any() && keepers.of(object.shard).empty() ? state.bad() : BlockSet();
-        if (bad.any() || state.lost().any()) list.add(object.layer, object.index, bad);
+        const bool is_final = keepers.of(object.shard).empty();
+        if (!is_served(serving, object)) {
+            // Until the shard is peered, or its new holders have the object, only this copy shows the damage.
+            if (is_final) list.add(object.layer, object.index, {.unsettled = state.bad().any()});
+        } else if (const BlockSet bad = is_final ? state.bad() : BlockSet();
+                   bad.any() || state.lost().any()) {
+            list.add(object.layer, object.index, {.bad = bad});
+        }
     }
     for (const auto& gap : serving.catalog().gaps) {
         for (const std::uint16_t bucket : gap->buckets) {
             const ShardId shard{.copies = gap->copies, .bucket = bucket};
-            if (!serving.open.contains(shard)) continue;
+            if (!serving.assignment->has(shard)) continue;
+            if (!serving.open.contains(shard) && !keepers.of(shard).empty()) continue;
             for (const auto& entry : gap->layers) {
                 if (!list.wants(entry.first)) continue;
                 for_each_in_gap(serving, shard, entry.first, request.first_index(),

@@ -175,6 +175,21 @@ TEST_F(Loss, OfOneBlockDoesNotWaitForARetiredNode) {
     EXPECT_EQ(lost_ranges().size(), kObjects);
 }
 
+TEST_F(Loss, IsNamedBeforeANewHolderHasTheObject) {
+    ASSERT_OK(begin(1, 1));
+    ASSERT_OK(cluster.await_calm());
+    rot_all(0);
+    for (std::uint64_t index = 0; index < kObjects; ++index) ASSERT_EQ(read(kVdi, block(index)), kEio);
+    const Ranges named = lost_ranges();
+    ASSERT_EQ(named.size(), kObjects);
+
+    cluster.add_machine().config.capacity *= 1000;
+    node(1).disk().drive.latency = {.least = 5ms, .most = 10ms};
+    node(1).start();
+    ASSERT_TRUE(comes_to_members(0, "01"));
+    for (int look = 0; look < 20; ++look, pass(10ms)) EXPECT_EQ(lost_ranges(), named);
+}
+
 using Forgetting = Site;
 
 TEST_F(Forgetting, NobodyIsAwaitedForADeletedVdiWithOneCopy) {
