@@ -171,7 +171,18 @@ Result<> Disasters::force_recovery() {
     if (outcome) outcome = force_if_needed();
     for (int count = dice_.between(0, 2); count > 0; --count) images_.create_vdi();
     cluster_.world.run_for(dice_.between(0s, 2s));
+    // One with empty disks may learn the old history from another that returns, and be refused with it.
+    std::vector<Machine*> blank;
     for (Machine* machine : absent) {
+        if (!outcome) break;
+        if (records_on(machine->disk()).empty()) {
+            repairs_.restart(*machine);
+            repairs_.expect_exit(*blank.emplace_back(machine));
+        } else {
+            outcome = take_back(*machine);
+        }
+    }
+    for (Machine* machine : blank) {
         if (outcome) outcome = take_back(*machine);
     }
     return outcome;
