@@ -266,6 +266,18 @@ TEST_F(Disks, OneThatIsAddedGetsItsShareAndTheDirectoryCanThenBeUnplugged) {
     for (std::uint64_t index = 0; index < 64; ++index) EXPECT_EQ(read("wide", block(index)), 7U);
 }
 
+TEST_F(Disks, OneThatIsUnpluggedStaysUntilItsDataHasMoved) {
+    ASSERT_OK(begin_with_disks(1, 2, 1));
+    ASSERT_OK(set(kRecoveryEnabled, 0));
+    ASSERT_OK(md(0, Method::disk_unplug, "/d0"));
+    pass(10s);
+    EXPECT_EQ(states(0), "draining ok");
+    ASSERT_OK(set(kRecoveryEnabled, 1));
+    ASSERT_TRUE(comes_to_states(0, "ok"));
+    restart_without(0, "/d0");
+    EXPECT_TRUE(ends_with_image(1));
+}
+
 TEST_F(Disks, AnUnplugOutlastsAPowerCutAndOneWithoutRoomIsRefused) {
     ASSERT_OK(begin_with_disks(1, 3, 1));
     ASSERT_OK(md(0, Method::disk_unplug, "/d1"));

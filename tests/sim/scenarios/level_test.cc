@@ -66,7 +66,17 @@ TEST_F(Levels, AnUpgradeThatOnlyItsMasterHeardOfStopsNoOlderSheep) {
     restart_at(2, kLevel1);
     ASSERT_TRUE(until([&] { return node(2).started(); }));
     ASSERT_OK(write_image(1, 2));
+    // It hears the older sheep before it learns of the later epochs.
+    const auto refusals = std::make_shared<unsigned>();
+    hold([refusals](const Frame& frame) {
+        *refusals += control_in(frame).has_refusal() ? 1 : 0;
+        return control_in(frame).has_history() || control_in(frame).has_view();
+    });
     node(0).start();
+    pass(2s);
+    ASSERT_LT(epoch(0), epoch(2));
+    EXPECT_EQ(*refusals, 0U);
+    release();
     EXPECT_TRUE(ends_with_image(2));
     EXPECT_EQ(level(), 1U);
 }

@@ -145,6 +145,20 @@ TEST(Store, EndsAtItsFirstFailedSync) {
     }
 }
 
+TEST(Store, TellsAnUnreadableBlockFromADiskThatHasGone) {
+    Rig rig;
+    ASSERT_TRUE(rig.open());
+    ASSERT_TRUE(rig.write(0, {0, 1}, 1));
+    ASSERT_TRUE(rig.checkpoint());
+    rig.disk.data.fail_next_reads(2);
+    EXPECT_EQ(rig.read(0, {0, 1}), std::vector{kDamaged});
+    EXPECT_EQ(rig.failures, 0U);
+
+    rig.disk.drive.broken = true;
+    (void)rig.read(0, {0, 1});
+    EXPECT_EQ(rig.failures, 1U);
+}
+
 TEST(Store, NeverPassesOffADamagedJournalAsGood) {
     // Each write makes a frame of three blocks. Damage to the last cannot be told from a torn write.
     constexpr std::uint32_t kWrites = 4;
