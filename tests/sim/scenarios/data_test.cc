@@ -182,6 +182,26 @@ TEST_F(Data, TheOldValueStaysWhenTheOnlyHolderOfANewOneReturns) {
     for (const std::size_t gateway : {0, 1, 2}) EXPECT_EQ(read(gateway), 1U);
 }
 
+TEST_F(Data, AnObjectThatOneHolderAloneHadIsDroppedOnItsReturn) {
+    ASSERT_OK(begin(3));
+    ASSERT_OK(cluster.admin.create(cluster.address(0), "new", kObjectBytes));
+    ASSERT_OK(cluster.await_calm());
+    const std::size_t copies = take_inventory(node(0)).value().copies.size();
+    Client writer = Client::open(node(0), "new").value();
+    hold([this](const Frame& f) { return f.header.method == Method::write && !is(f.to, 0); });
+    const Pending<> write = writer.begin_write(kSpot, 2);
+    pass(100ms);
+    node(0).crash(Crash::power_cut);
+    ASSERT_EQ(take_inventory(node(0)).value().copies.size(), copies + 1);
+    release();
+    ASSERT_EQ(Client::open(node(1), "new").value().read(kSpot), 0U);
+
+    node(0).start();
+    EXPECT_TRUE(ends_with_image(1));
+    EXPECT_EQ(take_inventory(node(0)).value().copies.size(), copies);
+    EXPECT_EQ(Client::open(node(0), "new").value().read(kSpot), 0U);
+}
+
 TEST_F(Data, AReadDoesNotShowAWriteThatMayYetBeLost) {
     ASSERT_OK(begin(3));
     write_to_one_holder(0, 0);
