@@ -119,4 +119,13 @@ std::vector<membership::RecordPointer> records_on(const Disk& disk) {
     return records;
 }
 
+membership::RecordPointer last_membership(const Machine& machine) {
+    membership::RecordPointer last;
+    const auto node = node_on(machine.disk());
+    for (const membership::RecordPointer& record : records_on(machine.disk())) {
+        if (record->member(*node) != nullptr) last = record;
+    }
+    return last;
+}
+
 }  // namespace sheepfold::sim

@@ -50,5 +50,7 @@ private:
 std::optional<NodeId> node_on(const Disk& disk);
 /// The epoch records on a disk, oldest first.
 std::vector<membership::RecordPointer> records_on(const Disk& disk);
+/// The last record that the machine has of an epoch in which it was a member, or null.
+membership::RecordPointer last_membership(const Machine& machine);
 
 }  // namespace sheepfold::sim

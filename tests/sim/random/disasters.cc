@@ -8,16 +8,6 @@ namespace {
 constexpr Duration kTimeToMeet = 3s;
 constexpr std::uint64_t kRoomyStoreBytes = 16 * kMinStoreBytes;
 
-/// The last epoch of which the machine knows that it was a member.
-Epoch last_membership(const Machine& machine) {
-    Epoch last;
-    const auto node = node_on(machine.disk());
-    for (const membership::RecordPointer& record : records_on(machine.disk())) {
-        if (record->member(*node) != nullptr) last = record->number;
-    }
-    return last;
-}
-
 std::uint64_t generation_of(const Machine& machine) {
     const auto records = records_on(machine.disk());
     return records.empty() ? 0 : records.back()->generation;
@@ -137,7 +127,8 @@ Result<> Disasters::force(Machine& through) {
     for (const Machine& machine : cluster_.machines) {
         if (machine.shunned) continue;
         last_heard_of = std::max(last_heard_of, Epoch(records_on(machine.disk()).size()));
-        last_taken_part_in = std::max(last_taken_part_in, last_membership(machine));
+        if (const auto record = last_membership(machine))
+            last_taken_part_in = std::max(last_taken_part_in, record->number);
     }
     Ledger::Reset* reset = nullptr;
     if (const auto since = losses_.time_before(last_taken_part_in.next())) {

@@ -25,12 +25,8 @@ bool was_left_at_an_old_level(const Machine& machine) {
     if (machine.config.level == kHighestLevel || !machine.exit() || *machine.exit() ||
         !machine.exit()->error().message.contains("runs only level"))
         return false;
-    bool stores = false;
-    for (const membership::RecordPointer& record : records_on(machine.disk())) {
-        const auto own = std::ranges::find(record->members, machine.config.address, &Member::address);
-        if (own != record->members.end()) stores = own->weight > 0;
-    }
-    return !stores;
+    const membership::RecordPointer last = last_membership(machine);
+    return !last || last->member(*node_on(machine.disk()))->weight == 0;
 }
 
 /// Each goes to the first path that is free, which need not be the one that it had.
