@@ -20,6 +20,44 @@ const char* damage_word(pb::Damage::State state) {
     return state == pb::Damage::MENDABLE ? "mendable" : "lost";
 }
 
+/// The ranges that give EIO name no node. Leaves out what a node has reported of them already.
+void drop_repeats(pb::Checked& checked) {
+    const auto end_of = [](const pb::Damage& range) { return range.offset() + range.length(); };
+    std::map<std::string, std::vector<const pb::Damage*>> reported;
+    for (const pb::Damage& range : checked.damage()) {
+        if (range.state() == pb::Damage::LOST && !range.address().empty())
+            reported[range.name()].push_back(&range);
+    }
+    std::map<std::string, std::size_t> passed;
+    pb::Checked kept;
+    for (const pb::Damage& range : checked.damage()) {
+        std::uint64_t start = range.offset();
+        const auto keep_up_to = [&](std::uint64_t end) {
+            if (end <= start) return;
+            pb::Damage& part = *kept.add_damage() = range;
+            part.set_offset(start);
+            part.set_length(end - start);
+        };
+        if (range.address().empty()) {
+            const std::vector<const pb::Damage*>& others = reported[range.name()];
+            for (std::size_t& i = passed[range.name()];
+                 i < others.size() && others[i]->offset() < end_of(range); ++i) {
+                keep_up_to(others[i]->offset());
+                start = std::max(start, end_of(*others[i]));
+                if (start > end_of(range)) break;
+            }
+        }
+        keep_up_to(end_of(range));
+    }
+    checked.mutable_damage()->Swap(kept.mutable_damage());
+}
+
+void sort_damage(pb::Checked& checked) {
+    const auto order = [](const pb::Damage* d) { return std::tuple(d->name(), d->offset(), d->address()); };
+    std::sort(checked.mutable_damage()->pointer_begin(), checked.mutable_damage()->pointer_end(),
+              [&](const pb::Damage* a, const pb::Damage* b) { return order(a) < order(b); });
+}
+
 /// A view change only delays a step.
 Result<pb::Checked> run_steps(Session& session, pb::Check request) {
     pb::Checked all;
@@ -37,9 +75,9 @@ Result<pb::Checked> run_steps(Session& session, pb::Check request) {
         });
         if (!step) return pass_on(step);
     } while (!request.cursors().empty());
-    const auto order = [](const pb::Damage* d) { return std::tuple(d->name(), d->offset(), d->address()); };
-    std::sort(all.mutable_damage()->pointer_begin(), all.mutable_damage()->pointer_end(),
-              [&](const pb::Damage* a, const pb::Damage* b) { return order(a) < order(b); });
+    sort_damage(all);
+    drop_repeats(all);
+    sort_damage(all);
     return all;
 }
 

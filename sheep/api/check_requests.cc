@@ -120,14 +120,17 @@ Task<Result<pb::Checked>> check_own_copies(Context& context, const pb::Check& re
     co_return all;
 }
 
+/// Comes last, since reading the copies marks bad blocks. It also covers objects on their way to new holders.
 Task<Result<>> add_lost_ranges(Context& context, const pb::Check& request, pb::Checked& checked) {
-    const auto cursor = request.cursors().find(kLostCursor);
-    if (!request.cursors().empty() && cursor == request.cursors().end()) co_return {};
+    if (!checked.cursors().empty()) {
+        (*checked.mutable_cursors())[kLostCursor] = "";
+        co_return {};
+    }
     pb::LostQuery query;
     if (request.has_name()) query.set_name(request.name());
-    if (cursor != request.cursors().end()) query.set_cursor(cursor->second);
-    // Reading the copies finds the bad blocks.
-    const auto page = co_await find_lost_ranges(context, query, BadBlocks::left_out);
+    if (const auto cursor = request.cursors().find(kLostCursor); cursor != request.cursors().end())
+        query.set_cursor(cursor->second);
+    const auto page = co_await lost_ranges(context, query);
     if (!page) co_return pass_on(page);
     checked.mutable_damage()->MergeFrom(page->ranges());
     if (!page->cursor().empty()) (*checked.mutable_cursors())[kLostCursor] = page->cursor();

@@ -19,6 +19,11 @@ struct Suspects {
     std::set<std::uint32_t> unsettled;
     /// If set, there may be more after this index.
     std::optional<std::uint32_t> last_index;
+
+    void end_at(std::uint32_t index) {
+        last_index = std::min(last_index.value_or(index), index);
+        objects.erase(objects.upper_bound(*last_index), objects.end());
+    }
 };
 
 Task<Result<Suspects>> ask_for_damage(const volume::GatewayEpochPointer& serving,
@@ -40,57 +45,78 @@ Task<Result<Suspects>> ask_for_damage(const volume::GatewayEpochPointer& serving
             suspects.objects[object.index()][LayerId(object.layer())] |= *bad;
             if (object.unsettled()) suspects.unsettled.insert(object.index());
         }
-        if (part->has_last_index())
-            suspects.last_index = std::min(suspects.last_index.value_or(UINT32_MAX), part->last_index());
+        if (part->has_last_index()) suspects.end_at(part->last_index());
     }
-    if (suspects.last_index)
-        suspects.objects.erase(suspects.objects.upper_bound(*suspects.last_index), suspects.objects.end());
+    if (suspects.last_index) suspects.end_at(*suspects.last_index);
     co_return suspects;
 }
 
 /// One page of the answer.
 class LostPage {
 public:
-    LostPage(volume::GatewayEpochPointer serving, BadBlocks bad) : serving_(std::move(serving)), bad_(bad) {}
+    explicit LostPage(volume::GatewayEpochPointer serving) : serving_(std::move(serving)) {}
 
     /// Goes through the objects of one VDI that `request` asks for, until the page is full.
     Task<Result<>> add(const catalog::Vdi& vdi, std::span<const catalog::Layer> chain,
                        sheepfold::pb::DamageRequest request) {
-        for (std::optional<std::uint32_t> settled;;) {
-            const auto suspects = co_await ask_for_damage(serving_, request);
+        while (true) {
+            const auto suspects = co_await ask_for_settled_damage(chain, request);
             if (!suspects) co_return pass_on(suspects);
-            std::optional<std::uint32_t> next;
-            if (suspects->last_index) next = *suspects->last_index + 1;
             for (const auto& [index, layers] : suspects->objects) {
                 if (index * kObjectBytes >= vdi.size) co_return {};
-                const volume::Lookup whole{.index = index, .range = kWholeObject, .with_data = false};
-                const auto found = co_await volume::look_up(serving_, chain, whole);
-                if (!found) co_return fail(Code::retry, "{}", found.error().message);
-                if (bad_ == BadBlocks::included && suspects->unsettled.contains(index) && settled != index) {
-                    // The look has waited until a holder had the object, so it is asked again.
-                    next = settled = index;
-                    break;
-                }
+                const auto found = co_await look_at(chain, index);
+                if (!found) co_return pass_on(found);
                 add_object(vdi, index, *found, layers);
                 if (now() < deadline_ && ranges.ranges_size() < kRangesInAPage) continue;
                 ranges.set_cursor(encode_fields(vdi.id, index + 1));
                 co_return {};
             }
-            if (!next) co_return {};
-            request.set_first_index(*next);
+            if (!suspects->last_index) co_return {};
+            request.set_first_index(*suspects->last_index + 1);
+            if (now() < deadline_) continue;
+            ranges.set_cursor(encode_fields(vdi.id, request.first_index()));
+            co_return {};
         }
     }
 
     pb::LostRanges ranges;
 
 private:
+    Task<Result<Findings>> look_at(std::span<const catalog::Layer> chain, std::uint32_t index) {
+        const volume::Lookup whole{.index = index, .range = kWholeObject, .with_data = false};
+        auto found = co_await volume::look_up(serving_, chain, whole);
+        if (!found) co_return fail(Code::retry, "{}", found.error().message);
+        co_return std::move(*found);
+    }
+
+    /// A look waits until a holder has the object, which then knows its bad blocks.
+    Task<Result<Suspects>> ask_for_settled_damage(std::span<const catalog::Layer> chain,
+                                                  sheepfold::pb::DamageRequest request) {
+        const auto first = co_await ask_for_damage(serving_, request);
+        if (!first) co_return first;
+        std::optional<std::uint32_t> settled_up_to = first->last_index;
+        bool has_waited = false;
+        for (const std::uint32_t index : first->unsettled) {
+            if (!first->objects.contains(index)) break;
+            if (const auto found = co_await look_at(chain, index); !found) co_return pass_on(found);
+            has_waited = true;
+            if (now() < deadline_) continue;
+            settled_up_to = index;
+            break;
+        }
+        if (!has_waited) co_return first;
+        auto second = co_await ask_for_damage(serving_, request);
+        if (second && settled_up_to) second->end_at(*settled_up_to);
+        co_return second;
+    }
+
     void add_object(const catalog::Vdi& vdi, std::uint32_t index, const Findings& found,
                     const std::map<LayerId, BlockSet>& bad) {
         const std::string name = vdi.full_name();
         for (std::uint32_t block = 0; block < kBlocksPerObject; ++block) {
             const std::uint64_t offset = index * kObjectBytes + block * kBlockBytes;
             const auto marks = bad.find(found.blocks[block].layer);
-            const bool is_bad = bad_ == BadBlocks::included && marks != bad.end() && marks->second[block];
+            const bool is_bad = marks != bad.end() && marks->second[block];
             if (offset >= vdi.size || (!found.blocks[block].lost && !is_bad)) continue;
             pb::Damage* last = ranges.ranges().empty() ? nullptr : &*ranges.mutable_ranges()->rbegin();
             if (last == nullptr || last->name() != name || last->offset() + last->length() != offset) {
@@ -104,7 +130,6 @@ private:
     }
 
     volume::GatewayEpochPointer serving_;
-    BadBlocks bad_;
     Instant deadline_ = now() + kPageTime;
 };
 
@@ -123,7 +148,7 @@ std::set<VdiId> readers_of(const catalog::Catalog& catalog, const std::set<Layer
 }
 
 Task<Result<pb::LostRanges>> find_page(volume::Gateway& gateway, const catalog::Catalog& catalog,
-                                       const pb::LostQuery& query, BadBlocks bad) {
+                                       const pb::LostQuery& query) {
     if (const auto vdi = catalog.find(query.name()); query.has_name() && !vdi) co_return pass_on(vdi);
     const volume::GatewayEpochPointer serving = gateway.context().serving;
     if (!serving) co_return fail(Code::retry, "the epoch has ended");
@@ -140,7 +165,7 @@ Task<Result<pb::LostRanges>> find_page(volume::Gateway& gateway, const catalog::
     VdiId first_vdi;
     std::uint32_t first_index = 0;
     Decoder(query.cursor()).into(first_vdi, first_index);
-    LostPage page(serving, bad);
+    LostPage page(serving);
     for (const VdiId id : readers_of(catalog, damaged, query)) {
         const catalog::Vdi& vdi = catalog.vdis.at(id);
         if (id < first_vdi || vdi.stage || !page.ranges.cursor().empty()) continue;
@@ -158,22 +183,15 @@ Task<Result<pb::LostRanges>> find_page(volume::Gateway& gateway, const catalog::
 
 }  // namespace
 
-Task<Result<pb::LostRanges>> find_lost_ranges(Context& context, const pb::LostQuery& query, BadBlocks bad) {
+Task<Result<pb::LostRanges>> lost_ranges(Context& context, const pb::LostQuery& query) {
     for (unsigned tries = 1;; ++tries) {
         const auto catalog = co_await context.current_catalog();
         if (!catalog) co_return pass_on(catalog);
         const volume::Gateways::Lane& lane = context.gateways.lanes().front();
-        auto page =
-            co_await run_on(*lane.thread, [&] { return find_page(*lane.gateway, **catalog, query, bad); });
+        auto page = co_await run_on(*lane.thread, [&] { return find_page(*lane.gateway, **catalog, query); });
         // A merge or a delete may have taken a layer away meanwhile.
         if (page || page.error().code != Code::retry || tries == kTriesForAPage) co_return page;
     }
-}
-
-Task<Result<pb::LostRanges>> lost_ranges(Context& context, const pb::LostQuery& request) {
-    const auto ranges = co_await find_lost_ranges(context, request, BadBlocks::included);
-    if (!ranges) co_return pass_on(ranges);
-    co_return *ranges;
 }
 
 }  // namespace sheepfold::api

@@ -18,6 +18,7 @@ Task<Result<pb::Stopping>> cluster_shutdown(Context& context, const pb::Nothing&
 Task<Result<pb::Settings>> cluster_settings(Context& context, const pb::Settings& request);
 Task<Result<pb::Recovery>> cluster_recover(Context& context, const pb::Recover& request);
 Task<Result<pb::Upgraded>> cluster_upgrade(Context& context, const pb::Upgrade& request);
+/// Code::retry while a shard that it has to look into does not serve.
 Task<Result<pb::LostRanges>> lost_ranges(Context& context, const pb::LostQuery& request);
 Task<Result<pb::Health>> cluster_health(Context& context, const pb::HealthQuery& request);
 Task<Result<pb::Checked>> cluster_check(Context& context, const pb::Check& request);

@@ -13,12 +13,6 @@ Task<> outlast_view_change(Context& context);
 /// Applies an event that may end this node, once the reply has had the time to leave.
 Task<> act_after_reply(Context& context, std::function<void(membership::Membership&)> event);
 
-// lost_ranges.cc
-/// Bad blocks give EIO too, once a holder has found that they have no good copy.
-enum class BadBlocks : std::uint8_t { included, left_out };
-/// Code::retry while a shard that it has to look into does not serve.
-Task<Result<pb::LostRanges>> find_lost_ranges(Context& context, const pb::LostQuery& query, BadBlocks bad);
-
 // vdi_requests.cc
 /// Takes the VDI over, and pauses its I/O for the change. `make_action` runs on the VDI's thread.
 Task<Result<>> change_at_rest(Context& context, VdiId vdi, const volume::Ownership::ActionMaker& make_action);

@@ -20,6 +20,21 @@ protected:
         ASSERT_OK(cluster.await_calm());
     }
 
+    /// Every block of the only copies has rotted and been read. Then a large, slow node joins.
+    void move_rotten_objects() {
+        ASSERT_OK(begin(1, 1));
+        ASSERT_OK(cluster.await_calm());
+        rot_all(0);
+        for (std::uint64_t index = 0; index < kObjects; ++index) ASSERT_EQ(read(kVdi, block(index)), kEio);
+        named = lost_ranges();
+        ASSERT_EQ(named.size(), kObjects);
+
+        cluster.add_machine().config.capacity *= 1000;
+        node(1).disk().drive.latency = {.least = 5ms, .most = 10ms};
+        node(1).start();
+        ASSERT_TRUE(comes_to_members(0, "01"));
+    }
+
     /// Of two nodes with two copies, node 1 misses image 2. Then it is back, and node 0 is gone.
     void leave_only_an_older_copy() {
         desk = 2;
@@ -41,6 +56,7 @@ protected:
     }
 
     std::set<std::uint32_t> gone;
+    Ranges named;
 };
 
 TEST_F(Loss, OfEveryHolderGivesEioUntilABlockIsOverwrittenOrTrimmed) {
@@ -176,18 +192,27 @@ TEST_F(Loss, OfOneBlockDoesNotWaitForARetiredNode) {
 }
 
 TEST_F(Loss, IsNamedBeforeANewHolderHasTheObject) {
-    ASSERT_OK(begin(1, 1));
-    ASSERT_OK(cluster.await_calm());
-    rot_all(0);
-    for (std::uint64_t index = 0; index < kObjects; ++index) ASSERT_EQ(read(kVdi, block(index)), kEio);
-    const Ranges named = lost_ranges();
-    ASSERT_EQ(named.size(), kObjects);
-
-    cluster.add_machine().config.capacity *= 1000;
-    node(1).disk().drive.latency = {.least = 5ms, .most = 10ms};
-    node(1).start();
-    ASSERT_TRUE(comes_to_members(0, "01"));
+    ASSERT_NO_FATAL_FAILURE(move_rotten_objects());
     for (int look = 0; look < 20; ++look, pass(10ms)) EXPECT_EQ(lost_ranges(), named);
+}
+
+TEST_F(Loss, IsFoundByACheckBeforeANewHolderHasTheObject) {
+    ASSERT_NO_FATAL_FAILURE(move_rotten_objects());
+    std::set<std::uint64_t> indexes;
+    std::uint64_t read_copies = 0;
+    admin::pb::Check request;
+    const auto has_ended = [&] {
+        const auto step = wire::parse_reply<admin::pb::Checked>(
+            cluster.admin.call(cluster.address(0), wire::Method::cluster_check, request.SerializeAsString()));
+        if (!step) return false;
+        read_copies += step->objects();
+        for (const admin::pb::Damage& range : step->damage()) indexes.insert(range.offset() / kObjectBytes);
+        *request.mutable_cursors() = step->cursors();
+        return request.cursors().empty();
+    };
+    for (int steps = 0; !has_ended(); ++steps, pass(1ms)) ASSERT_LT(steps, 1000);
+    EXPECT_LT(read_copies, kObjects);
+    EXPECT_EQ(indexes.size(), kObjects);
 }
 
 using Forgetting = Site;
