@@ -14,7 +14,17 @@ Result<std::uint64_t> named(const Parameter& parameter, Result<std::uint64_t> va
 }  // namespace
 
 std::string Arguments::text(const Parameter& parameter, const std::string& otherwise) const {
-    return has(parameter) ? values_.at(&parameter) : otherwise;
+    return has(parameter) ? values_.at(&parameter).back() : otherwise;
+}
+
+std::vector<std::string> Arguments::texts(const Parameter& parameter) const {
+    return has(parameter) ? values_.at(&parameter) : std::vector<std::string>();
+}
+
+Result<std::uint64_t> Arguments::time(const Parameter& parameter, std::uint64_t min, std::uint64_t max,
+                                      std::uint64_t otherwise) const {
+    if (!has(parameter)) return otherwise;
+    return named(parameter, parse_time(text(parameter), min, max));
 }
 
 Result<std::uint64_t> Arguments::number(const Parameter& parameter, std::uint64_t min, std::uint64_t max,

@@ -18,7 +18,8 @@ class Session;
 
 /// An option or a positional argument, as --help shows it.
 struct Parameter {
-    enum class Kind : std::uint8_t { flag, option, required, optional };
+    /// An option that is `repeatable` counts each time; `several` takes one or more positionals.
+    enum class Kind : std::uint8_t { flag, option, repeatable, required, optional, several };
 
     Kind kind;
     /// "-c,--copies", or "NAME" for a positional.
@@ -26,15 +27,23 @@ struct Parameter {
     const char* help;
     /// What an option's value is called.
     const char* value_name = "";
+    /// A size or a time, whose unit may come as a word of its own.
+    bool has_unit = false;
 };
 
 /// What the user typed. Errors name the parameter and what it allows.
 class Arguments {
 public:
-    void set(const Parameter& parameter, std::string text) { values_[&parameter] = std::move(text); }
+    void set(const Parameter& parameter, std::vector<std::string> texts) {
+        values_[&parameter] = std::move(texts);
+    }
 
     [[nodiscard]] bool has(const Parameter& parameter) const { return values_.contains(&parameter); }
     [[nodiscard]] std::string text(const Parameter& parameter, const std::string& otherwise = {}) const;
+    [[nodiscard]] std::vector<std::string> texts(const Parameter& parameter) const;
+    /// In seconds.
+    [[nodiscard]] Result<std::uint64_t> time(const Parameter& parameter, std::uint64_t min, std::uint64_t max,
+                                             std::uint64_t otherwise = 0) const;
     [[nodiscard]] Result<std::uint64_t> number(const Parameter& parameter, std::uint64_t min,
                                                std::uint64_t max, std::uint64_t otherwise = 0) const;
     /// Zero if it was not given.
@@ -42,7 +51,7 @@ public:
                                              std::uint64_t max) const;
 
 private:
-    std::map<const Parameter*, std::string> values_;
+    std::map<const Parameter*, std::vector<std::string>> values_;
 };
 
 /// What a command has to say, in both forms.
@@ -62,6 +71,8 @@ struct Command {
     Result<Report> (*run)(Session& session, const Arguments& arguments) = nullptr;
     /// Instead of `run`.
     std::vector<Command> commands;
+    /// Its stdout is a VDI's contents, and takes no JSON.
+    bool streams = false;
 };
 
 struct Family {
@@ -73,15 +84,16 @@ struct Family {
 Family cluster_family();
 Family node_family();
 Family vdi_family();
+Family client_family();
 
 // Every command takes these.
 inline constexpr Parameter kAddress{Parameter::Kind::option, "-a,--address",
-                                    "Host of the sheep to ask (default 127.0.0.1)", "ADDRESS"};
+                                    "HOST or HOST:PORT of the sheep to ask (default 127.0.0.1)", "ADDRESS"};
 inline constexpr Parameter kPort{Parameter::Kind::option, "-p,--port", "Its port (default 7000)", "PORT"};
 inline constexpr Parameter kKeyFile{Parameter::Kind::option, "--key-file",
-                                    "The cluster's secret (default $SHEEPFOLD_KEY_FILE)", "FILE"};
+                                    "The cluster's key, or a client's (default $SHEEPFOLD_KEY_FILE)", "FILE"};
 inline constexpr Parameter kTimeout{Parameter::Kind::option, "--timeout",
-                                    "How long to wait for each answer (default 30)", "SECONDS"};
+                                    "How long to wait for each answer (default 30 s)", "TIME", true};
 inline constexpr Parameter kRaw{Parameter::Kind::flag, "-r,--raw",
                                 "For scripts: no headers, single spaces, bytes"};
 inline constexpr Parameter kJson{Parameter::Kind::flag, "--json", "Print one JSON object"};

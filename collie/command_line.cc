@@ -14,10 +14,23 @@ namespace {
 
 constexpr std::array kCommonOptions{&kAddress, &kPort, &kKeyFile, &kTimeout, &kRaw, &kJson};
 constexpr const char* kCommonFooter =
-    "Every command also takes -a ADDRESS, -p PORT, --key-file FILE, --timeout SECONDS, -r and --json.";
+    "Every command also takes -a ADDRESS, -p PORT, --key-file FILE, --timeout TIME, -r and --json.";
 constexpr const char* kExitCodes =
     "Exit codes: 0 done, 1 failed, 2 node unreachable or cluster not serving, 3 exists, 4 full,\n"
     "5 missing, 64 usage. See collie(8).";
+
+/// Never suggested for a word that is only like them.
+constexpr std::array<std::string_view, 11> kDestructive{"delete",   "empty-trash", "format", "kill",
+                                                        "lost",     "rekey",       "remove", "rollback",
+                                                        "shutdown", "unplug",      "write"};
+
+/// What other tools call them.
+constexpr std::array<std::pair<std::string_view, std::string_view>, 5> kSynonyms{
+    {{"collie cluster status", "collie cluster info"},
+     {"collie node status", "collie node list"},
+     {"collie vdi info", "collie vdi status"},
+     {"collie vdi show", "collie vdi status"},
+     {"collie vdi trash", "collie vdi list --trash"}}};
 
 template <typename Item>
 std::vector<std::string> names_of(const std::vector<Item>& items) {
@@ -41,9 +54,10 @@ public:
         }
     }
 
-    Result<Invocation> parse(std::span<char*> words) {
+    Result<Invocation> parse(std::vector<std::string> words) {
+        std::ranges::reverse(words);  // CLI11 takes them from the back.
         try {
-            app_.parse(static_cast<int>(words.size()), words.data());
+            app_.parse(words);
         } catch (const CLI::CallForVersion& version) {
             return Invocation{.help = fmt::format("{}\n", version.what())};
         } catch (const CLI::CallForHelp&) {
@@ -67,9 +81,16 @@ public:
 
         Invocation invocation{.command = command};
         for (const auto& [option, parameter] : declared_) {
-            if (option->count() > 0) invocation.arguments.set(*parameter, option->results().back());
+            if (option->count() > 0) invocation.arguments.set(*parameter, option->results());
         }
         return invocation;
+    }
+
+    /// Whether the word has gone to a parameter that is no size or time.
+    [[nodiscard]] bool takes_as_text(const std::string& word) const {
+        return std::ranges::any_of(declared_, [&](const auto& entry) {
+            return !entry.second->has_unit && std::ranges::count(entry.first->results(), word) > 0;
+        });
     }
 
 private:
@@ -86,7 +107,12 @@ private:
                                   ? app.add_flag(parameter.names, parameter.help)->disable_flag_override()
                                   : app.add_option(parameter.names, CLI::callback_t(), parameter.help);
         option->type_name(parameter.value_name)->required(parameter.kind == Parameter::Kind::required);
-        option->take_last();
+        if (parameter.kind == Parameter::Kind::several)
+            option->required()->expected(1, -1)->allow_extra_args();
+        const bool keeps_all =
+            parameter.kind == Parameter::Kind::several || parameter.kind == Parameter::Kind::repeatable;
+        option->multi_option_policy(keeps_all ? CLI::MultiOptionPolicy::TakeAll
+                                              : CLI::MultiOptionPolicy::TakeLast);
         declared_.emplace_back(option, &parameter);
     }
 
@@ -132,8 +158,14 @@ private:
     /// A close command at this level, or else the same word in another family.
     [[nodiscard]] std::optional<std::string> suggestion(const std::string& typed,
                                                         const std::vector<std::string>& known) const {
-        if (const auto word = closest_word(typed, known))
+        for (const auto& [other, own] : kSynonyms) {
+            if (other == innermost().second + ' ' + keyword(typed)) return std::string(own);
+        }
+        if (const auto word = closest_word(typed, known);
+            word && std::ranges::count(kDestructive, *word) == 0)
             return fmt::format("{} {}", innermost().second, *word);
+        if (innermost().first != &app_ && std::ranges::count(kDestructive, keyword(typed)) > 0)
+            return std::nullopt;
         for (const Family& family : families_) {
             for (const Command& command : family.commands) {
                 if (command.name == keyword(typed))
@@ -151,7 +183,16 @@ private:
 }  // namespace
 
 Result<Invocation> parse_command_line(const std::vector<Family>& families, std::span<char*> words) {
-    return Parser(families).parse(words);
+    const std::vector<std::string> typed(words.begin() + 1, words.end());
+    if (const std::vector<std::string> joined = with_units_joined(typed); joined != typed) {
+        Parser parser(families);
+        const auto is_misread = [&](const std::string& word) {
+            return std::ranges::count(typed, word) == 0 && parser.takes_as_text(word);
+        };
+        if (auto invocation = parser.parse(joined); invocation && std::ranges::none_of(joined, is_misread))
+            return invocation;
+    }
+    return Parser(families).parse(typed);
 }
 
 }  // namespace sheepfold::collie

@@ -1,5 +1,8 @@
 #include <sysexits.h>
 
+#include <algorithm>
+#include <cstdio>
+
 #include "command_line.h"
 #include "output/console.h"
 #include "session.h"
@@ -19,26 +22,44 @@ int exit_code(Code code) {
     }
 }
 
-Result<> print(Report& report, bool as_json) {
-    if (as_json && report.json)
-        report.text = report.json->set("warnings", Json::array_of(report.warnings)).text();
-    auto written = write_output(as_bytes(report.text));
-    for (const std::string& warning : report.warnings) complain("warning: " + warning);
-    if (report.failure) return std::unexpected(*report.failure);
-    return written;
+Json& with_error(Json& json, const Error& error) {
+    return json.set("error", error.message)
+        .set("exit_code", static_cast<std::int64_t>(exit_code(error.code)));
 }
 
-Result<> run(std::span<char*> words) {
-    const std::vector families{cluster_family(), node_family(), vdi_family()};
-    const auto invocation = parse_command_line(families, words);
-    if (!invocation) return pass_on(invocation);
-    if (invocation->command == nullptr) return write_output(as_bytes(invocation->help));
+int print(Report& report, bool as_json) {
+    if (as_json && report.json) {
+        if (report.failure) with_error(*report.json, *report.failure);
+        report.text = report.json->set("warnings", Json::array_of(report.warnings)).text();
+    }
+    const auto written = write_output(as_bytes(report.text));
+    for (const std::string& warning : report.warnings) complain("warning: " + warning);
+    if (!report.failure && written) return 0;
+    const Error& error = report.failure ? *report.failure : written.error();
+    complain(error.message);
+    return exit_code(error.code);
+}
 
-    auto session = Session::create(invocation->arguments);
+Result<Report> carry_out(const Invocation& invocation) {
+    if (invocation.command == nullptr) return Report{.text = invocation.help, .json = std::nullopt};
+    auto session = Session::create(invocation.arguments);
     if (!session) return pass_on(session);
-    auto report = invocation->command->run(*session, invocation->arguments);
-    if (!report) return pass_on(report);
-    return print(*report, invocation->arguments.has(kJson));
+    return invocation.command->run(*session, invocation.arguments);
+}
+
+int run(std::span<char*> words) {
+    const std::vector families{cluster_family(), node_family(), vdi_family(), client_family()};
+    const auto invocation = parse_command_line(families, words);
+    const bool as_json = invocation ? invocation->arguments.has(kJson)
+                                    : std::ranges::count(words, std::string_view(kJson.names)) > 0;
+    auto report = invocation ? carry_out(*invocation) : pass_on(invocation);
+    if (!report && as_json && invocation && invocation->command->streams) {
+        Json json;
+        std::fputs(with_error(json, report.error()).text().c_str(), stderr);
+        return exit_code(report.error().code);
+    }
+    if (!report) report = Report{.failure = report.error()};
+    return print(*report, as_json);
 }
 
 }  // namespace
@@ -47,8 +68,5 @@ Result<> run(std::span<char*> words) {
 int main(int argc, char** argv) {
     namespace collie = sheepfold::collie;
     collie::reserve_standard_streams();
-    const auto outcome = collie::run(std::span(argv, argc));
-    if (outcome) return 0;
-    collie::complain(outcome.error().message);
-    return collie::exit_code(outcome.error().code);
+    return collie::run(std::span(argv, argc));
 }

@@ -1,8 +1,13 @@
 #include "session.h"
 
+#include <pwd.h>
+#include <unistd.h>
+
 #include <thread>
 
+#include "admin.pb.h"
 #include "output/console.h"
+#include "sheepfold/base/text.h"
 #include "sheepfold/base/units.h"
 
 namespace sheepfold::collie {
@@ -11,6 +16,32 @@ namespace {
 constexpr std::uint64_t kDefaultTimeoutSeconds = 30;
 constexpr std::uint64_t kMaxTimeoutSeconds = 365ULL * 24 * 3600;
 constexpr Duration kStopPollInterval = 20ms;
+
+/// HOST, HOST:PORT or [HOST]:PORT. Several colons without brackets are those of an IPv6 address.
+Result<Address> address_of(const Arguments& arguments) {
+    auto port = arguments.number(kPort, 1, UINT16_MAX, kDefaultPort);
+    if (!port) return pass_on(port);
+    std::string host(trimmed(arguments.text(kAddress, "127.0.0.1")));
+    if (const std::size_t colon = host.rfind(':');
+        colon != std::string::npos && colon > 0 && (host.find(':') == colon || host[colon - 1] == ']')) {
+        const auto own = parse_number(host.substr(colon + 1), 1, UINT16_MAX);
+        if (!own) return fail(Code::invalid, "--address: the port {}", own.error().message);
+        if (arguments.has(kPort) && *own != *port)
+            return fail(Code::invalid, "--address names port {}, and --port {}", *own, *port);
+        port = own;
+        host.resize(colon);
+    }
+    const auto address = Address::resolve(host, static_cast<std::uint16_t>(*port));
+    if (!address) return fail(Code::unavailable, "--address: {}", address.error().message);
+    return address;
+}
+
+std::string user_name() {
+    if (const std::string_view behind_sudo = environment("SUDO_USER"); !behind_sudo.empty())
+        return std::string(behind_sudo);
+    const passwd* user = getpwuid(geteuid());  // NOLINT(concurrency-mt-unsafe): there is one thread.
+    return user == nullptr ? std::to_string(geteuid()) : user->pw_name;
+}
 
 std::optional<std::string> key_file_of(const Arguments& arguments) {
     if (arguments.has(kKeyFile)) return arguments.text(kKeyFile);
@@ -22,20 +53,17 @@ std::optional<std::string> key_file_of(const Arguments& arguments) {
 }  // namespace
 
 Result<Session> Session::create(const Arguments& arguments) {
-    const auto port = arguments.number(kPort, 1, UINT16_MAX, kDefaultPort);
-    if (!port) return pass_on(port);
-    const auto seconds = arguments.number(kTimeout, 1, kMaxTimeoutSeconds, kDefaultTimeoutSeconds);
+    const auto seconds = arguments.time(kTimeout, 1, kMaxTimeoutSeconds, kDefaultTimeoutSeconds);
     if (!seconds) return pass_on(seconds);
-    const auto address =
-        Address::resolve(arguments.text(kAddress, "127.0.0.1"), static_cast<std::uint16_t>(*port));
-    if (!address) return fail(Code::unavailable, "--address: {}", address.error().message);
+    const auto address = address_of(arguments);
+    if (!address) return pass_on(address);
     return Session(*address, std::chrono::seconds(*seconds), key_file_of(arguments));
 }
 
 Result<wire::Client*> Session::client(wire::Deadline deadline) {
     if (client_) return &*client_;
     if (key_file_ && !key_) {
-        auto key = read_cluster_key(*key_file_);
+        auto key = read_own_key(*key_file_);
         if (!key) return fail(Code::invalid, "--key-file: {}", key.error().message);
         key_ = std::move(*key);
     }
@@ -49,9 +77,26 @@ Result<wire::Client*> Session::client(wire::Deadline deadline) {
     return &client_.emplace(std::move(*connected));
 }
 
+void Session::use_key(const Key& key) {
+    key_ = NamedKey{.name = std::string(kClusterKeyName), .key = key};
+    client_.reset();
+}
+
+/// For the cluster's log.
+Result<> Session::introduce(wire::Deadline deadline) {
+    admin::pb::Introduction self;
+    self.set_user(user_name());
+    const auto reply = client_->call(wire::Method::introduce, wire::to_message(self), deadline);
+    if (reply || reply.error().message.starts_with(wire::kUnknownRequest)) return {};
+    client_.reset();
+    return pass_on(reply);
+}
+
 wire::Reply Session::call(wire::Method method, const wire::Message& request, wire::Deadline deadline) {
+    const bool is_new = !client_;
     const auto connection = client(deadline);
     if (!connection) return pass_on(connection);
+    if (const auto known = is_new ? introduce(deadline) : Result<>(); !known) return pass_on(known);
     auto reply = (*connection)->call(method, request, deadline);
     if (!reply && is_transient(reply.error().code)) client_.reset();
     if (reply || !reply.error().message.starts_with(wire::kUnknownRequest)) return reply;

@@ -28,6 +28,8 @@ public:
     /// than the sheep.
     wire::Reply call(wire::Method method, const wire::Message& request, wire::Deadline deadline);
 
+    /// From the next call on.
+    void use_key(const Key& key);
     /// Whether the sheep has refused a request that it does not know.
     [[nodiscard]] bool is_too_old() const { return too_old_; }
 
@@ -43,10 +45,12 @@ private:
     Session(const Address& address, Duration timeout, std::optional<std::string> key_file)
         : address_(address), timeout_(timeout), key_file_(std::move(key_file)) {}
 
+    Result<> introduce(wire::Deadline deadline);
+
     Address address_;
     Duration timeout_;
     std::optional<std::string> key_file_;
-    std::optional<Key> key_;
+    std::optional<NamedKey> key_;
     std::optional<wire::Client> client_;
     bool too_old_ = false;
 };

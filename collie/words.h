@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <string>
 #include <string_view>
+
 #include "sheepfold/base/ids.h"
 
 namespace sheepfold::collie {

@@ -10,11 +10,11 @@ groups:
           summary: "{{ $labels.instance }} does not answer. The end of its sheep.log says why it stopped."
 
       - alert: SheepfoldNotServing
-        expr: sheepfold_findings{code=~"no-quorum|waiting|not-serving|read-only"} > 0
+        expr: count by (job) (sum by (job, instance) (sheepfold_findings{code=~"no-quorum|waiting|not-serving|read-only"}) > 0)
         for: 1m
         labels: {severity: critical}
         annotations:
-          summary: "I/O through {{ $labels.instance }} waits ({{ $labels.code }}). 'collie cluster health' says for whom."
+          summary: "I/O waits on {{ $value }} of the sheep. 'collie cluster health' says for whom."
 
       - alert: SheepfoldDataLost
         expr: max by (job) (sheepfold_findings{code="lost-data"}) > 0
@@ -59,7 +59,7 @@ groups:
           summary: "An upgrade is not finished ({{ $labels.code }}). See 'collie cluster health'."
 
       - alert: SheepfoldMembershipFlaps
-        expr: delta(sheepfold_epoch[15m]) > 10 and sheepfold_epoch offset 15m > 0
+        expr: max by (job) (delta(sheepfold_epoch[15m]) and sheepfold_epoch offset 15m > 0) > 10
         labels: {severity: warning}
         annotations:
           summary: "Nodes keep leaving and joining. 'collie cluster info -v' shows which."

@@ -26,6 +26,7 @@ common_library = static_library(
   'io/channel.cc',
   'io/event_loop.cc',
   'io/key.cc',
+  'io/keychain.cc',
   'io/random.cc',
   'io/tls_network.cc',
   'io/tls_session.cc',

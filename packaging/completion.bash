@@ -19,28 +19,76 @@ _sheepfold_commands() {
     "$@" --help 2>/dev/null | sed -n '/^Subcommands:/,/^$/s/^  \([a-z][a-z-]*\).*/\1/p'
 }
 
-_sheepfold_collie() {
-    local program=${1/#\~/$HOME} word=$2 i path=() target=()
-    COMPREPLY=()
-    for ((i = 1; i < COMP_CWORD; i++)); do
-        case ${COMP_WORDS[i]} in
-        -a | --address | -p | --port | --key-file | --timeout)
-            ((++i < COMP_CWORD)) || return 0
-            target+=("${COMP_WORDS[i - 1]}" "${COMP_WORDS[i]}")
-            ;;
-        -*) ;;
-        *) ((${#path[@]} >= 2)) && [[ ${path[*]} != "node md" ]] || path+=("${COMP_WORDS[i]}") ;;
-        esac
+# _sheepfold_ask SED_SCRIPT COMMAND...: part of each line of a raw listing, from the sheep that the caller's line names.
+_sheepfold_ask() {
+    local field='(([^ \\]|\\.)*)'
+    "$program" "${@:2}" -r "${target[@]}" --timeout 1 2>/dev/null |
+        sed -E "s/^$field $field.*/$1/; s/\\\\(.)/\\1/g" | sort -u
+}
+
+# Fills "words" with those up to the cursor. Bash has split them at : and @ too.
+_sheepfold_words() {
+    local part glue=
+    for part in "${COMP_WORDS[@]:1:COMP_CWORD}"; do
+        if [[ -n $glue || $part == [:@]* ]] && ((${#words[@]} > 0)); then words[-1]+=$part; else words+=("$part"); fi
+        if [[ $part == [:@] ]]; then glue=yes; else glue=; fi
     done
-    if [[ $word == -* ]]; then
-        _sheepfold_offer "$word" < <({ _sheepfold_options "$program" "${path[@]}"; _sheepfold_options "$program"; } |
+}
+
+_sheepfold_operands() {
+    local listing=(vdi list)
+    [[ ${path[1]} != undelete && ${path[1]} != empty-trash ]] || listing+=(--trash)
+    case ${path[*]} in
+    "vdi create" | "vdi top") ;;
+    "cluster get" | "cluster set") ((${#operands[@]} > 0)) || _sheepfold_ask '\1' cluster get ;;
+    vdi*)
+        if [[ $previous == -[sF] || $previous == --snapshot || $previous == --from ]]; then
+            _sheepfold_ask '\3' "${listing[@]}" "${operands[@]:0:1}" | grep -vx -- -
+        elif [[ $previous == --client ]]; then
+            _sheepfold_ask '\1' client list
+        elif ((${#operands[@]} > 0)) && [[ ${path[1]} != snapshot ]]; then
+            return
+        elif [[ $whole == *@* ]]; then
+            _sheepfold_ask '\1@\3' "${listing[@]}" | grep -v -- '@-$'
+        else
+            _sheepfold_ask '\1' "${listing[@]}"
+        fi
+        ;;
+    "node drain" | "node kill" | "node lost" | "node maintenance" | "node ok-to-stop")
+        _sheepfold_ask '\3' node list -v
+        ;;
+    "client remove") _sheepfold_ask '\1' client list ;;
+    esac
+}
+
+_sheepfold_collie() {
+    local program=${1/#\~/$HOME} words=() path=() operands=() target=() previous='' word
+    COMPREPLY=()
+    _sheepfold_words
+    local whole=${words[-1]}
+    for word in "${words[@]:0:${#words[@]}-1}"; do
+        case $previous:$word in
+        -[ap]:* | --address:* | --port:* | --key-file:*) target+=("$previous" "$word") ;;
+        -[sFcin]:* | --timeout:* | --snapshot:* | --from:* | --client:* | --copies:* | --index:* | --iops:* | \
+            --bandwidth:* | --for:* | *:-*) ;;
+        *) if ((${#path[@]} < 2)) || [[ ${path[*]} == "node md" ]]; then path+=("$word"); else operands+=("${word//\\/}"); fi ;;
+        esac
+        previous=$word
+    done
+    case $previous in
+    -[apcin] | --address | --port | --key-file | --timeout | --copies | --index | --iops | --bandwidth | --for) return 0 ;;
+    esac
+
+    if [[ $whole == -* ]]; then
+        _sheepfold_offer "$whole" < <({ _sheepfold_options "$program" "${path[@]}"; _sheepfold_options "$program"; } |
             sort -u)
     elif ((${#path[@]} < 2)) || [[ ${path[*]} == "node md" ]]; then
-        _sheepfold_offer "$word" < <(_sheepfold_commands "$program" "${path[@]}")
-    elif [[ ${path[0]} == vdi && ${path[1]} != create ]]; then
-        _sheepfold_offer "$word" < <("$program" vdi list -r "${target[@]}" --timeout 1 2>/dev/null |
-            sed -E 's/^(([^ \\]|\\.)*) .*/\1/; s/\\(.)/\1/g' | sort -u)
+        _sheepfold_offer "$whole" < <(_sheepfold_commands "$program" "${path[@]}")
+    else
+        _sheepfold_offer "$whole" < <(_sheepfold_operands)
     fi
+    # Bash replaces only what follows the last split.
+    COMPREPLY=("${COMPREPLY[@]#"${whole%"$2"}"}")
 }
 
 _sheepfold_sheep() {

@@ -1,8 +1,8 @@
-#include <unistd.h>
-
 #include "commands/vdi.h"
 #include "output/console.h"
+#include "output/table.h"
 #include "sheepfold/base/codec.h"
+#include "sheepfold/base/units.h"
 
 namespace sheepfold::collie {
 namespace {
@@ -47,13 +47,40 @@ Result<Report> getattr(Session& session, const Arguments& arguments) {
     const auto found =
         session.ask<pb::Attribute>(wire::Method::vdi_getattr, wire::to_message(named_attribute(arguments)));
     if (!found) return pass_on(found);
-    const bool ends_line = isatty(STDOUT_FILENO) != 0 && !found->value().ends_with('\n');
+    const bool ends_line = is_watched() && !found->value().ends_with('\n');
     return Report{
         .text = found->value() + (ends_line ? "\n" : ""),
         .json = Json().set("name", found->name()).set("key", found->key()).set("value", found->value())};
 }
 
+Result<Report> listattr(Session& session, const Arguments& arguments) {
+    constexpr std::size_t kShownBytes = 60;
+    pb::VdiName request;
+    request.set_name(arguments.text(kVdiName));
+    const auto list = session.ask<pb::AttributeList>(wire::Method::vdi_listattr, wire::to_message(request));
+    if (!list) return pass_on(list);
+    std::vector<Table::Column> columns{{"Key"}, {"Size", kRight}};
+    if (!arguments.has(kRaw)) columns.push_back({"Value"});
+    Table table(arguments.has(kRaw), columns);
+    Json attributes = Json::array();
+    for (const pb::Attribute& attribute : list->attributes()) {
+        const std::string& value = attribute.value();
+        std::vector<std::string> cells{attribute.key(), table.size_cell(value.size())};
+        if (!arguments.has(kRaw))
+            cells.push_back(quoted_text(value.substr(0, kShownBytes)) +
+                            (value.size() > kShownBytes ? "..." : ""));
+        table.add(std::move(cells));
+        attributes.append(Json().set("key", attribute.key()).set("size", value.size()).set("value", value));
+    }
+    return Report{.text = table.text(),
+                  .json = Json().set("name", request.name()).set("attributes", attributes)};
+}
+
 }  // namespace
+
+Command listattr_command() {
+    return {"listattr", "Show the attributes of a VDI", {&kVdiName}, listattr};
+}
 
 Command setattr_command() {
     return {"setattr",

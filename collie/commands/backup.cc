@@ -131,7 +131,9 @@ Result<Report> restore(Session& session, const Arguments& arguments) {
 
     const auto restored = session.ask<pb::Restored>(Method::vdi_publish);
     if (!restored) return pass_on(restored);
-    Report report{.json = vdi_json(restored->snapshot()).set("current", restored->current())};
+    Report report{.json = vdi_json(restored->snapshot()).set("current", restored->current()),
+                  .warnings = warn_of_few_zones(arguments.has(kVdiCopies) ? restored->snapshot().copies() : 0,
+                                                restored->snapshot().zones())};
     if (!restored->current()) {
         report.warnings.push_back(
             fmt::format("{} is restored, but {} has changed since {} and is left as it is; 'collie vdi "
@@ -148,7 +150,9 @@ Command backup_command() {
     return {"backup",
             "Write a snapshot, or its changes since another, to stdout",
             {&kVdiName, &kTag, &kFrom},
-            backup};
+            backup,
+            {},
+            true};
 }
 
 Command restore_command() {

@@ -4,9 +4,10 @@
 #include "command.h"
 #include "commands/check.h"
 #include "commands/health.h"
-#include "commands/keygen.h"
+#include "commands/keys.h"
 #include "commands/settings.h"
 #include "commands/upgrade.h"
+#include "commands/vdi.h"
 #include "commands/waiting.h"
 #include "output/console.h"
 #include "output/table.h"
@@ -38,6 +39,12 @@ constexpr Parameter kStore{Kind::option, "--store",
                            "Where the data lives: disk (default), or memory for scratch disks", "KIND"};
 constexpr Parameter kMaxBad{Kind::option, "--max-bad",
                             "With --store memory: how many nodes may fail for good (default 1)", "N"};
+
+constexpr Parameter kAllEpochs{Kind::flag, "--all", "On a terminal too, show every epoch"};
+constexpr Parameter kLast{Kind::option, "-n,--last", "Only so many of the newest entries", "N"};
+
+/// More would scroll the status away.
+constexpr int kEpochsOnATerminal = 10;
 
 /// None for a cluster on disk.
 Result<std::optional<std::uint32_t>> max_bad_of(const Arguments& arguments) {
@@ -93,6 +100,8 @@ Result<Report> format(Session& session, const Arguments& arguments) {
             "writes will wait, since they need {} and the cluster has {}; format with a smaller -c, or "
             "start sheep in more zones with 'sheep -z ZONE'",
             counted(*min_copies, "zone", "zones"), zones));
+    } else if (arguments.has(kCopies)) {
+        report.warnings = warn_of_few_zones(*copies, done->zones());
     }
     return report;
 }
@@ -128,7 +137,7 @@ Json info_json(const pb::ClusterInfo& info) {
         .set("epochs", epochs);
 }
 
-std::string info_text(const pb::ClusterInfo& info, bool verbose) {
+std::string info_text(const pb::ClusterInfo& info, bool verbose, int most_epochs) {
     Style style = health::worst_of(findings_of(info)) == pb::Finding::INFO ? Style::green : Style::yellow;
     if (info.status() == pb::ClusterInfo::WAITING || info.status() == pb::ClusterInfo::HALTED)
         style = Style::red;
@@ -136,7 +145,9 @@ std::string info_text(const pb::ClusterInfo& info, bool verbose) {
     if (verbose && !info.leave_nodes().empty())
         text += fmt::format("Leave nodes: [{}]\n", joined(info.leave_nodes()));
     if (!info.epochs().empty()) text += "\nCreation time        Epoch Nodes\n";
-    for (const pb::EpochSummary& epoch : info.epochs()) {
+    for (int shown = 0; const pb::EpochSummary& epoch : info.epochs()) {
+        if (shown++ == most_epochs)
+            return text + fmt::format("... and {} older; --all shows them\n", epoch.epoch());
         text += fmt::format("{} {:>6} [{}]", local_time(epoch.unix_seconds()), epoch.epoch(),
                             joined(epoch.nodes()));
         if (verbose) text += fmt::format(" leave [{}]", joined(epoch.leave()));
@@ -159,9 +170,32 @@ std::string info_raw(const pb::ClusterInfo& info, bool verbose) {
 Result<Report> info(Session& session, const Arguments& arguments) {
     const auto info = session.ask<pb::ClusterInfo>(Method::cluster_info);
     if (!info) return pass_on(info);
-    return Report{.text = (arguments.has(kRaw) ? info_raw : info_text)(*info, arguments.has(kVerbose)),
+    const int most_epochs =
+        is_watched() && !arguments.has(kAllEpochs) ? kEpochsOnATerminal : info->epochs_size();
+    return Report{.text = arguments.has(kRaw) ? info_raw(*info, arguments.has(kVerbose))
+                                              : info_text(*info, arguments.has(kVerbose), most_epochs),
                   .json = info_json(*info),
                   .warnings = {info->warnings().begin(), info->warnings().end()}};
+}
+
+Result<Report> show_log(Session& session, const Arguments& arguments) {
+    const auto last = arguments.number(kLast, 1, UINT32_MAX);
+    if (!last) return pass_on(last);
+    pb::LogQuery query;
+    query.set_last(*last);
+    const auto log = session.ask<pb::Log>(Method::cluster_log, wire::to_message(query));
+    if (!log) return pass_on(log);
+    Table table(arguments.has(kRaw), {{"Time"}, {"Who"}, {"What"}});
+    Json entries = Json::array();
+    for (const pb::Log::Entry& entry : log->entries()) {
+        table.add({table.time_cell(entry.unix_seconds()), entry.who(), entry.what()});
+        entries.append(Json()
+                           .set("number", entry.number())
+                           .set("time", entry.unix_seconds())
+                           .set("who", entry.who())
+                           .set("what", entry.what()));
+    }
+    return Report{.text = table.text(), .json = Json().set("entries", entries)};
 }
 
 Result<Report> shutdown(Session& session, const Arguments& /*arguments*/) {
@@ -221,7 +255,7 @@ Family cluster_family() {
                  "Make a cluster of the nodes present",
                  {&kCopies, &kMinCopies, &kStore, &kMaxBad, &kUnasked},
                  format},
-                {"info", "Show the status and the epochs", {&kVerbose}, info},
+                {"info", "Show the status and the epochs", {&kVerbose, &kAllEpochs}, info},
                 health_command(),
                 {"shutdown", "Stop every node cleanly", {}, shutdown},
                 wait_command(),
@@ -234,6 +268,8 @@ Family cluster_family() {
                  recover},
                 upgrade_command(),
                 keygen_command(),
+                rekey_command(),
+                {"log", "Show who changed what, and when", {&kLast}, show_log},
             }};
 }
 

@@ -1,5 +1,6 @@
 #include "commands/vdi.h"
 #include "output/console.h"
+#include "sheepfold/base/codec.h"
 #include "sheepfold/base/units.h"
 #include "transfer/salvage.h"
 #include "transfer/transfer.h"
@@ -9,11 +10,12 @@ namespace {
 
 using Kind = Parameter::Kind;
 
-constexpr Parameter kOffset{Kind::optional, "OFFSET", "Where to begin, written like a size (default 0)"};
+constexpr Parameter kOffset{Kind::optional, "OFFSET", "Where to begin, written like a size (default 0)", "",
+                            true};
 constexpr Parameter kSalvage{Kind::flag, "--salvage", "Go on past blocks without a good copy, giving zeros"};
 constexpr Parameter kOlder{Kind::flag, "--older",
                            "With --salvage: give the older bytes that remain, not zeros"};
-constexpr Parameter kLength{Kind::optional, "LEN", "How many bytes (default: all)"};
+constexpr Parameter kLength{Kind::optional, "LEN", "How many bytes (default: all)", "", true};
 
 /// A part of the session's open VDI.
 struct Extent {
@@ -94,6 +96,25 @@ Result<> check_input_end(const Extent& extent, bool exact, std::uint64_t written
     return extent.overrun(fmt::format("{} bytes were written, and the rest of the input", written));
 }
 
+/// By what now begins the VDI, since a pipe cannot be looked into beforehand.
+std::vector<std::string> warn_of_container(Session& session, std::uint64_t written) {
+    constexpr std::array<std::pair<std::string_view, std::string_view>, 3> kMagics{
+        {{"QFI\xfb", "qcow2"}, {"KDMV", "VMDK"}, {"vhdxfile", "VHDX"}}};
+    admin::pb::Range start;
+    start.set_length(std::min<std::uint64_t>(written, 8));
+    const wire::Reply first =
+        session.call(wire::Method::vdi_read, wire::to_message(start), session.deadline());
+    for (const auto& [magic, format] : kMagics) {
+        if (first && as_text(first->data.bytes()).starts_with(magic)) {
+            return {
+                fmt::format("the input is a {} file, and was stored as it is; a guest needs it raw: qemu-img "
+                            "convert -n -O raw FILE nbd://HOST:PORT/NAME",
+                            format)};
+        }
+    }
+    return {};
+}
+
 Result<Report> write(Session& session, const Arguments& arguments) {
     const auto extent = open_extent(session, arguments);
     if (!extent) return pass_on(extent);
@@ -105,7 +126,8 @@ Result<Report> write(Session& session, const Arguments& arguments) {
     if (!written) return pass_on(written);
     if (const auto whole = check_input_end(*extent, exact, *written); !whole) return pass_on(whole);
     return Report{
-        .json = Json().set("name", extent->name).set("offset", extent->offset).set("written", *written)};
+        .json = Json().set("name", extent->name).set("offset", extent->offset).set("written", *written),
+        .warnings = extent->offset == 0 ? warn_of_container(session, *written) : std::vector<std::string>()};
 }
 
 }  // namespace
@@ -114,7 +136,9 @@ Command read_command() {
     return {"read",
             "Copy from a VDI or a snapshot to stdout",
             {&kVdiName, &kOffset, &kLength, &kTag, &kSalvage, &kOlder},
-            read};
+            read,
+            {},
+            true};
 }
 
 Command write_command() {

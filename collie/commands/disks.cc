@@ -1,6 +1,7 @@
 #include "commands/disks.h"
 
 #include <unistd.h>
+
 #include "admin.pb.h"
 #include "commands/waiting.h"
 #include "output/console.h"
@@ -24,7 +25,7 @@ constexpr Parameter kDiskPath{Kind::required, "PATH", "The disk's folder, on the
 constexpr Parameter kDiskName{Kind::required, "PATH",
                               "The disk's folder or its UUID, as in 'collie node md info'"};
 constexpr Parameter kDiskSize{Kind::option, "-s,--size", "Most that it may take (default: its file system)",
-                              "SIZE"};
+                              "SIZE", true};
 constexpr Parameter kSure{Kind::flag, "-f,--force", "Do not ask"};
 
 Result<pb::Usage> ask_for_disks(Session& session, bool all) {

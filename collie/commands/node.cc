@@ -7,11 +7,13 @@
 #include "commands/activity.h"
 #include "commands/disks.h"
 #include "commands/waiting.h"
+#include "output/console.h"
 #include "output/table.h"
 #include "session.h"
 #include "sheepfold/base/text.h"
 #include "sheepfold/base/units.h"
 #include "sheepfold/cluster/level.h"
+#include "sheepfold/cluster/settings.h"
 #include "sheepfold/health/findings.h"
 #include "words.h"
 
@@ -24,8 +26,12 @@ using wire::Method;
 
 constexpr Parameter kWithOthers{Kind::flag, "-v,--verbose", "With -r, also show nodes that are not members"};
 constexpr Parameter kCancel{Kind::flag, "--cancel", "Let a drained node hold data again"};
-constexpr Parameter kId{Kind::required, "ID",
-                        "The node's number in 'collie node list', its HOST:PORT or its UUID"};
+constexpr Parameter kId{
+    Kind::required, "ID",
+    "The node's number in 'collie node list', its host's name, its HOST:PORT or its UUID"};
+constexpr Parameter kIds{Kind::several, kId.names, kId.help};
+constexpr Parameter kFor{Kind::option, "--for", "How long, such as 2h", "TIME", true};
+constexpr Parameter kEnd{Kind::flag, "--end", "End it now"};
 
 const char* state_word(pb::Node::State state) {
     switch (state) {
@@ -53,21 +59,31 @@ Result<Report> list_nodes(Session& session, const Arguments& arguments) {
     if (!info) return pass_on(info);
 
     const bool members_only = arguments.has(kRaw) && !arguments.has(kWithOthers);
-    Table table(arguments.has(kRaw), {{"Id", kRight},
-                                      {"Address"},
-                                      {"Zone", kRight},
-                                      {"Weight", kRight},
-                                      {"Role"},
-                                      {"Incarnation", kRight},
-                                      {"State"},
-                                      {"UUID"}});
+    const bool raw = arguments.has(kRaw);
+    std::vector<Table::Column> columns{{"Id", kRight},     {"Address"}, {"Zone", kRight},
+                                       {"Weight", kRight}, {"Role"},    {"Incarnation", kRight},
+                                       {"State"},          {"UUID"}};
+    // Scripts count on eight fields, and on a number for the zone.
+    if (!raw) columns.push_back({"Host"});
+    Table table(raw, columns);
     Json members = Json::array();
     Json others = Json::array();
     for (std::uint64_t id = 0; const pb::Node& node : info->nodes()) {
         if (node.member() || !members_only) {
-            table.add({std::to_string(id), node.address(), std::to_string(node.zone()),
-                       table.size_cell(node.weight()), role_word(node), std::to_string(node.incarnation()),
-                       state_word(node.state()), node.uuid()});
+            std::vector<std::string> cells{
+                std::to_string(id),
+                node.address(),
+                raw || node.zone_name().empty() ? std::to_string(node.zone()) : node.zone_name(),
+                table.size_cell(node.weight()),
+                role_word(node),
+                std::to_string(node.incarnation()),
+                !raw && node.maintenance_until() != 0
+                    ? fmt::format("{},maintenance", state_word(node.state()))
+                    : state_word(node.state()),
+                node.uuid(),
+                node.host_name()};
+            cells.resize(columns.size());
+            table.add(std::move(cells));
         }
         Json& group = node.member() ? members : others;
         group.append(Json()
@@ -79,7 +95,10 @@ Result<Report> list_nodes(Session& session, const Arguments& arguments) {
                          .set("master", node.master())
                          .set("incarnation", node.incarnation())
                          .set("state", state_word(node.state()))
-                         .set("version", version_of(node, to_string(session.address()))));
+                         .set("version", version_of(node, to_string(session.address())))
+                         .set("host", node.host_name())
+                         .set("zone_name", node.zone_name())
+                         .set("maintenance_until", node.maintenance_until()));
         ++id;
     }
     return Report{.text = table.text(), .json = Json().set("nodes", members).set("others", others)};
@@ -93,6 +112,7 @@ std::string percent(std::uint64_t used, std::uint64_t size) {
 Result<Report> node_info(Session& session, const Arguments& arguments) {
     pb::UsageQuery query;
     query.set_settle(true);
+    query.set_with_writable(true);
     const auto usage = session.ask<pb::Usage>(Method::node_usage, wire::to_message(query));
     if (!usage) return pass_on(usage);
 
@@ -151,6 +171,10 @@ Result<Report> node_info(Session& session, const Arguments& arguments) {
         Json()
             .set("nodes", nodes)
             .set("total", Json().set("size", total.size).set("used", total.used).set("room", total.room));
+    if (usage->has_writable()) report.json->set("writable", usage->writable());
+    if (usage->has_writable() && !raw && is_watched())
+        report.text += fmt::format("\nWith the default copies, about {} more can be written\n",
+                                   format_size(usage->writable()));
     return report;
 }
 
@@ -165,27 +189,47 @@ Result<std::string> uuid_at_address(const pb::ClusterInfo& info, const std::stri
                 fmt::join(uuids, ", "));
 }
 
-Result<std::string> uuid_of(Session& session, std::string_view typed) {
-    std::string id = keyword(typed);
-    if (is_uuid(id)) return id;
+Result<std::vector<std::string>> uuids_in_place(Session& session, std::string_view typed) {
+    const auto info = session.ask<pb::ClusterInfo>(Method::cluster_info).value_or(pb::ClusterInfo());
+    std::vector<std::string> uuids;
+    for (const pb::Node& node : info.nodes()) {
+        if (!keyword(typed).empty() &&
+            (keyword(node.host_name()) == keyword(typed) || keyword(node.zone_name()) == keyword(typed)))
+            uuids.push_back(node.uuid());
+    }
+    if (!uuids.empty()) return uuids;
+    return fail(Code::invalid,
+                "ID: {} is not a number, host or zone from 'collie node list', a HOST:PORT or a UUID",
+                quoted_text(typed));
+}
+
+/// The name of a host or zone stands for all its nodes.
+Result<std::vector<std::string>> uuids_of(Session& session, std::string_view typed) {
+    const std::string id = keyword(typed);
+    if (is_uuid(id)) return std::vector{id};
     const auto row = parse_number(id, 0, UINT32_MAX);
     const auto address = parse_address(id);
-    if (!row && !address) {
-        return fail(Code::invalid, "ID: {} is not a number from 'collie node list', a HOST:PORT or a UUID",
-                    quoted_text(typed));
-    }
+    if (!row && !address) return uuids_in_place(session, typed);
     const auto info = session.ask<pb::ClusterInfo>(Method::cluster_info);
     if (!info) return pass_on(info);
-    if (address) return uuid_at_address(*info, to_string(address->with_scope(0)));
-    if (std::cmp_less(*row, info->nodes_size())) return info->nodes(static_cast<int>(*row)).uuid();
+    if (address) {
+        const auto uuid = uuid_at_address(*info, to_string(address->with_scope(0)));
+        if (!uuid) return pass_on(uuid);
+        return std::vector{*uuid};
+    }
+    if (std::cmp_less(*row, info->nodes_size()))
+        return std::vector{info->nodes(static_cast<int>(*row)).uuid()};
     return fail(Code::missing, "there is no node {}; see 'collie node list'", *row);
 }
 
 Result<pb::NodeRef> chosen_node(Session& session, const Arguments& arguments) {
-    const auto uuid = uuid_of(session, arguments.text(kId));
-    if (!uuid) return pass_on(uuid);
+    const auto uuids = uuids_of(session, arguments.text(kId));
+    if (!uuids) return pass_on(uuids);
+    if (uuids->size() > 1)
+        return fail(Code::invalid, "{} has {} nodes; choose one by HOST:PORT",
+                    quoted_text(arguments.text(kId)), uuids->size());
     pb::NodeRef node;
-    node.set_uuid(*uuid);
+    node.set_uuid(uuids->front());
     return node;
 }
 
@@ -244,6 +288,36 @@ Result<Report> lost(Session& session, const Arguments& arguments) {
                   .warnings = {done->warnings().begin(), done->warnings().end()}};
 }
 
+Result<Report> ok_to_stop(Session& session, const Arguments& arguments) {
+    pb::NodeRefs request;
+    for (const std::string& typed : arguments.texts(kIds)) {
+        const auto uuids = uuids_of(session, typed);
+        if (!uuids) return pass_on(uuids);
+        for (const std::string& uuid : *uuids) request.add_nodes()->set_uuid(uuid);
+    }
+    const auto able = session.ask<pb::Warnings>(Method::node_ok_to_stop, wire::to_message(request));
+    if (!able) return Report{.json = Json().set("ok", false), .failure = able.error()};
+    return Report{.text = arguments.has(kRaw) ? "" : "The others can serve all I/O\n",
+                  .json = Json().set("ok", true),
+                  .warnings = {able->warnings().begin(), able->warnings().end()}};
+}
+
+Result<Report> maintenance(Session& session, const Arguments& arguments) {
+    if (arguments.has(kFor) == arguments.has(kEnd))
+        return fail(Code::invalid, "give either --for TIME or --end");
+    const auto seconds = arguments.time(kFor, 1, kSecondsPerYear);
+    if (!seconds) return pass_on(seconds);
+    const auto node = chosen_node(session, arguments);
+    if (!node) return pass_on(node);
+    pb::Maintenance request;
+    *request.mutable_node() = *node;
+    request.set_seconds(*seconds);
+    const auto done = session.ask<pb::Warnings>(Method::node_maintenance, wire::to_message(request));
+    if (!done) return pass_on(done);
+    return Report{.json = Json().set("uuid", node->uuid()).set("seconds", *seconds),
+                  .warnings = {done->warnings().begin(), done->warnings().end()}};
+}
+
 }  // namespace
 
 Family node_family() {
@@ -260,6 +334,14 @@ Family node_family() {
              "Move all data off a node, and wait until it is safe elsewhere",
              {&kId, &kCancel},
              drain},
+            {"ok-to-stop",
+             "Exit with 0 only if the others could serve all I/O without these",
+             {&kIds},
+             ok_to_stop},
+            {"maintenance",
+             "Let a node be absent for a while with no data moving",
+             {&kId, &kFor, &kEnd},
+             maintenance},
             {"kill", "Stop one node cleanly", {&kId}, kill},
             {"lost", "Declare that an absent node will not return", {&kId}, lost},
         }};

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "admin.pb.h"
+#include "output/console.h"
 #include "output/table.h"
 #include "session.h"
 #include "sheepfold/base/text.h"
@@ -19,7 +20,7 @@ using Unit = Setting::Unit;
 constexpr Parameter kAnyKey{Kind::optional, "KEY", "The setting to show (default: all)"};
 constexpr Parameter kSettingKey{Kind::required, "KEY", "A setting that 'collie cluster get' lists"};
 constexpr Parameter kSettingValue{Kind::required, "VALUE",
-                                  "A time such as 90 or 2h, or for a rate a size such as 50M"};
+                                  "A time such as 90 or 2h, or for a rate a size such as 50M", "", true};
 
 Result<const Setting*> setting_named(std::string_view typed) {
     std::string key = keyword(typed);
@@ -38,9 +39,9 @@ Result<std::uint64_t> parse_value(const Setting& setting, const std::string& typ
         if (word.ends_with("/s")) word.resize(word.size() - 2);
         return parse_size(word, 0, setting.max);
     }
-    if (word == "enable" || word == "on" || word == "1") return 1;
-    if (word == "disable" || word == "off" || word == "0") return 0;
-    return fail(Code::invalid, "{} is neither enable nor disable", quoted_text(typed));
+    if (word == "enable" || word == "on" || word == "true" || word == "yes" || word == "1") return 1;
+    if (word == "disable" || word == "off" || word == "false" || word == "no" || word == "0") return 0;
+    return fail(Code::invalid, "{} is neither on nor off", quoted_text(typed));
 }
 
 std::string shown_value(const Setting& setting, std::uint64_t value) {
@@ -88,7 +89,9 @@ Result<Report> change_setting(Session& session, const Setting& setting, const st
     change.set_value(*parsed);
     const auto done = session.ask<pb::Settings>(wire::Method::cluster_settings, wire::to_message(request));
     if (!done) return pass_on(done);
-    return Report{.json = Json().set("settings", Json().set(change.key(), *parsed))};
+    return Report{
+        .text = is_watched() ? fmt::format("{} is {}\n", setting.key, shown_value(setting, *parsed)) : "",
+        .json = Json().set("settings", Json().set(change.key(), *parsed))};
 }
 
 Command get_command() {

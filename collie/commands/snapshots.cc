@@ -12,15 +12,47 @@ using wire::Method;
 
 constexpr Parameter kSource{Kind::required, "SRC", "The VDI that the snapshot is of"};
 constexpr Parameter kTarget{Kind::required, "DST", "The new VDI's name"};
-constexpr Parameter kYes{Kind::flag, "-f", "Do not ask"};
+constexpr Parameter kNames{Kind::several, "NAME",
+                           "The VDI, as NAME or NAME@TAG; several are frozen at one instant"};
+constexpr Parameter kYes{Kind::flag, "-f,--force", "Do not ask"};
+
+/// The tag may come with -s, or after any of the names.
+Result<pb::SnapshotGroup> named_group(const Arguments& arguments) {
+    pb::SnapshotGroup group;
+    if (arguments.has(kTag)) group.set_tag(arguments.text(kTag));
+    for (const std::string& typed : arguments.texts(kNames)) {
+        const std::size_t at = typed.find('@', 1);
+        group.add_names(typed.substr(0, at));
+        if (at == std::string::npos) continue;
+        if (group.has_tag() && group.tag() != typed.substr(at + 1))
+            return fail(Code::invalid, "a snapshot has one tag, and not both {} and {}",
+                        quoted_text(group.tag()), quoted_text(typed.substr(at + 1)));
+        group.set_tag(typed.substr(at + 1));
+    }
+    return group;
+}
 
 Result<Report> snapshot(Session& session, const Arguments& arguments) {
-    pb::VdiChange change;
-    change.set_name(arguments.text(kVdiName));
-    if (arguments.has(kTag)) change.set_tag(arguments.text(kTag));
-    const auto taken = session.ask<pb::VdiInfo>(Method::vdi_snapshot, wire::to_message(change));
+    const auto group = named_group(arguments);
+    if (!group) return pass_on(group);
+    if (group->names_size() == 1) {
+        pb::VdiChange change;
+        change.set_name(group->names(0));
+        if (group->has_tag()) change.set_tag(group->tag());
+        const auto taken = session.ask<pb::VdiInfo>(Method::vdi_snapshot, wire::to_message(change));
+        if (!taken) return pass_on(taken);
+        return Report{.text = change.has_tag() ? "" : taken->tag() + '\n', .json = vdi_json(*taken)};
+    }
+    const auto taken = session.ask<pb::VdiList>(Method::vdi_snapshots, wire::to_message(*group));
     if (!taken) return pass_on(taken);
-    return Report{.text = change.has_tag() ? "" : taken->tag() + '\n', .json = vdi_json(*taken)};
+    std::string tag;
+    Json snapshots = Json::array();
+    for (const pb::VdiInfo& one : taken->vdis()) {
+        tag = one.tag();
+        snapshots.append(vdi_json(one));
+    }
+    return Report{.text = group->has_tag() ? "" : tag + '\n',
+                  .json = Json().set("tag", tag).set("vdis", snapshots)};
 }
 
 Result<Report> clone(Session& session, const Arguments& arguments) {
@@ -43,18 +75,28 @@ Result<Report> rollback(Session& session, const Arguments& arguments) {
     const auto target = named_snapshot(arguments, kVdiName);
     if (!target) return pass_on(target);
     const auto& [name, tag] = *target;
+    const auto found = look_up(session, name + '@' + tag, false);
+    if (!found) return pass_on(found);
+    // The first release allowed this, so it is no error.
+    std::vector<std::string> warnings;
+    if (std::ranges::any_of(found->vdis(), &pb::VdiInfo::orphaned))
+        warnings.push_back(
+            fmt::format("{} is a snapshot of an earlier VDI of that name", quoted_text(name + '@' + tag)));
     if (!arguments.has(kYes)) {
-        if (const auto exists = look_up(session, name + '@' + tag, false); !exists) return pass_on(exists);
-        const auto agreed =
-            confirm(fmt::format("All that has been written to {} since its last snapshot will be lost, and "
-                                "no guest may be using it. Go on?",
-                                quoted_text(name)));
-        if (!agreed) return pass_on(agreed);
+        const Use use = is_interactive() ? use_of(session, name) : Use();
+        const std::string question = fmt::format(
+            "{}All that has been written to {} since its last snapshot will be lost, and no guest may be "
+            "using it. Go on?",
+            warnings.empty() ? "" : warnings.front() + ".\n", quoted_text(name));
+        if (use.refusal) return std::unexpected(*use.refusal);
+        if (const auto agreed = confirm_for(session, name, use, question); !agreed) return pass_on(agreed);
     }
     pb::VdiChange change;
     change.set_name(name);
     change.set_tag(tag);
-    return change_vdi(session, Method::vdi_rollback, change);
+    auto report = change_vdi(session, Method::vdi_rollback, change);
+    if (report) report->warnings = std::move(warnings);
+    return report;
 }
 
 Result<Report> flatten(Session& session, const Arguments& arguments) {
@@ -85,7 +127,7 @@ Result<Report> flatten(Session& session, const Arguments& arguments) {
 Command snapshot_command() {
     return {"snapshot",
             "Freeze a VDI's contents as NAME@TAG; without -s, choose and print a tag",
-            {&kVdiName, &kTag},
+            {&kNames, &kTag},
             snapshot};
 }
 

@@ -1,7 +1,5 @@
 #include "commands/upgrade.h"
 
-#include <unistd.h>
-
 #include "admin.pb.h"
 #include "output/console.h"
 #include "session.h"
@@ -24,7 +22,7 @@ Result<admin::pb::Upgraded> ask_to_upgrade(Session& session, bool dry_run) {
 }
 
 Result<Report> upgrade(Session& session, const Arguments& arguments) {
-    const bool asks = !arguments.has(kSkipQuestion) && isatty(STDIN_FILENO) != 0;
+    const bool asks = !arguments.has(kSkipQuestion) && is_interactive();
     auto upgraded = ask_to_upgrade(session, asks);
     if (upgraded && asks && upgraded->from() < upgraded->to()) {
         const auto agreed =

@@ -1,7 +1,9 @@
 #include "commands/vdi.h"
 
 #include "commands/check.h"
+#include "output/console.h"
 #include "output/table.h"
+#include "sheepfold/base/text.h"
 #include "sheepfold/base/units.h"
 #include "words.h"
 
@@ -13,7 +15,11 @@ using Kind = Parameter::Kind;
 using wire::Method;
 
 constexpr Parameter kAnyName{Kind::optional, "NAME", "The VDI to show, with its snapshots (default: all)"};
-constexpr Parameter kSize{Kind::required, "SIZE", "Bytes, or with a unit: 512M, 10G, 1.5T"};
+constexpr Parameter kSize{Kind::required, "SIZE", "Bytes, or with a unit: 512M, 10G, 1.5T", "", true};
+constexpr Parameter kNewSize{Kind::required, "SIZE", "The new size, such as 20G, or +1G for so much more", "",
+                             true};
+constexpr Parameter kNewName{Kind::required, "NEW", "Its new name; for a snapshot, its new tag"};
+constexpr Parameter kInTrash{Kind::flag, "--trash", "Show what is in the trash instead"};
 
 /// QEMU rounds such a size up and then cannot write the last sector, and Linux rounds it down.
 Result<Report> warn_of_odd_size(Result<Report> report, std::uint64_t size) {
@@ -40,37 +46,55 @@ Result<Report> create(Session& session, const Arguments& arguments) {
     request.set_copies(static_cast<std::uint32_t>(*copies));
     const auto vdi = session.ask<pb::VdiInfo>(Method::vdi_create, wire::to_message(request));
     if (!vdi) return pass_on(vdi);
-    return warn_of_odd_size(Report{.json = vdi_json(*vdi)}, *size);
+    return warn_of_odd_size(
+        Report{.json = vdi_json(*vdi), .warnings = warn_of_few_zones(*copies, vdi->zones())}, *size);
+}
+
+std::string notes_on(const pb::VdiInfo& vdi) {
+    std::vector<std::string> notes;
+    if (!vdi.locks().empty()) notes.emplace_back("locked");
+    if (vdi.is_protected()) notes.emplace_back("protected");
+    if (vdi.iops() != 0 || vdi.bandwidth() != 0) notes.emplace_back("limited");
+    if (vdi.orphaned()) notes.emplace_back("of a deleted VDI");
+    return joined(notes);
 }
 
 Result<Report> list(Session& session, const Arguments& arguments) {
     pb::VdiQuery request;
     if (arguments.has(kAnyName)) request.set_name(arguments.text(kAnyName));
     request.set_with_usage(true);
+    if (arguments.has(kInTrash)) return list_trash(session, request, arguments.has(kRaw));
     const auto found = list_vdis(session, request);
     if (!found) return pass_on(found);
 
-    Table table(arguments.has(kRaw), {{"Name"},
-                                      {"Tag"},
-                                      {"Id", kRight},
-                                      {"Size", kRight},
-                                      {"Used", kRight},
-                                      {"Shared", kRight},
-                                      {"Copies", kRight},
-                                      {"Creation time"},
-                                      {"Owner"}});
+    std::vector<Table::Column> columns{{"Name"},           {"Tag"},           {"Id", kRight},
+                                       {"Size", kRight},   {"Used", kRight},  {"Shared", kRight},
+                                       {"Copies", kRight}, {"Creation time"}, {"Owner"}};
+    if (is_watched() && !arguments.has(kRaw)) columns.push_back({"Notes"});
+    Table table(arguments.has(kRaw), columns);
     Json vdis = Json::array();
     for (const pb::VdiInfo& vdi : found->vdis()) {
         if (arguments.has(kJson)) {
-            vdis.append(vdi_json(vdi)
-                            .set("used", vdi.used())
-                            .set("shared", vdi.shared())
-                            .set("parent", vdi.parent())
-                            .set("moving", vdi.moving()));
+            vdis.append(
+                vdi_json(vdi)
+                    .set("used", vdi.used())
+                    .set("shared", vdi.shared())
+                    .set("parent", vdi.parent())
+                    .set("moving", vdi.moving())
+                    .set("used_with_snapshots", vdi.tag().empty() ? vdi.used_with_snapshots() : vdi.used()));
         } else {
-            table.add({vdi.name(), vdi.tag(), std::to_string(vdi.id()), table.size_cell(vdi.size()),
-                       table.size_cell(vdi.used()), table.size_cell(vdi.shared()),
-                       std::to_string(vdi.copies()), table.time_cell(vdi.unix_seconds()), vdi.owner()});
+            std::vector<std::string> cells{vdi.name(),
+                                           vdi.tag(),
+                                           std::to_string(vdi.id()),
+                                           table.size_cell(vdi.size()),
+                                           table.size_cell(vdi.used()),
+                                           table.size_cell(vdi.shared()),
+                                           std::to_string(vdi.copies()),
+                                           table.time_cell(vdi.unix_seconds()),
+                                           vdi.owner(),
+                                           notes_on(vdi)};
+            cells.resize(columns.size());
+            table.add(std::move(cells));
         }
     }
     Report report{.text = table.text(), .json = Json().set("vdis", vdis)};
@@ -80,26 +104,25 @@ Result<Report> list(Session& session, const Arguments& arguments) {
     return report;
 }
 
-Result<Report> remove(Session& session, const Arguments& arguments) {
-    pb::VdiName request;
-    request.set_name(named_vdi(arguments));
-    const auto deleted = session.ask<pb::Deleted>(Method::vdi_delete, wire::to_message(request));
-    if (!deleted) return pass_on(deleted);
-    const std::uint64_t kept = deleted->snapshots_kept();
-    Report report{.json = Json().set("deleted", request.name()).set("snapshots_kept", kept)};
-    if (kept > 0) {
-        report.warnings.push_back(fmt::format("{} of {} kept; delete each with -s TAG to free its space",
-                                              counted(kept, "snapshot", "snapshots"),
-                                              quoted_text(request.name())));
-    }
-    return report;
+Result<Report> rename(Session& session, const Arguments& arguments) {
+    pb::VdiChange change;
+    change.set_source(arguments.text(kVdiName));
+    change.set_name(arguments.text(kNewName));
+    return change_vdi(session, Method::vdi_rename, change);
 }
 
 Result<Report> resize(Session& session, const Arguments& arguments) {
-    const auto size = arguments.size(kSize, 1, kMaxVdiBytes);
-    if (!size) return pass_on(size);
+    const std::string typed(trimmed(arguments.text(kNewSize)));
+    const bool grows = typed.starts_with('+');
+    auto size = parse_size(typed.substr(grows ? 1 : 0), 1, kMaxVdiBytes);
+    if (!size) return fail(Code::invalid, "SIZE: {}", size.error().message);
     pb::VdiChange change;
     change.set_name(arguments.text(kVdiName));
+    if (grows) {
+        const auto vdi = open_vdi(session, change.name());
+        if (!vdi) return pass_on(vdi);
+        *size += vdi->size();
+    }
     change.set_size(*size);
     return warn_of_odd_size(change_vdi(session, Method::vdi_resize, change), *size);
 }
@@ -112,7 +135,9 @@ Result<Report> alter_copy(Session& session, const Arguments& arguments) {
     pb::VdiChange change;
     change.set_name(arguments.text(kVdiName));
     change.set_copies(static_cast<std::uint32_t>(*copies));
-    return change_vdi(session, Method::vdi_alter_copy, change);
+    const auto vdi = session.ask<pb::VdiInfo>(Method::vdi_alter_copy, wire::to_message(change));
+    if (!vdi) return pass_on(vdi);
+    return Report{.json = vdi_json(*vdi), .warnings = warn_of_few_zones(*copies, vdi->zones())};
 }
 
 Result<Report> cancel(Session& session, const Arguments& arguments) {
@@ -130,23 +155,26 @@ std::string full_name(const pb::VdiInfo& vdi) {
 }
 
 std::string named_vdi(const Arguments& arguments) {
-    return arguments.text(kVdiName) + (arguments.has(kTag) ? '@' + arguments.text(kTag) : "");
+    // A script's empty variable must not turn a tag into an id.
+    const std::string name = arguments.text(kVdiName);
+    return name + (arguments.has(kTag) && !name.empty() ? '@' + arguments.text(kTag) : "");
 }
 
 Result<std::pair<std::string, std::string>> named_snapshot(const Arguments& arguments,
                                                            const Parameter& name) {
     const std::string typed = arguments.text(name);
-    const std::size_t at = typed.find('@');
+    if (typed.empty()) return fail(Code::missing, "there is no VDI with an empty name");
+    const std::size_t at = typed.find('@', 1);
     if (arguments.has(kTag) == (at != std::string::npos))
         return fail(Code::invalid, "name one snapshot, with -s TAG or as {}@TAG", name.names);
     return std::pair(typed.substr(0, at), arguments.has(kTag) ? arguments.text(kTag) : typed.substr(at + 1));
 }
 
-Result<pb::VdiList> list_vdis(Session& session, pb::VdiQuery query) {
+Result<pb::VdiList> list_vdis(Session& session, pb::VdiQuery query, Method method) {
     query.set_paged(true);
     pb::VdiList all;
     do {
-        auto page = session.ask<pb::VdiList>(Method::vdi_list, wire::to_message(query));
+        auto page = session.ask<pb::VdiList>(method, wire::to_message(query));
         if (!page) return page;
         query.set_after(page->next());
         if (!all.warnings().empty()) page->clear_warnings();
@@ -155,7 +183,18 @@ Result<pb::VdiList> list_vdis(Session& session, pb::VdiQuery query) {
     return all;
 }
 
+std::vector<std::string> warn_of_few_zones(std::uint64_t copies, std::uint64_t zones) {
+    if (zones == 0 || zones >= copies) return {};
+    return {fmt::format(
+        "a zone holds one copy, so with {} there will be only {} of the {} copies; start sheep in more zones",
+        counted(zones, "zone", "zones"), zones, copies)};
+}
+
 Json vdi_json(const pb::VdiInfo& vdi) {
+    Json locks = Json::array();
+    for (const pb::LockHolder& holder : vdi.locks())
+        locks.append(holder.client().empty() ? Json().set("node", holder.address()).set("uuid", holder.uuid())
+                                             : Json().set("client", holder.client()));
     return Json()
         .set("name", vdi.name())
         .set("tag", vdi.tag())
@@ -163,10 +202,14 @@ Json vdi_json(const pb::VdiInfo& vdi) {
         .set("size", vdi.size())
         .set("copies", vdi.copies())
         .set("time", vdi.unix_seconds())
-        .set("owner", vdi.owner());
+        .set("owner", vdi.owner())
+        .set("locks", locks)
+        .set("protected", vdi.is_protected())
+        .set("limits", Json().set("iops", vdi.iops()).set("bandwidth", vdi.bandwidth()))
+        .set("orphaned", vdi.orphaned());
 }
 
-Result<Report> change_vdi(Session& session, Method method, const pb::VdiChange& change) {
+Result<Report> change_vdi(Session& session, Method method, const google::protobuf::MessageLite& change) {
     const auto vdi = session.ask<pb::VdiInfo>(method, wire::to_message(change));
     if (!vdi) return pass_on(vdi);
     return Report{.json = vdi_json(*vdi)};
@@ -179,37 +222,48 @@ Result<pb::VdiInfo> open_vdi(Session& session, const std::string& name) {
 }
 
 Family vdi_family() {
-    return {
-        "vdi",
-        "Work with virtual disk images and their snapshots",
-        {
-            {"create",
-             "Make a VDI that reads as zeros and takes no space yet",
-             {&kVdiName, &kSize, &kVdiCopies},
-             create},
-            {"list", "Show VDIs and snapshots", {&kAnyName}, list},
-            {"delete", "Delete a VDI, or with -s a snapshot, and free its space", {&kVdiName, &kTag}, remove},
-            {"resize", "Make a VDI larger", {&kVdiName, &kSize}, resize},
-            read_command(),
-            write_command(),
-            snapshot_command(),
-            clone_command(),
-            rollback_command(),
-            flatten_command(),
-            tree_command(),
-            graph_command(),
-            {"alter-copy",
-             "Change the number of copies of a VDI and its snapshots",
-             {&kVdiName, &kVdiCopies},
-             alter_copy},
-            {"cancel", "End a flatten or an alter-copy, and give its space back", {&kVdiName}, cancel},
-            setattr_command(),
-            getattr_command(),
-            backup_command(),
-            restore_command(),
-            vdi_check_command(),
-            object_command(),
-        }};
+    return {"vdi",
+            "Work with virtual disk images and their snapshots",
+            {
+                {"create",
+                 "Make a VDI that reads as zeros and takes no space yet",
+                 {&kVdiName, &kSize, &kVdiCopies},
+                 create},
+                {"list", "Show VDIs and snapshots", {&kAnyName, &kInTrash}, list},
+                delete_command(),
+                {"resize", "Make a VDI larger", {&kVdiName, &kNewSize}, resize},
+                read_command(),
+                write_command(),
+                snapshot_command(),
+                clone_command(),
+                rollback_command(),
+                flatten_command(),
+                tree_command(),
+                graph_command(),
+                {"alter-copy",
+                 "Change the number of copies of a VDI and its snapshots",
+                 {&kVdiName, &kVdiCopies},
+                 alter_copy},
+                {"cancel", "End a flatten or an alter-copy, and give its space back", {&kVdiName}, cancel},
+                {"rename", "Give a VDI and its snapshots another name", {&kVdiName, &kNewName}, rename},
+                undelete_command(),
+                empty_trash_command(),
+                protect_command(),
+                unprotect_command(),
+                lock_command(),
+                unlock_command(),
+                limit_command(),
+                status_command(),
+                vdi_stat_command(),
+                top_command(),
+                setattr_command(),
+                getattr_command(),
+                listattr_command(),
+                backup_command(),
+                restore_command(),
+                vdi_check_command(),
+                object_command(),
+            }};
 }
 
 }  // namespace sheepfold::collie

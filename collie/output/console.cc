@@ -78,6 +78,14 @@ std::optional<std::uint64_t> input_bytes_left() {
     return status.st_size - position;
 }
 
+bool is_interactive() {
+    return ::isatty(STDIN_FILENO) != 0;
+}
+
+bool is_watched() {
+    return ::isatty(STDOUT_FILENO) != 0;
+}
+
 Result<> confirm(std::string_view question) {
     std::fputs(fmt::format("{} [yes/no] ", question).c_str(), stderr);
     const std::string answer = keyword(read_line());

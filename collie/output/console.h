@@ -30,6 +30,11 @@ Result<std::size_t> read_input(MutableBytes into);
 /// How much input is left, if it is a regular file that knows its size.
 std::optional<std::uint64_t> input_bytes_left();
 
+/// Whether somebody is there to answer a question that scripts have never been asked.
+bool is_interactive();
+/// Whether stdout is a terminal.
+bool is_watched();
+
 /// Asks on stderr, and fails unless the next line of input is a yes.
 Result<> confirm(std::string_view question);
 

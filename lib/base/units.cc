@@ -114,6 +114,23 @@ Result<std::uint64_t> parse_time(std::string_view text, std::uint64_t min, std::
                 format_time(max), seconds ? "" : "; write whole seconds like 90, 15m, 2h or 7d");
 }
 
+std::vector<std::string> with_units_joined(const std::vector<std::string>& words) {
+    std::vector<std::string> joined;
+    for (const std::string& word : words) {
+        std::string unit = keyword(word);
+        if (unit.ends_with("/s")) unit.resize(unit.size() - 2);
+        const bool is_unit = !unit.empty() && std::isalpha(static_cast<unsigned char>(unit.front())) != 0 &&
+                             (shift_of_unit(unit) || time_in_seconds("1" + unit));
+        if (is_unit && !joined.empty() && !joined.back().empty() &&
+            std::isdigit(static_cast<unsigned char>(joined.back().back())) != 0) {
+            joined.back() += ' ' + word;
+        } else {
+            joined.push_back(word);
+        }
+    }
+    return joined;
+}
+
 std::string format_time(std::uint64_t seconds) {
     const auto* unit =
         std::ranges::find_if(kTimeUnits.begin() + 1, kTimeUnits.end() - 1,

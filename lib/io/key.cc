@@ -4,6 +4,7 @@
 #include <gnutls/crypto.h>
 #include <sys/stat.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <sstream>
 
@@ -20,6 +21,8 @@ constexpr std::size_t kGeneratedBytes = 32;
 constexpr std::size_t kMinKeyBytes = 16;
 constexpr std::size_t kMaxKeyBytes = 512;
 constexpr std::size_t kMaxFileBytes = kMiB;
+constexpr std::size_t kMaxClientNameBytes = 64;
+constexpr std::size_t kFingerprintBytes = 16;
 
 gnutls_datum_t datum_of(std::string_view bytes) {
     return {reinterpret_cast<unsigned char*>(const_cast<char*>(bytes.data())),
@@ -76,6 +79,11 @@ std::string Key::hex() const {
     return text;
 }
 
+std::string Key::fingerprint() const {
+    constexpr std::string_view kPurpose = "fingerprint";
+    return Key(sign(kPurpose).substr(kPurpose.size(), kFingerprintBytes)).hex();
+}
+
 std::string Key::sign(std::string_view message) const {
     std::string result(message);
     result.resize(message.size() + kSignatureBytes);
@@ -95,25 +103,33 @@ Result<std::string_view> Key::verify(std::string_view signed_message) const {
     return fail(Code::corrupt, "it is not signed with this key");
 }
 
-Result<Key> read_cluster_key(const std::filesystem::path& path) {
-    const auto text = read_secret_file(path);
-    if (!text) return pass_on(text);
-    auto key = Key::from_hex(*text);
+Result<> check_client_name(std::string_view name) {
+    const auto is_plain = [](char letter) {
+        return std::isalnum(static_cast<unsigned char>(letter)) != 0 ||
+               std::string_view("-_.").contains(letter);
+    };
+    if (!name.empty() && name.size() <= kMaxClientNameBytes && std::ranges::all_of(name, is_plain)) return {};
+    return fail(Code::invalid, "a name has 1 to {} letters, digits, dots, hyphens or underscores",
+                kMaxClientNameBytes);
+}
+
+namespace {
+
+Result<Key> parse_cluster_key(const std::filesystem::path& path, const std::string& text) {
+    auto key = Key::from_hex(text);
     if (key) return key;
     return fail(Code::invalid, "{} is not a cluster's key: {}. 'collie cluster keygen FILE' makes one",
                 quoted_text(path.native()),
-                text->contains(':') ? "NAME:KEY lines are for NBD clients" : key.error().message);
+                text.contains(':') ? "NAME:KEY lines are for NBD clients" : key.error().message);
 }
 
-Result<KeyRing> read_client_keys(const std::filesystem::path& path) {
-    const auto text = read_secret_file(path);
-    if (!text) return pass_on(text);
+Result<KeyRing> parse_client_keys(const std::filesystem::path& path, const std::string& text) {
     const auto refuse = [&path](std::string_view problem) {
         return fail(Code::invalid, "{} {}. 'collie cluster keygen --client NAME FILE' makes a client's key",
                     quoted_text(path.native()), problem);
     };
     KeyRing keys;
-    std::istringstream lines(*text);
+    std::istringstream lines(text);
     std::string line;
     for (unsigned number = 1; std::getline(lines, line); ++number) {
         const std::string_view entry = trimmed(line);
@@ -130,6 +146,36 @@ Result<KeyRing> read_client_keys(const std::filesystem::path& path) {
     }
     if (keys.empty()) return refuse("holds no key");
     return keys;
+}
+
+}  // namespace
+
+Result<Key> read_cluster_key(const std::filesystem::path& path) {
+    const auto text = read_secret_file(path);
+    if (!text) return pass_on(text);
+    return parse_cluster_key(path, *text);
+}
+
+Result<KeyRing> read_client_keys(const std::filesystem::path& path) {
+    const auto text = read_secret_file(path);
+    if (!text) return pass_on(text);
+    return parse_client_keys(path, *text);
+}
+
+Result<NamedKey> read_own_key(const std::filesystem::path& path) {
+    const auto text = read_secret_file(path);
+    if (!text) return pass_on(text);
+    if (!text->contains(':')) {
+        const auto key = parse_cluster_key(path, *text);
+        if (!key) return pass_on(key);
+        return NamedKey{.name = std::string(kClusterKeyName), .key = *key};
+    }
+    const auto keys = parse_client_keys(path, *text);
+    if (!keys) return pass_on(keys);
+    if (keys->size() > 1)
+        return fail(Code::invalid, "{} has the keys of {} clients; name a file with one",
+                    quoted_text(path.native()), keys->size());
+    return NamedKey{.name = keys->begin()->first, .key = keys->begin()->second};
 }
 
 }  // namespace sheepfold

@@ -10,9 +10,14 @@ namespace {
 
 class TlsStream final : public Stream {
 public:
-    template <typename Keys>
-    TlsStream(std::unique_ptr<Stream> plain, Keys&& keys)
-        : plain_(std::move(plain)), session_(std::forward<Keys>(keys)) {}
+    enum class Role : std::uint8_t { caller, server };
+
+    TlsStream(std::unique_ptr<Stream> plain, Keychain& keys, Role role)
+        : plain_(std::move(plain)),
+          key_(keys, *plain_),
+          session_(role == Role::caller
+                       ? TlsSession(key_.offer())
+                       : TlsSession([this](std::string_view name) { return key_.accept(name); })) {}
 
     Task<Result<std::size_t>> read_some(MutableBytes into) override {
         if (auto open = co_await established(); !open) co_return pass_on(open);
@@ -37,6 +42,9 @@ public:
 
     Task<bool> await_end() override { return plain_->await_end(); }
 
+    [[nodiscard]] std::string remote_host() const override { return plain_->remote_host(); }
+    [[nodiscard]] std::string client() const override { return key_.client(); }
+
     void shut_down() override {
         if (std::exchange(stopped_, true)) return;
         // In the middle of a write, this is a cut and must look like one.
@@ -53,7 +61,8 @@ private:
             settled_.notify_all();
         }
         while (!handshake_) co_await settled_.wait();
-        if (stopped_ && *handshake_) co_return fail(Code::closed, "the connection was closed");
+        if ((stopped_ || key_.is_revoked()) && *handshake_)
+            co_return fail(Code::closed, "the connection was closed");
         co_return *handshake_;
     }
 
@@ -83,6 +92,7 @@ private:
     }
 
     std::unique_ptr<Stream> plain_;
+    Keychain::Use key_;
     TlsSession session_;
     bool begun_ = false;
     bool stopped_ = false;
@@ -94,8 +104,7 @@ private:
 
 class TlsListener final : public Listener {
 public:
-    TlsListener(std::unique_ptr<Listener> plain, std::shared_ptr<const KeyRing> keys)
-        : plain_(std::move(plain)), keys_(std::move(keys)) {}
+    TlsListener(std::unique_ptr<Listener> plain, Keychain& keys) : plain_(std::move(plain)), keys_(keys) {}
 
     Task<Result<std::unique_ptr<Stream>>> accept() override {
         auto stream = co_await plain_->accept();
@@ -107,30 +116,25 @@ public:
 
 private:
     std::unique_ptr<Listener> plain_;
-    std::shared_ptr<const KeyRing> keys_;
+    Keychain& keys_;
 };
 
 }  // namespace
 
-TlsNetwork::TlsNetwork(Network& plain, const Key& key)
-    : plain_(plain),
-      key_(key),
-      accepted_(std::make_shared<KeyRing>(KeyRing{{std::string(kClusterKeyName), key}})) {}
-
 Task<Result<std::unique_ptr<Listener>>> TlsNetwork::listen(Address address) {
     auto listener = co_await plain_.listen(address);
     if (!listener) co_return listener;
-    co_return std::make_unique<TlsListener>(std::move(*listener), accepted_);
+    co_return std::make_unique<TlsListener>(std::move(*listener), keys_);
 }
 
 Task<Result<std::unique_ptr<Stream>>> TlsNetwork::connect(Address address) {
     auto stream = co_await plain_.connect(address);
     if (!stream) co_return stream;
-    co_return std::make_unique<TlsStream>(std::move(*stream), key_);
+    co_return std::make_unique<TlsStream>(std::move(*stream), keys_, TlsStream::Role::caller);
 }
 
-std::unique_ptr<Stream> accept_tls(std::unique_ptr<Stream> plain, std::shared_ptr<const KeyRing> keys) {
-    return std::make_unique<TlsStream>(std::move(plain), std::move(keys));
+std::unique_ptr<Stream> accept_tls(std::unique_ptr<Stream> plain, Keychain& keys) {
+    return std::make_unique<TlsStream>(std::move(plain), keys, TlsStream::Role::server);
 }
 
 }  // namespace sheepfold

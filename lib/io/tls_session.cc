@@ -47,27 +47,28 @@ struct TlsSession::Credentials {
     gnutls_psk_server_credentials_t server = nullptr;
 };
 
-TlsSession::TlsSession(const Key& key) : credentials_(std::make_unique<Credentials>()) {
+TlsSession::TlsSession(const NamedKey& offered) : credentials_(std::make_unique<Credentials>()) {
     begin(GNUTLS_CLIENT);
-    const gnutls_datum_t secret = copy_for_gnutls(key);
+    const gnutls_datum_t secret = copy_for_gnutls(offered.key);
     must(gnutls_psk_allocate_client_credentials(&credentials_->client));
-    must(gnutls_psk_set_client_credentials(credentials_->client, std::string(kClusterKeyName).c_str(),
-                                           &secret, GNUTLS_PSK_KEY_RAW));
+    must(gnutls_psk_set_client_credentials(credentials_->client, offered.name.c_str(), &secret,
+                                           GNUTLS_PSK_KEY_RAW));
     gnutls_free(secret.data);
     must(gnutls_credentials_set(session_, GNUTLS_CRD_PSK, credentials_->client));
 }
 
-TlsSession::TlsSession(std::shared_ptr<const KeyRing> keys)
-    : keys_(std::move(keys)), credentials_(std::make_unique<Credentials>()) {
+TlsSession::TlsSession(KeyFinder find_key)
+    : find_key_(std::move(find_key)), credentials_(std::make_unique<Credentials>()) {
     begin(GNUTLS_SERVER);
     must(gnutls_psk_allocate_server_credentials(&credentials_->server));
     gnutls_psk_set_server_credentials_function(
         credentials_->server, [](gnutls_session_t session, const char* name, gnutls_datum_t* secret) {
-            const KeyRing& known = *static_cast<TlsSession*>(gnutls_transport_get_ptr(session))->keys_;
-            const auto found = known.find(name);
+            TlsSession& self = *static_cast<TlsSession*>(gnutls_transport_get_ptr(session));
+            const std::optional<Key> key = self.find_key_(name);
             // GnuTLS then goes on with a random key, so a stranger cannot tell which names exist.
-            if (found == known.end()) return 1;
-            *secret = copy_for_gnutls(found->second);
+            if (!key) return 1;
+            self.accepted_name_ = name;
+            *secret = copy_for_gnutls(*key);
             return 0;
         });
     must(gnutls_credentials_set(session_, GNUTLS_CRD_PSK, credentials_->server));
@@ -110,6 +111,10 @@ Result<bool> TlsSession::shake_hands() {
     if (result == GNUTLS_E_AGAIN) return false;
     if (result < 0) return refuse(result);
     if (gnutls_auth_get_type(session_) != GNUTLS_CRD_PSK) return refuse(GNUTLS_E_INSUFFICIENT_CREDENTIALS);
+    // A caller may give several names, and must get the rights of the one whose key it has shown.
+    if (const char* name = find_key_ ? gnutls_psk_server_get_username(session_) : nullptr;
+        find_key_ && (name == nullptr || name != accepted_name_))
+        return refuse(GNUTLS_E_INSUFFICIENT_CREDENTIALS);
     return true;
 }
 

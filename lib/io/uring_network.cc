@@ -1,11 +1,13 @@
 #include "sheepfold/io/uring_network.h"
 
 #include <liburing.h>
+#include <netdb.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <poll.h>
 #include <sys/un.h>
 
+#include <array>
 #include <cerrno>
 #include <system_error>
 
@@ -76,6 +78,16 @@ public:
 
     // Closing the descriptor would not end a pending receive.
     void shut_down() override { ::shutdown(socket_.get(), SHUT_RDWR); }
+
+    [[nodiscard]] std::string remote_host() const override {
+        sockaddr_storage peer{};
+        socklen_t size = sizeof peer;
+        auto* address = reinterpret_cast<sockaddr*>(&peer);
+        std::array<char, NI_MAXHOST> host{};
+        if (getpeername(socket_.get(), address, &size) == 0 && peer.ss_family != AF_UNIX)
+            getnameinfo(address, size, host.data(), host.size(), nullptr, 0, NI_NUMERICHOST);
+        return host.data();
+    }
 
 private:
     Descriptor socket_;

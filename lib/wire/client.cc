@@ -12,6 +12,7 @@
 
 #include "sheepfold/base/codec.h"
 #include "sheepfold/base/invariant.h"
+#include "sheepfold/base/units.h"
 
 namespace sheepfold::wire {
 namespace {
@@ -49,7 +50,8 @@ std::expected<Descriptor, int> open_socket(const Address& address, Deadline dead
 
 }  // namespace
 
-Result<Client> Client::connect(const Address& address, Deadline deadline, const std::optional<Key>& key) {
+Result<Client> Client::connect(const Address& address, Deadline deadline,
+                               const std::optional<NamedKey>& key) {
     auto socket = open_socket(address, deadline);
     if (!socket) {
         return fail(Code::unavailable, "cannot reach a sheep at {}: {}", to_string(address),
@@ -68,11 +70,16 @@ Client::~Client() {
     (void)send_raw(tls_->take_output(), Deadline());
 }
 
-Result<> Client::start_tls(const Key& key, Deadline deadline) {
+Result<> Client::start_tls(const NamedKey& key, Deadline deadline) {
     tls_ = std::make_unique<TlsSession>(key);
     while (true) {
         const auto done = tls_->shake_hands();
         auto sent = send_raw(tls_->take_output(), deadline);
+        if (!done && key.name != kClusterKeyName) {
+            return unusable({Code::invalid, fmt::format("--key-file: the cluster has no client {} with this "
+                                                        "key; other NAME:KEY lines are for NBD clients",
+                                                        quoted_text(key.name))});
+        }
         if (!done) return unusable({done.error().code, done.error().message + "; check --key-file and -p"});
         if (!sent || *done) return sent;
         if (auto got = fill_tls_inbox(deadline); !got) return got;

@@ -66,7 +66,7 @@ Result<> verify_head(const Header& header, std::string_view head) {
 
 Reply to_reply(const Header& header, Message message) {
     if (header.status == 0) return message;
-    const bool known = header.status <= static_cast<std::uint8_t>(Code::closed);
+    const bool known = header.status <= static_cast<std::uint8_t>(Code::denied);
     return fail(known ? static_cast<Code>(header.status) : Code::failed, "{}", message.head);
 }
 

@@ -24,8 +24,10 @@ Result<std::optional<std::set<LayerId>>> layers_to_check(const catalog::Catalog&
 std::string name_of(const catalog::Catalog& catalog, LayerId layer) {
     std::string name;
     catalog.layers.for_each_reader(layer, [&](VdiId reader) {
-        name = catalog.vdis.at(reader).full_name();
-        return false;
+        const catalog::Vdi& vdi = catalog.vdis.at(reader);
+        // Its name may be another's by now.
+        name = vdi.is_trashed() ? fmt::format("@{}", reader.value) : vdi.full_name();
+        return vdi.is_trashed();
     });
     return name;
 }

@@ -8,7 +8,7 @@ constexpr Duration kViewChangePatience = 2s;
 constexpr Duration kFormatPatience = 10s;
 constexpr Duration kReplyTime = 20ms;
 
-Task<Result<>> erase_cluster(Context& context, const pb::Format& request) {
+Task<Result<>> erase_cluster(Context& context, const pb::Format& request, const Caller& caller) {
     const std::optional<unsigned> max_bad = context.membership.log().latest().parameters.max_bad;
     if (max_bad != (request.has_max_bad() ? std::optional(request.max_bad()) : std::nullopt)) {
         co_return fail(Code::failed,
@@ -16,7 +16,7 @@ Task<Result<>> erase_cluster(Context& context, const pb::Format& request) {
                        "start its sheep on empty directories");
     }
     catalog::Action erase = catalog::Erase{.copies = request.copies(), .min_copies = request.min_copies()};
-    co_return co_await context.change(std::move(erase));
+    co_return co_await context.change(std::move(erase), caller);
 }
 
 }  // namespace
@@ -39,10 +39,12 @@ Task<Result<pb::ClusterInfo>> cluster_info(Context& context, const pb::Nothing& 
     co_return describe_cluster(context.membership.state(), context.membership.has_lease());
 }
 
-Task<Result<pb::Formatted>> cluster_format(Context& context, const pb::Format& request) {
+Task<Result<pb::Formatted>> cluster_format(Context& context, const pb::Format& request,
+                                           const Caller& caller) {
     membership::Service& membership = context.membership;
     const Instant deadline = now() + kFormatPatience;
-    if (membership.log().empty()) {
+    const bool is_first = membership.log().empty();
+    if (is_first) {
         membership::FormatOrder order{
             .parameters = {.cluster = ClusterId(context.random.uuid()), .buckets = context.buckets},
             .copies = request.copies(),
@@ -51,7 +53,7 @@ Task<Result<pb::Formatted>> cluster_format(Context& context, const pb::Format& r
         if (auto done = co_await membership.format(order, deadline); !done) co_return pass_on(done);
     } else if (!request.erase()) {
         co_return fail(Code::exists, "the cluster is already formatted");
-    } else if (auto done = co_await erase_cluster(context, request); !done) {
+    } else if (auto done = co_await erase_cluster(context, request, caller); !done) {
         co_return pass_on(done);
     }
 
@@ -60,6 +62,10 @@ Task<Result<pb::Formatted>> cluster_format(Context& context, const pb::Format& r
         return membership.has_lease() && classes.begin()->second.since <= membership.log().epoch();
     };
     while (!has_begun() && now() < deadline) co_await membership.stirred().wait_until(deadline);
+    if (is_first)
+        co_await context.remark(
+            fmt::format("cluster format -c {} --min-copies {}", request.copies(), request.min_copies()),
+            caller);
     const std::vector<Member>& members = membership.log().latest().members;
     pb::Formatted formatted;
     formatted.set_nodes(static_cast<std::uint32_t>(members.size()));
@@ -67,7 +73,9 @@ Task<Result<pb::Formatted>> cluster_format(Context& context, const pb::Format& r
     co_return formatted;
 }
 
-Task<Result<pb::Stopping>> cluster_shutdown(Context& context, const pb::Nothing& /*request*/) {
+Task<Result<pb::Stopping>> cluster_shutdown(Context& context, const pb::Nothing& /*request*/,
+                                            const Caller& caller) {
+    co_await context.remark("cluster shutdown", caller);
     pb::Stopping stopping;
     for (const membership::Report* report : context.membership.state().detector.all_trusted()) {
         stopping.add_addresses(to_string(report->member.address));
@@ -76,10 +84,11 @@ Task<Result<pb::Stopping>> cluster_shutdown(Context& context, const pb::Nothing&
     co_return stopping;
 }
 
-Task<Result<pb::Settings>> cluster_settings(Context& context, const pb::Settings& request) {
+Task<Result<pb::Settings>> cluster_settings(Context& context, const pb::Settings& request,
+                                            const Caller& caller) {
     for (const pb::Settings::Setting& setting : request.settings()) {
         catalog::Action set = catalog::Set{.key = setting.key(), .value = setting.value()};
-        if (auto done = co_await context.change(std::move(set)); !done) co_return pass_on(done);
+        if (auto done = co_await context.change(std::move(set), caller); !done) co_return pass_on(done);
     }
     const auto catalog = co_await context.current_catalog();
     if (!catalog) co_return pass_on(catalog);
@@ -92,7 +101,8 @@ Task<Result<pb::Settings>> cluster_settings(Context& context, const pb::Settings
     co_return settings;
 }
 
-Task<Result<pb::Recovery>> cluster_recover(Context& context, const pb::Recover& request) {
+Task<Result<pb::Recovery>> cluster_recover(Context& context, const pb::Recover& request,
+                                           const Caller& caller) {
     membership::Service& membership = context.membership;
     if (membership.log().empty()) co_return fail(Code::unavailable, "the cluster is waiting for format");
     const membership::Planner planner = membership.state().planner();
@@ -119,6 +129,7 @@ Task<Result<pb::Recovery>> cluster_recover(Context& context, const pb::Recover& 
         co_return fail(Code::unavailable, "the recovery did not begin: {}",
                        describe_status(membership.state(), false));
     }
+    co_await context.remark(recovery.forced() ? "cluster recover --force" : "cluster recover", caller);
     co_return recovery;
 }
 

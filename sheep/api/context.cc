@@ -1,11 +1,14 @@
 #include "api/context.h"
 
+#include "api/audit.h"
 #include "api/status.h"
+#include "base/log.h"
 
 namespace sheepfold::api {
 namespace {
 
 constexpr Duration kChangePatience = 10s;
+constexpr Duration kRemarkPatience = 1s;
 constexpr Duration kLinkCheckInterval = 500ms;
 
 /// An idle link may have broken unnoticed. All that members ask each other here can be repeated.
@@ -31,9 +34,34 @@ Task<Result<CatalogPointer>> Context::current_catalog() {
                    describe_status(membership.state(), false));
 }
 
-Task<Result<>> Context::change(catalog::Action action) {
-    if (const auto serves = co_await current_catalog(); !serves) co_return pass_on(serves);
-    co_return co_await membership.change(std::move(action), now() + kChangePatience);
+Task<Result<>> Context::change(catalog::Action action, const Caller& caller) {
+    const auto current = co_await current_catalog();
+    if (!current) co_return pass_on(current);
+    // A master of the first version would not know what it is asked.
+    if ((*current)->level < kLevel2 && catalog::needs_level_2(action))
+        co_return catalog::needs_level(kLevel2);
+    catalog::Order order = order_by(caller, std::move(action), **current);
+    const bool revokes = std::holds_alternative<catalog::RemoveClient>(order.action) ||
+                         std::holds_alternative<catalog::Rekey>(order.action);
+    auto outcome = co_await membership.change(std::move(order), now() + kChangePatience);
+    if (!outcome || !revokes) co_return outcome;
+    // Only the next change notes on disk that this one holds, and a sheep that restarts alone must know.
+    catalog::Order next{catalog::Remark()};
+    (void)co_await membership.change(std::move(next), now() + kChangePatience);
+    co_return {};
+}
+
+Task<> Context::remark(std::string what, const Caller& caller) {
+    catalog::Order order(catalog::Remark(), entry_by(caller, std::move(what)));
+    log::info("{}: {}", order.log_entry->who, order.log_entry->what);
+    if (membership.has_lease() && membership.view().catalog->level >= kLevel2)
+        (void)co_await membership.change(std::move(order), now() + kRemarkPatience);
+}
+
+Task<> Context::await_members() {
+    // Whoever answers this has first waited for the current catalog.
+    wire::Message nothing;
+    co_await ask_each(membership.log().latest().members, wire::Method::cluster_settings, std::move(nothing));
 }
 
 Task<std::vector<wire::Reply>> Context::ask_each(std::vector<Member> members, wire::Method method,

@@ -10,12 +10,20 @@ namespace sheepfold::api {
 
 using catalog::CatalogPointer;
 struct LayerUsage;
+struct Caller;
+class Keys;
 
 /// The parts of a node that the management service reaches.
 struct Context {
     /// If the cluster does not serve, the error gives its status.
     Task<Result<CatalogPointer>> current_catalog();
-    Task<Result<>> change(catalog::Action action);
+    /// Notes it in the log.
+    Task<Result<>> change(catalog::Action action, const Caller& caller);
+    /// For a change to something else than the catalog. While the cluster does not serve, only the node's own
+    /// log gets it.
+    Task<> remark(std::string what, const Caller& caller);
+    /// Ends when every member that answers acts on all changes confirmed so far.
+    Task<> await_members();
     /// Asks every member at once. The replies are in the order of `members`.
     Task<std::vector<wire::Reply>> ask_each(std::vector<Member> members, wire::Method method,
                                             wire::Message request);
@@ -50,6 +58,8 @@ struct Context {
     net::Peers& peers;
     Random& random;
     std::uint16_t buckets;
+    /// Null without a key.
+    Keys* keys;
     std::shared_ptr<Examination> last_examination;
     std::shared_ptr<const LayerUsage> last_usage;
     /// The restores that this node still has a client for.

@@ -48,6 +48,18 @@ void add_versions(const membership::State& state, pb::Health& found) {
     }
 }
 
+void add_maintenance(const membership::State& state, pb::Health& found) {
+    for (const auto& [id, until] : state.catalog.committed()->maintenance) {
+        const auto run = state.log.last_runs().find(id);
+        if (run == state.log.last_runs().end()) continue;
+        const std::string address = to_string(run->second.address);
+        health::add(found, health::kMaintenance,
+                    fmt::format("{} is in maintenance for another {}", address,
+                                format_time(std::max<std::int64_t>((until - state.wall_time) / 1s, 0))),
+                    {address});
+    }
+}
+
 /// Beats say how many there are, and a node's own figures which.
 void add_absent_disks(const membership::State& state, const pb::Usage* usage, pb::Health& found) {
     for (const Member& member : state.log.latest().members) {
@@ -143,6 +155,7 @@ pb::Health diagnose(const membership::State& state, const Availability& availabi
     }
     add_absent_disks(state, usage, found);
     add_laggards(state, found);
+    add_maintenance(state, found);
     if (state.catalog.committed()->get(kRecoveryEnabled) == 0)
         health::add(found, health::kRecoveryOff, "missing copies are not made, since recovery is off");
     add_crowded_hosts(state.log.electorate().voters(), found);

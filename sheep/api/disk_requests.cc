@@ -12,7 +12,7 @@ constexpr Duration kLossPatience = 10s;
 
 }  // namespace
 
-Task<Result<pb::Nothing>> disk_plug(Context& context, const pb::DiskRef& request) {
+Task<Result<pb::Nothing>> disk_plug(Context& context, const pb::DiskRef& request, const Caller& caller) {
     const std::string& path = request.name();
     if (!path.starts_with('/') || path.contains('\0') || path.size() > kMaxPathBytes)
         co_return fail(Code::invalid, "a disk's path is absolute, and has at most {} bytes", kMaxPathBytes);
@@ -32,10 +32,13 @@ Task<Result<pb::Nothing>> disk_plug(Context& context, const pb::DiskRef& request
     disks::NamedDisk named{.path = path};
     if (request.size() != 0) named.size = request.size();
     if (auto done = co_await context.disks.plug(named); !done) co_return pass_on(done);
+    co_await context.remark(
+        fmt::format("node md plug {} on {}", quoted_text(path), to_string(context.membership.self().address)),
+        caller);
     co_return pb::Nothing();
 }
 
-Task<Result<pb::Disk>> disk_unplug(Context& context, const pb::DiskRef& request) {
+Task<Result<pb::Disk>> disk_unplug(Context& context, const pb::DiskRef& request, const Caller& caller) {
     const auto found = context.disks.find(request.name());
     if (!found) co_return pass_on(found);
     Slot& slot = **found;
@@ -61,10 +64,13 @@ Task<Result<pb::Disk>> disk_unplug(Context& context, const pb::DiskRef& request)
     if (auto fits = co_await check_unplug(context, slot.entry.path); !fits) co_return pass_on(fits);
     if (auto able = check_state(); !able) co_return pass_on(able);
     if (auto begun = co_await context.disk_monitor.unplug(slot); !begun) co_return pass_on(begun);
+    co_await context.remark(fmt::format("node md unplug {} on {}", quoted_text(disk.path()),
+                                        to_string(context.membership.self().address)),
+                            caller);
     co_return disk;
 }
 
-Task<Result<pb::Nothing>> disk_lost(Context& context, const pb::DiskRef& request) {
+Task<Result<pb::Nothing>> disk_lost(Context& context, const pb::DiskRef& request, const Caller& caller) {
     const auto found = context.disks.find(request.name());
     if (!found) co_return pass_on(found);
     const Slot& slot = **found;
@@ -86,7 +92,7 @@ Task<Result<pb::Nothing>> disk_lost(Context& context, const pb::DiskRef& request
         if (listed == absent.end()) continue;
         catalog::Action lose = catalog::LoseDisk{
             .node = membership.self().id, .disk = *listed, .epoch = membership.log().epoch()};
-        const auto done = co_await context.change(std::move(lose));
+        const auto done = co_await context.change(std::move(lose), caller);
         if (!done && done.error().code != Code::retry) co_return pass_on(done);
     }
     co_return pb::Nothing();

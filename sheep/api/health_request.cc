@@ -101,7 +101,7 @@ void add_stuck_work(const catalog::Catalog& catalog, const pb::NodeUsage& node, 
     for (const pb::Stuck& stuck : node.stuck()) {
         if (!catalog.layers.contains(LayerId(stuck.layer()))) continue;
         catalog.layers.for_each_reader(LayerId(stuck.layer()), [&](VdiId reader) {
-            if (readers.size() < kMaxStuckVdis && !catalog.vdis.at(reader).stage) readers.insert(reader);
+            if (readers.size() < kMaxStuckVdis && catalog.vdis.at(reader).is_listed()) readers.insert(reader);
             return readers.size() < kMaxStuckVdis;
         });
     }

@@ -168,7 +168,7 @@ Task<Result<pb::LostRanges>> find_page(volume::Gateway& gateway, const catalog::
     LostPage page(serving);
     for (const VdiId id : readers_of(catalog, damaged, query)) {
         const catalog::Vdi& vdi = catalog.vdis.at(id);
-        if (id < first_vdi || vdi.stage || !page.ranges.cursor().empty()) continue;
+        if (id < first_vdi || !vdi.is_listed() || !page.ranges.cursor().empty()) continue;
         const std::vector<catalog::Layer> chain = catalog.chain(vdi.layer);
         sheepfold::pb::DamageRequest request;
         if (vdi.id == first_vdi) request.set_first_index(first_index);

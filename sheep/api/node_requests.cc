@@ -6,17 +6,6 @@
 namespace sheepfold::api {
 namespace {
 
-Result<Member> find_node(const membership::State& state, const pb::NodeRef& node) {
-    for (const membership::Report* report : state.detector.all_trusted()) {
-        if (to_string(report->member.id.value) == node.uuid()) return report->member;
-    }
-    for (const auto& [id, run] : state.log.last_runs()) {
-        if (to_string(id.value) == node.uuid()) return run;
-    }
-    return fail(Code::missing, "the cluster knows no node {}; see 'collie node list'",
-                quoted_text(node.uuid().substr(0, kMaxNameBytes)));
-}
-
 pb::Disk describe_disk(const disks::Slot& slot, const disks::Disk::Status& status) {
     const health::Space& space = status.space;
     pb::Disk disk;
@@ -59,6 +48,17 @@ Task<Result<pb::Usage>> own_usage(Context& context, bool settle) {
 
 }  // namespace
 
+Result<Member> find_node(const membership::State& state, const pb::NodeRef& node) {
+    for (const membership::Report* report : state.detector.all_trusted()) {
+        if (to_string(report->member.id.value) == node.uuid()) return report->member;
+    }
+    for (const auto& [id, run] : state.log.last_runs()) {
+        if (to_string(id.value) == node.uuid()) return run;
+    }
+    return fail(Code::missing, "the cluster knows no node {}; see 'collie node list'",
+                quoted_text(node.uuid().substr(0, kMaxNameBytes)));
+}
+
 Task<pb::NodeUsage> describe_node(Context& context) {
     pb::NodeUsage node;
     co_await list_stuck_work(context, *node.mutable_stuck());
@@ -94,7 +94,7 @@ Task<Result<pb::NodeUsage>> node_stat(Context& context, const pb::Nothing& /*req
     co_return co_await describe_node(context);
 }
 
-Task<Result<pb::Nothing>> node_drain(Context& context, const pb::Drain& request) {
+Task<Result<pb::Nothing>> node_drain(Context& context, const pb::Drain& request, const Caller& caller) {
     const auto catalog = co_await context.current_catalog();
     if (!catalog) co_return pass_on(catalog);
     const auto node = find_node(context.membership.state(), request.node());
@@ -107,7 +107,7 @@ Task<Result<pb::Nothing>> node_drain(Context& context, const pb::Drain& request)
         }
         if (auto fits = co_await check_work(context, drain); !fits) co_return pass_on(fits);
     }
-    if (auto done = co_await context.change(drain); !done) co_return pass_on(done);
+    if (auto done = co_await context.change(drain, caller); !done) co_return pass_on(done);
     co_return pb::Nothing();
 }
 
@@ -133,10 +133,12 @@ Task<Result<pb::Usage>> node_usage(Context& context, const pb::UsageQuery& reque
         }
         node.set_address(to_string(members[i].address));
     }
+    if (request.with_writable())
+        usage.set_writable(writable_bytes(context, usage, context.membership.view().catalog->default_copies));
     co_return usage;
 }
 
-Task<Result<pb::Stopping>> node_kill(Context& context, const pb::NodeRef& request) {
+Task<Result<pb::Stopping>> node_kill(Context& context, const pb::NodeRef& request, const Caller& caller) {
     const membership::State& state = context.membership.state();
     const auto node = find_node(state, request);
     if (!node) co_return pass_on(node);
@@ -144,6 +146,7 @@ Task<Result<pb::Stopping>> node_kill(Context& context, const pb::NodeRef& reques
         co_return fail(Code::unavailable, "{} does not answer, so it cannot be told to stop",
                        to_string(node->address));
     }
+    co_await context.remark("node kill " + to_string(node->address), caller);
     spawn(
         act_after_reply(context, [run = *node](membership::Membership& protocols) { protocols.evict(run); }));
     pb::Stopping stopping;
@@ -151,7 +154,7 @@ Task<Result<pb::Stopping>> node_kill(Context& context, const pb::NodeRef& reques
     co_return stopping;
 }
 
-Task<Result<pb::Warnings>> node_lost(Context& context, const pb::NodeRef& request) {
+Task<Result<pb::Warnings>> node_lost(Context& context, const pb::NodeRef& request, const Caller& caller) {
     if (const auto serves = co_await context.current_catalog(); !serves) {
         co_return fail(Code::unavailable,
                        "{}. Without a quorum, 'collie cluster recover --force' comes first",
@@ -170,7 +173,7 @@ Task<Result<pb::Warnings>> node_lost(Context& context, const pb::NodeRef& reques
         }
         declare.up_to = Incarnation(node->incarnation.value - 1);
     }
-    if (auto done = co_await context.change(declare); !done) co_return pass_on(done);
+    if (auto done = co_await context.change(declare, caller); !done) co_return pass_on(done);
     pb::Warnings reply;
     if (state.log.latest().level < kLevel2) {
         reply.add_warnings(

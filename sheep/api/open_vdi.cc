@@ -2,6 +2,7 @@
 
 #include "api/requests.h"
 #include "api/room.h"
+#include "control/catalog/actions.h"
 #include "sheepfold/base/units.h"
 #include "volume/comparison.h"
 
@@ -43,16 +44,17 @@ Task<catalog::Claim> claim_if_unwritten(Context& context, const std::string& nam
     const CatalogPointer catalog = context.membership.view().catalog;
     const auto vdi = catalog->find(name);
     const auto snapshot = catalog->find(base);
-    if (!vdi || !snapshot) co_return catalog::Claim();
+    if (!vdi || !snapshot || !catalog::check_unguarded(**vdi)) co_return catalog::Claim();
     // Looking first leaves a running guest alone.
     if (!co_await is_unwritten(context, (*vdi)->id, (*snapshot)->id)) co_return catalog::Claim();
 
+    const Caller nobody;
     catalog::Claim ownerless;
     const volume::Ownership::ActionMaker release = [&ownerless](const catalog::Claim& claim) {
         ownerless = {.vdi = claim.vdi, .generation = claim.generation.next(), .epoch = claim.epoch};
         return catalog::SetOwner{.claim = claim};
     };
-    if (const auto released = co_await change_at_rest(context, (*vdi)->id, release); !released)
+    if (const auto released = co_await change_at_rest(context, (*vdi)->id, release, nobody); !released)
         co_return catalog::Claim();
     const bool unwritten = co_await is_unwritten(context, (*vdi)->id, (*snapshot)->id);
     co_return unwritten ? ownerless : catalog::Claim();
@@ -89,7 +91,10 @@ Result<> OpenVdi::begin_opening() {
 
 void OpenVdi::attach(const catalog::Vdi& vdi) {
     vdi_ = vdi.id;
-    const volume::VolumeInfo info = context_.gateways.info_of(vdi);
+    volume::VolumeInfo info = context_.gateways.info_of(vdi);
+    info.client = caller_.client;
+    info.protocol = "collie";
+    info.remote_host = caller_.host;
     thread_ = info.thread;
     thread_->post([contents = contents_, gateway = context_.gateways.lane_of(vdi.id).gateway, info] {
         contents->emplace(*gateway, info);
@@ -102,7 +107,7 @@ Task<wire::Reply> OpenVdi::open(wire::Message request) {
     if (!parsed) co_return pass_on(parsed);
     const auto catalog = co_await context_.current_catalog();
     if (!catalog) co_return pass_on(catalog);
-    const auto vdi = (*catalog)->find(parsed->name());
+    const auto vdi = (*catalog)->find_for(caller_.client, parsed->name());
     if (!vdi) co_return pass_on(vdi);
     if (auto first = begin_opening(); !first) co_return pass_on(first);
     attach(**vdi);
@@ -134,7 +139,7 @@ Task<wire::Reply> OpenVdi::stage(wire::Message request) {
                                             .copies = restore->copies()};
     if (auto fits = co_await check_work(context_, action, restore->stream_bytes()); !fits)
         co_return pass_on(fits);
-    if (auto done = co_await context_.change(std::move(action)); !done) co_return pass_on(done);
+    if (auto done = co_await context_.change(std::move(action), caller_); !done) co_return pass_on(done);
     const catalog::Catalog& changed = *context_.membership.view().catalog;
     const auto staged = changed.staged.find(stage_);
     if (staged == changed.staged.end()) co_return fail(Code::unavailable, "the restore has been cut off");
@@ -162,13 +167,13 @@ Task<wire::Reply> OpenVdi::publish() {
         publish.claim = claim;
         return publish;
     };
-    if (auto done = co_await change_at_rest(context_, vdi_, make); !done) co_return pass_on(done);
+    if (auto done = co_await change_at_rest(context_, vdi_, make, caller_); !done) co_return pass_on(done);
 
     const catalog::Catalog& catalog = *context_.membership.view().catalog;
     const catalog::Vdi* snapshot = catalog.find(vdi_);
     if (snapshot == nullptr) co_return fail(Code::missing, "the snapshot has been deleted already");
     pb::Restored restored;
-    *restored.mutable_snapshot() = info_of(context_, *snapshot);
+    *restored.mutable_snapshot() = describe_vdi(context_, vdi_).value_or(pb::VdiInfo());
     const auto vdi = catalog.find(name);
     restored.set_current(vdi && catalog.layers.at((*vdi)->layer).parent == snapshot->layer);
     co_return wire::to_message(restored);

@@ -3,6 +3,7 @@
 #include <optional>
 
 #include "api/context.h"
+#include "api/management.h"
 #include "api/vdi_contents.h"
 
 namespace sheepfold::api {
@@ -10,7 +11,7 @@ namespace sheepfold::api {
 /// The one VDI that a connection may open, or stage for a restore, and the requests that act on it.
 class OpenVdi {
 public:
-    explicit OpenVdi(Context& context) : context_(context) {}
+    OpenVdi(Context& context, const Caller& caller) : context_(context), caller_(caller) {}
     ~OpenVdi();
 
     Task<wire::Reply> handle(wire::Method method, wire::Message request);
@@ -26,6 +27,7 @@ private:
     void close_contents();
 
     Context& context_;
+    const Caller& caller_;
     bool hung_up_ = false;
     bool opening_ = false;
     VdiId vdi_;

@@ -15,10 +15,22 @@ Task<> act_after_reply(Context& context, std::function<void(membership::Membersh
 
 // vdi_requests.cc
 /// Takes the VDI over, and pauses its I/O for the change. `make_action` runs on the VDI's thread.
-Task<Result<>> change_at_rest(Context& context, VdiId vdi, const volume::Ownership::ActionMaker& make_action);
+Task<Result<>> change_at_rest(Context& context, VdiId vdi, const volume::Ownership::ActionMaker& make_action,
+                              const Caller& caller);
+/// What the change would come to at this moment, so that one which fails need not disturb a guest.
+Result<catalog::Catalog> rehearse(const catalog::Catalog& catalog, VdiId vdi,
+                                  const volume::Ownership::ActionMaker& make_action);
+Task<Result<catalog::Vdi>> find_writable(Context& context, const std::string& name);
+Task<Result<pb::VdiInfo>> change_and_describe(Context& context, catalog::Action action,
+                                              const std::string& name, const Caller& caller);
+
+// activity_requests.cc
+/// Of all members that answer. With a VDI, only its figures, and its clients.
+Task<pb::Activity> gather_activity(Context& context, VdiId vdi, bool with_history = false);
 
 // node_requests.cc
 Task<pb::NodeUsage> describe_node(Context& context);
+Result<Member> find_node(const membership::State& state, const pb::NodeRef& node);
 
 // vdi_listing.cc
 /// As all members report it, after a checkpoint.
@@ -33,5 +45,9 @@ Task<> list_stuck_work(Context& context, google::protobuf::RepeatedPtrField<pb::
 pb::VdiInfo info_of(const Context& context, const catalog::Vdi& vdi);
 /// The VdiInfo of a VDI or snapshot.
 Result<pb::VdiInfo> describe_vdi(const Context& context, const std::string& name);
+Result<pb::VdiInfo> describe_vdi(const Context& context, VdiId vdi);
+/// Blocks of one copy, in the layers that it and its own snapshots have written.
+std::uint64_t blocks_with_snapshots(const catalog::Catalog& catalog, const catalog::Vdi& vdi,
+                                    const catalog::BlockCounts& blocks);
 
 }  // namespace sheepfold::api

@@ -3,6 +3,7 @@
 #include "api/requests.h"
 #include "control/catalog/vetting.h"
 #include "sheepfold/base/units.h"
+#include "sheepfold/health/findings.h"
 
 namespace sheepfold::api {
 namespace {
@@ -99,6 +100,20 @@ Task<Result<>> check_work(Context& context, catalog::Action action, std::uint64_
         co_return too_full(growth, address, spare);
     }
     co_return {};
+}
+
+std::uint64_t writable_bytes(const Context& context, const pb::Usage& usage, std::uint8_t copies) {
+    const catalog::Catalog& catalog = *context.membership.view().catalog;
+    if (!catalog.redundancies.contains(copies)) return 0;
+    const BytesByAddress of_a_block = spread({{copies, 1}}, catalog, context.membership.log().latest());
+    std::optional<double> blocks;
+    for (const pb::NodeUsage& node : usage.nodes()) {
+        const auto share = of_a_block.find(node.address());
+        if (share == of_a_block.end() || !node.error().empty()) continue;
+        const double fitting = static_cast<double>(health::space_of(node).room) / share->second;
+        blocks = std::min(blocks.value_or(fitting), fitting);
+    }
+    return static_cast<std::uint64_t>(blocks.value_or(0)) * kBlockBytes;
 }
 
 Task<Result<>> check_unplug(Context& context, std::string path) {

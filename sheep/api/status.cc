@@ -70,7 +70,12 @@ void add_nodes(const State& state, const std::vector<Member>& awaited, pb::Clust
             if (const Report* report = state.detector.last_report(node.id)) {
                 out.set_version(report->software.version);
                 out.set_level(report->software.level.value);
+                out.set_host_name(report->software.host_name);
+                out.set_zone_name(report->software.zone_name);
             }
+            const auto& maintenance = state.catalog.committed()->maintenance;
+            if (const auto until = maintenance.find(node.id); until != maintenance.end())
+                out.set_maintenance_until(until->second.time_since_epoch() / 1s);
         }
     }
 }

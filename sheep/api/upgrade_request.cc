@@ -33,13 +33,13 @@ Result<> check_all_can_run(const membership::State& state, Level level) {
                 level.value, fmt::join(obstacles, ", "));
 }
 
-Task<Result<>> raise_level(Context& context, Level level, bool dry_run) {
+Task<Result<>> raise_level(Context& context, Level level, bool dry_run, const Caller& caller) {
     membership::Service& membership = context.membership;
     const Instant deadline = now() + kUpgradePatience;
     while (membership.view().catalog->level < level) {
         if (auto able = check_all_can_run(membership.state(), level); !able || dry_run) co_return able;
         const catalog::RaiseLevel raise{.level = level, .epoch = membership.log().epoch()};
-        auto done = co_await context.change(raise);
+        auto done = co_await context.change(raise, caller);
         if (!done && (done.error().code != Code::retry || now() >= deadline)) co_return done;
     }
     while (!membership.has_lease() || membership.log().latest().level < level) {
@@ -53,11 +53,13 @@ Task<Result<>> raise_level(Context& context, Level level, bool dry_run) {
 
 }  // namespace
 
-Task<Result<pb::Upgraded>> cluster_upgrade(Context& context, const pb::Upgrade& request) {
+Task<Result<pb::Upgraded>> cluster_upgrade(Context& context, const pb::Upgrade& request,
+                                           const Caller& caller) {
     const auto catalog = co_await context.current_catalog();
     if (!catalog) co_return pass_on(catalog);
     const Level level = context.membership.state().self.software.level;
-    if (auto done = co_await raise_level(context, level, request.dry_run()); !done) co_return pass_on(done);
+    if (auto done = co_await raise_level(context, level, request.dry_run(), caller); !done)
+        co_return pass_on(done);
     pb::Upgraded upgraded;
     upgraded.set_from((*catalog)->level.value);
     upgraded.set_to(level.value);

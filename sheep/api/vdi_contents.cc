@@ -69,6 +69,10 @@ Task<wire::Reply> VdiContents::salvage(pb::Range range) {
         range.length() > volume_->size() - range.offset()) {
         co_return fail(Code::invalid, "a salvaged range lies within one object of the VDI");
     }
+    // Limits, the trash and the meters hold for whatever can be read as usual.
+    auto intact = co_await volume_->read(range.offset(), range.length());
+    if (intact) co_return wire::Message{.data = std::move(*intact)};
+    if (intact.error().code == Code::missing) co_return pass_on(intact);
     const volume::Piece piece{.index = static_cast<std::uint32_t>(range.offset() / kObjectBytes),
                               .offset = static_cast<std::uint32_t>(within),
                               .length = static_cast<std::uint32_t>(range.length())};

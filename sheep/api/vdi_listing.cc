@@ -1,5 +1,8 @@
+#include <ranges>
+
 #include "api/requests.h"
 #include "control/catalog/layers.h"
+#include "sheepfold/base/units.h"
 
 namespace sheepfold::api {
 namespace {
@@ -14,8 +17,9 @@ using Page = std::vector<const catalog::Vdi*>;
 Result<Page> select(const catalog::Catalog& catalog, const pb::VdiQuery& query, const std::string& after) {
     Page vdis;
     if (query.has_name()) {
-        vdis = catalog.snapshots_of(query.name());
         const auto vdi = catalog.find(query.name());
+        vdis =
+            vdi && !(*vdi)->is_snapshot() ? catalog.own_snapshots(**vdi) : catalog.snapshots_of(query.name());
         if (!vdi && vdis.empty()) return pass_on(vdi);
         if (vdi) vdis.push_back(*vdi);
     } else {
@@ -67,12 +71,19 @@ Task<Result<pb::LayerUsage>> count_blocks(replica::ReplicaEpoch& serving) {
 }
 
 void add_page(const Context& context, const catalog::Catalog& catalog, const Page& vdis,
-              const LayerUsage& usage, pb::VdiList& list) {
+              const LayerUsage& usage, const Caller& caller, pb::VdiList& list) {
     catalog::Standings standings(catalog, usage.blocks);
     for (const catalog::Vdi* vdi : vdis) {
+        if (!catalog.check_visible(caller.client, vdi->full_name())) continue;
         const catalog::Standing standing = standings.of(*vdi);
         pb::VdiInfo& info = *list.add_vdis() = info_of(context, *vdi);
-        if (standing.parent) info.set_parent(catalog.find(standing.parent)->full_name());
+        // One that is in the trash is passed over.
+        const catalog::Vdi* parent = catalog.find(standing.parent);
+        while (parent != nullptr && !parent->is_listed()) parent = catalog.find(standings.of(*parent).parent);
+        if (parent != nullptr && catalog.check_visible(caller.client, parent->full_name()))
+            info.set_parent(parent->full_name());
+        if (!vdi->is_snapshot() && !usage.blocks.empty())
+            info.set_used_with_snapshots(blocks_with_snapshots(catalog, *vdi, usage.blocks) * kBlockBytes);
         info.set_used(standing.own_blocks * kBlockBytes);
         info.set_shared(standing.shared_blocks * kBlockBytes);
         info.set_moving(standing.moving);
@@ -129,16 +140,88 @@ pb::VdiInfo info_of(const Context& context, const catalog::Vdi& vdi) {
     info.set_unix_seconds(vdi.created.time_since_epoch() / 1s);
     if (const Member* owner = vdi.owner_in(context.membership.log().latest()))
         info.set_owner(to_string(owner->address));
+    info.set_orphaned(static_cast<bool>(vdi.former_vdi));
+    const catalog::Controls& controls = vdi.controls();
+    info.set_is_protected(controls.is_protected);
+    info.set_iops(controls.limits.iops);
+    info.set_bandwidth(controls.limits.bandwidth);
+    for (const catalog::LockHolder& holder : controls.locks) {
+        pb::LockHolder& out = *info.add_locks();
+        out.set_client(holder.client);
+        if (!holder.node) continue;
+        out.set_uuid(to_string(holder.node.value));
+        const auto& runs = context.membership.log().last_runs();
+        if (const auto run = runs.find(holder.node); run != runs.end())
+            out.set_address(to_string(run->second.address));
+    }
     return info;
 }
 
 Result<pb::VdiInfo> describe_vdi(const Context& context, const std::string& name) {
     const auto vdi = context.membership.view().catalog->find(name);
     if (!vdi) return pass_on(vdi);
-    return info_of(context, **vdi);
+    pb::VdiInfo info = info_of(context, **vdi);
+    std::vector<Member> placed = context.membership.log().latest().members;
+    std::ranges::copy(context.membership.log().latest().leave, std::back_inserter(placed));
+    info.set_zones(static_cast<std::uint32_t>(count_zones(placed)));
+    return info;
 }
 
-Task<Result<pb::VdiList>> vdi_list(Context& context, const pb::VdiQuery& request) {
+Result<pb::VdiInfo> describe_vdi(const Context& context, VdiId vdi) {
+    return describe_vdi(context, fmt::format("@{}", vdi.value));
+}
+
+std::uint64_t blocks_with_snapshots(const catalog::Catalog& catalog, const catalog::Vdi& vdi,
+                                    const catalog::BlockCounts& blocks) {
+    Page readers = catalog.own_snapshots(vdi);
+    readers.push_back(&vdi);
+    std::set<LayerId> seen;
+    std::uint64_t sum = 0;
+    for (const catalog::Vdi* reader : readers) {
+        // A clone begins a family, so what lies below that is its origin's.
+        const VdiId family = catalog.layers.at(reader->layer).family;
+        for (LayerId at = reader->layer;
+             at && catalog.layers.at(at).family == family && seen.insert(at).second;
+             at = catalog.layers.at(at).parent) {
+            if (const auto count = blocks.find(at); count != blocks.end()) sum += count->second;
+        }
+    }
+    return sum;
+}
+
+Task<Result<pb::VdiList>> vdi_largest(Context& context, std::size_t count) {
+    const auto current = co_await context.current_catalog();
+    if (!current) co_return pass_on(current);
+    if (!context.last_usage || now() > context.last_usage->asked_at + kUsageLifetime / 2) {
+        LayerUsage usage = co_await gather_layer_usage(context);
+        context.last_usage = std::make_shared<LayerUsage>(std::move(usage));
+    }
+    const catalog::Catalog& catalog = **current;
+    // For each family, its blocks and its newest layer that has any.
+    std::map<VdiId, std::pair<std::uint64_t, LayerId>> families;
+    for (const auto& [id, blocks] : context.last_usage->blocks) {
+        const auto* layer = catalog.layers.nodes().find(id);
+        if (layer != nullptr && blocks > 0)
+            families[layer->family] = {families[layer->family].first + blocks, id};
+    }
+    std::vector<std::pair<std::uint64_t, LayerId>> largest(std::min(count, families.size()));
+    std::ranges::partial_sort_copy(families | std::views::values, largest, std::greater());
+    pb::VdiList list;
+    for (const auto& [blocks, layer] : largest) {
+        catalog.layers.for_each_reader(layer, [&, bytes = blocks * kBlockBytes](VdiId id) {
+            const catalog::Vdi& reader = catalog.vdis.at(id);
+            pb::VdiInfo& info = *list.add_vdis();
+            info.set_name(reader.name);
+            info.set_orphaned(static_cast<bool>(reader.lineage()));
+            info.set_copies(reader.copies);
+            info.set_used_with_snapshots(bytes);
+            return false;
+        });
+    }
+    co_return list;
+}
+
+Task<Result<pb::VdiList>> vdi_list(Context& context, const pb::VdiQuery& request, const Caller& caller) {
     const auto current = co_await context.current_catalog();
     if (!current) co_return pass_on(current);
     const catalog::Catalog& catalog = **current;
@@ -150,10 +233,18 @@ Task<Result<pb::VdiList>> vdi_list(Context& context, const pb::VdiQuery& request
     const std::shared_ptr<const LayerUsage> usage = co_await usage_for(context, request);
     for (const std::string& warning : usage->warnings) list.add_warnings(warning);
 
-    add_page(context, catalog, *page, *usage, list);
+    add_page(context, catalog, *page, *usage, caller, list);
     if (request.has_name()) {
         const auto asked = catalog.find(request.name());
-        if (asked && request.with_usage()) list.mutable_vdis(0)->set_inherits(inherits(catalog, **asked));
+        if (asked && !(*asked)->is_snapshot()) {
+            if (const std::size_t others = catalog.snapshots_of((*asked)->name).size() + 1 - page->size();
+                others > 0)
+                list.add_warnings(fmt::format(
+                    "the snapshots of an earlier VDI of this name, {} in all, are only in the full listing",
+                    others));
+        }
+        if (asked && request.with_usage() && !list.vdis().empty())
+            list.mutable_vdis(0)->set_inherits(inherits(catalog, **asked));
         co_return list;
     }
     while (page->size() >= kPageVdis) {
@@ -164,7 +255,7 @@ Task<Result<pb::VdiList>> vdi_list(Context& context, const pb::VdiQuery& request
         // For a collie of the first version, which wants all at once.
         co_await breathe();
         page = select(catalog, request, page->back()->name);
-        add_page(context, catalog, *page, *usage, list);
+        add_page(context, catalog, *page, *usage, caller, list);
     }
     co_return list;
 }

@@ -61,7 +61,8 @@ void declare_options(CLI::App& app, Arguments& into) {
     text("DIR", "", into.directory, "The node's own directory, created if need be");
     text("-p,--port", "PORT", into.port,
          fmt::format("Port for peers and collie, from 1 to 65535 (default {})", kDefaultPort));
-    text("-z,--zone", "NUMBER", into.zone, "Failure domain, from 0 to 4294967295 (default: one a host)");
+    text("-z,--zone", "ZONE", into.zone,
+         "Failure domain: a name, or a number from 0 to 4294967295 (default: one a host)");
     text("-c,--cluster", "DRIVER", into.cluster, "local[:PATH] or corosync[:GROUP] (default local)");
     text("-b,--bindaddr", "ADDRESS", into.bind, "Address to listen on (default: --myaddr, or 127.0.0.1)");
     text("-y,--myaddr", "ADDRESS", into.advertised, "Address to advertise (default: --bindaddr)");
@@ -88,6 +89,8 @@ void declare_options(CLI::App& app, Arguments& into) {
     text("-l,--loglevel", "LEVEL", into.log_level, "debug, info, warning or error (default info)");
     app.set_config("--config", "", "Read options from NAME = VALUE lines; the command line wins")
         ->type_name("FILE");
+    app.add_flag("--check-config", into.check_config, "Check the options, the file and the keys, and exit")
+        ->configurable(false);
     app.config_formatter(std::make_shared<ConfigReader>(app, into.origins));
     app.set_version_flag("-v,--version", "sheep " SHEEPFOLD_VERSION, "Print the version and exit");
 }

@@ -30,6 +30,7 @@ struct Arguments {
     bool gateway = false;
     bool insecure = false;
     bool foreground = false;
+    bool check_config = false;
     /// The answer to --help or --version.
     std::optional<std::string> printout;
     Origins origins;

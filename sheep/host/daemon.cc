@@ -5,11 +5,14 @@
 #include <systemd/sd-daemon.h>
 
 #include <algorithm>
+#include <array>
+#include <climits>
 #include <cstdlib>
 
 #include "frontend/nbd/server.h"
 #include "host/disk_folders.h"
 #include "host/log_file.h"
+#include "host/node_keys.h"
 #include "host/pid_file.h"
 #include "host/process.h"
 #include "host/spare_space.h"
@@ -23,6 +26,14 @@
 
 namespace sheepfold::host {
 namespace {
+
+constexpr Duration kBindPause = 1s;
+
+std::string host_name() {
+    std::array<char, HOST_NAME_MAX + 1> name{};
+    gethostname(name.data(), HOST_NAME_MAX);
+    return name.data();
+}
 
 std::string real_path_of(const std::filesystem::path& path) {
     std::error_code error;
@@ -45,10 +56,11 @@ public:
           stop_signals_(std::move(stop_signals)),
           background_(std::move(background)),
           network_(loop, options_.scope),
+          keys_(options_.key, options_.nbd_keys),
           directory_(options_.directory, options_.pid_file),
           real_directory_(real_path_of(options_.directory)),
           folders_(real_directory_) {
-        if (options_.key) tls_network_.emplace(network_, *options_.key);
+        if (options_.key) tls_network_.emplace(network_, keys_.port());
     }
 
     [[noreturn]] void run() {
@@ -125,12 +137,26 @@ private:
             if (!listener)
                 co_return fail(listener.error().code, "{} (for NBD; see --nbd)", listener.error().message);
             nbd_listeners_.push_back({.listener = std::move(*listener)});
-            if (path != nullptr || !options_.nbd_keys) continue;
-            nbd_listeners_.back().start_tls = [this](std::unique_ptr<Stream> plain) {
-                return accept_tls(std::move(plain), options_.nbd_keys);
-            };
+            if (path == nullptr && options_.nbd_keys) nbd_listeners_.back().start_tls = nbd_tls();
         }
         co_return {};
+    }
+
+    nbd::StartTls nbd_tls() {
+        return [this](std::unique_ptr<Stream> plain) { return accept_tls(std::move(plain), keys_.nbd()); };
+    }
+
+    Task<> serve_named_clients(Address address) {
+        auto listener = co_await network_.listen(address);
+        if (!listener) log::error("{} (for NBD; see --nbd); trying on", listener.error().message);
+        while (!listener) {
+            co_await sleep_for(kBindPause);
+            listener = co_await network_.listen(address);
+        }
+        log::info("serving NBD on {}, since the cluster has clients", to_string(address));
+        Listener& port = **listener;
+        nbd_listeners_.push_back({.listener = std::move(*listener)});
+        spawn(nbd_server_->serve(port, nbd_tls()));
     }
 
     Result<> settle_in_directory() {
@@ -169,15 +195,19 @@ private:
         }
         keep_spare_space(directory_.path(), capacity);
         group_ = group::make_group(loop_, options_.cluster, options_.key);
+        keys_.sign_for(*group_);
         node_ = make_node({.network = peer_network(),
                            .listener = *peer_listener_,
                            .random = random_,
                            .group = *group_,
                            .epochs = *epochs_,
                            .folders = folders_,
-                           .start_thread = [this] { return start_data_thread(); }},
+                           .start_thread = [this] { return start_data_thread(); },
+                           .keys = options_.key ? &keys_ : nullptr},
                           {.address = options_.advertised,
                            .zone = options_.zone,
+                           .zone_name = options_.zone_name,
+                           .host_name = host_name(),
                            .directory = real_directory_,
                            .capacity = capacity,
                            .memory_capacity = options_.disk_space.value_or(NodeConfig().memory_capacity),
@@ -209,6 +239,9 @@ private:
             log::info("serving NBD on {}",
                       path != nullptr ? quoted_text(path->native()) : to_string(std::get<Address>(endpoint)));
         }
+        keys_.on_first_client([this] {
+            for (const Address& address : options_.nbd_for_clients) spawn(serve_named_clients(address));
+        });
         if (options_.http) {
             monitor::publish(*http_, node_->management(), [this] { return nbd_server_->traffic(); });
             log::info("serving the status page and /metrics at http://{}/", to_string(*options_.http));
@@ -251,6 +284,7 @@ private:
     Descriptor stop_signals_;
     std::optional<Background> background_;
     UringNetwork network_;
+    NodeKeys keys_;
     std::optional<TlsNetwork> tls_network_;
     SystemRandom random_;
     StoreDirectory directory_;

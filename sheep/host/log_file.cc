@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include <atomic>
+
 #include "sheepfold/base/limits.h"
 
 namespace sheepfold::host {

@@ -128,6 +128,11 @@ Zone zone_of_host(Address address) {
     return Zone(static_cast<std::uint32_t>(hash_bytes(as_text(ip))));
 }
 
+/// It begins with a letter, so that a mistyped number makes no zone of its own.
+bool is_zone_name(std::string_view name) {
+    return check_client_name(name) && std::isalpha(static_cast<unsigned char>(name.front())) != 0;
+}
+
 Result<> read_addresses(const Arguments& given, Options& options) {
     const auto port = given.port ? parse_port(*given.port) : kDefaultPort;
     if (!port) return blame("--port", port);
@@ -156,6 +161,9 @@ Result<> read_addresses(const Arguments& given, Options& options) {
         // It asks for no key, so it does not follow --bindaddr off loopback.
         const auto address = parse_tcp_address(*given.http, Address::loopback(0), "[ADDRESS:]PORT or off");
         if (!address) return blame("--http", address);
+        if (*address == options.bind || std::ranges::count(options.nbd, Endpoint(*address)) > 0)
+            return fail(Code::invalid, "--http: {} is already taken by --port or --nbd",
+                        quoted_text(*given.http));
         options.http = *address;
     }
     return {};
@@ -191,10 +199,13 @@ std::unexpected<Error> refuse_exposure(const Address& address, std::string_view 
 Result<> check_exposure(const Arguments& given, Options& options) {
     if (options.key && !options.nbd_keys) {
         const auto is_tcp = [](const Endpoint& where) { return std::holds_alternative<Address>(where); };
+        for (const Endpoint& where : options.nbd) {
+            if (is_tcp(where)) options.nbd_for_clients.push_back(std::get<Address>(where));
+        }
         if (std::erase_if(options.nbd, is_tcp) > 0) {
             options.warnings.emplace_back(
-                "NBD over TCP is off, since --key-file has no --nbd-psk; pass that, --nbd unix:PATH or --nbd "
-                "off");
+                "NBD over TCP is off, since --key-file has no --nbd-psk, until the cluster has a client; see "
+                "'collie client add', or pass --nbd unix:PATH or --nbd off");
         }
     }
     if (given.insecure) return {};
@@ -216,9 +227,12 @@ Result<> check_exposure(const Arguments& given, Options& options) {
 
 Result<> read_placement(const Arguments& given, Options& options) {
     options.zone = zone_of_host(options.advertised);
-    if (given.zone) {
+    if (const std::string name = keyword(given.zone.value_or("")); is_zone_name(name)) {
+        options.zone = Zone(static_cast<std::uint32_t>(hash_bytes(name)));
+        options.zone_name = name;
+    } else if (given.zone) {
         const auto zone = parse_number(*given.zone, 0, UINT32_MAX);
-        if (!zone) return blame("--zone", zone);
+        if (!zone) return fail(Code::invalid, "--zone: {}, nor a name such as rack-1", zone.error().message);
         options.zone = Zone(static_cast<std::uint32_t>(*zone));
     }
     if (given.disk_space) {
@@ -287,6 +301,7 @@ Result<> read_process_options(const Arguments& given, Options& options) {
         options.pid_file = *path;
     }
     options.foreground = given.foreground;
+    if (!given.directory && given.check_config) return {};
     if (!given.directory) return fail(Code::invalid, "name the store's directory: sheep [OPTION]... DIR");
     const auto directory = parse_path(*given.directory);
     if (!directory) return blame("DIR", directory);
@@ -294,10 +309,8 @@ Result<> read_process_options(const Arguments& given, Options& options) {
     return {};
 }
 
-}  // namespace
-
-Result<Invocation> parse_command_line(std::vector<std::string> arguments) {
-    const auto given = sort_arguments(std::move(arguments));
+Result<Invocation> understand(const std::vector<std::string>& arguments) {
+    const auto given = sort_arguments(arguments);
     if (!given) return pass_on(given);
     if (const auto& text = given->printout) return Printout{*text};
     Options options;
@@ -307,7 +320,22 @@ Result<Invocation> parse_command_line(std::vector<std::string> arguments) {
             return fail(done.error().code, "{}", given->origins.locate(done.error().message));
         }
     }
-    return options;
+    if (!given->check_config) return options;
+    if (std::error_code unknown;
+        exists(options.directory, unknown) && !is_directory(options.directory, unknown))
+        return fail(Code::invalid, "DIR: {} is not a directory", quoted_text(options.directory.native()));
+    std::string text;
+    for (const std::string& warning : options.warnings) text += fmt::format("warning: {}\n", warning);
+    return Printout{text + "The options are valid.\n"};
+}
+
+}  // namespace
+
+Result<Invocation> parse_command_line(const std::vector<std::string>& arguments) {
+    auto as_typed = understand(arguments);
+    if (as_typed) return as_typed;
+    auto joined = understand(with_units_joined(arguments));
+    return joined ? joined : as_typed;
 }
 
 }  // namespace sheepfold::host

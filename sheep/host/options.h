@@ -29,8 +29,12 @@ struct Options {
     /// The interface through which link-local peers are reached: that of this sheep's own address.
     std::uint32_t scope = 0;
     Zone zone;
+    /// Empty if it was given as a number.
+    std::string zone_name;
     group::Choice cluster;
     std::vector<Endpoint> nbd;
+    /// These stay closed until the cluster has a client.
+    std::vector<Address> nbd_for_clients;
     std::optional<Address> http;
     std::optional<Key> key;
     /// Null unless NBD over TCP needs TLS.
@@ -49,7 +53,7 @@ struct Options {
     std::vector<std::string> warnings;
 };
 
-/// What --help or --version asks for in place of a start.
+/// What --help, --version or --check-config asks for in place of a start.
 struct Printout {
     std::string text;
 };
@@ -57,6 +61,6 @@ struct Printout {
 using Invocation = std::variant<Options, Printout>;
 
 /// `arguments` are those after the program's name. Every failure is a usage error.
-Result<Invocation> parse_command_line(std::vector<std::string> arguments);
+Result<Invocation> parse_command_line(const std::vector<std::string>& arguments);
 
 }  // namespace sheepfold::host

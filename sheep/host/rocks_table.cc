@@ -7,8 +7,8 @@
 #include <rocksdb/write_batch.h>
 
 #include <algorithm>
-
 #include <atomic>
+
 #include "host/table_files.h"
 #include "host/write_count.h"
 #include "sheepfold/base/limits.h"

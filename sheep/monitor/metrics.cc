@@ -5,6 +5,9 @@
 namespace sheepfold::monitor {
 namespace {
 
+/// Of one node.
+constexpr std::size_t kMaxVdiSeries = 100;
+
 class Exposition {
 public:
     /// Begins a metric, to which the next samples belong.
@@ -119,12 +122,11 @@ void add_disks(Exposition& out, const pb::NodeUsage& self) {
     add_figure("disk_used_bytes", "Object data on each disk.", &pb::Disk::used);
 }
 
-void add_histogram(Exposition& out, std::string_view kind, const frontend::Tally& tally) {
+void add_histogram(Exposition& out, std::string_view kind, const Tally& tally) {
     std::uint64_t count = 0;
     for (std::size_t i = 0; i < tally.buckets.size(); ++i) {
         count += tally.buckets.at(i);
-        const std::string bound =
-            i < frontend::Tally::kBounds ? fmt::format("{}", seconds(frontend::Tally::bound(i))) : "+Inf";
+        const std::string bound = i < Tally::kBounds ? fmt::format("{}", seconds(Tally::bound(i))) : "+Inf";
         out.sample(fmt::format(R"(_bucket{{op="{}",le="{}"}})", kind, bound), count);
     }
     out.sample(fmt::format(R"(_sum{{op="{}"}})", kind), seconds(tally.total_time));
@@ -141,10 +143,43 @@ void add_clients(Exposition& out, const frontend::Traffic& traffic) {
     out.counter("nbd_errors_total", "NBD requests that were answered with an error.", traffic.errors);
 }
 
+/// A name has no control character, so these two are all that a label cannot hold.
+std::string vdi_label(std::string_view name) {
+    std::string label = "vdi=\"";
+    for (const char letter : name) {
+        if (letter == '"' || letter == '\\') label += '\\';
+        label += letter;
+    }
+    return label + '"';
+}
+
+void add_vdis(Exposition& out, const pb::Activity& activity) {
+    const std::vector<const pb::VdiActivity*> vdis = busiest(activity, kMaxVdiSeries);
+    const auto add_figure = [&](std::string_view name, std::string_view help, const auto& figure) {
+        out.family(name, "counter", help);
+        for (const pb::VdiActivity* vdi : vdis) {
+            out.sample(fmt::format(R"({{{},op="read"}})", vdi_label(vdi->name())), figure(vdi->reads()));
+            out.sample(fmt::format(R"({{{},op="write"}})", vdi_label(vdi->name())), figure(vdi->writes()));
+        }
+    };
+    add_figure("vdi_requests_total", "Requests through this node, for its busiest VDIs.",
+               [](const pb::Requests& some) { return some.count(); });
+    add_figure("vdi_bytes_total", "Bytes in those requests.",
+               [](const pb::Requests& some) { return some.bytes(); });
+    add_figure("vdi_request_seconds_total", "The time that they took.",
+               [](const pb::Requests& some) { return seconds(Duration(some.nanoseconds())); });
+    out.family("vdi_throttled_seconds_total", "counter", "The part of it that they were held to a limit.");
+    for (const pb::VdiActivity* vdi : vdis)
+        out.sample(fmt::format("{{{}}}", vdi_label(vdi->name())),
+                   seconds(Duration(vdi->throttled_nanoseconds())));
+    out.gauge("vdis_without_series", "Less busy VDIs that are left out above.",
+              activity.vdis().size() - vdis.size());
+}
+
 }  // namespace
 
 std::string render_metrics(const Snapshot& snapshot, const frontend::Traffic& traffic,
-                           std::size_t nbd_connections) {
+                           const pb::Activity& activity) {
     Exposition out;
     out.family("build_info", "gauge", "The version of this sheep.");
     out.sample("{version=\"" SHEEPFOLD_VERSION "\"}", 1);
@@ -153,7 +188,8 @@ std::string render_metrics(const Snapshot& snapshot, const frontend::Traffic& tr
     add_store(out, snapshot.self);
     add_disks(out, snapshot.self);
     add_clients(out, traffic);
-    out.gauge("nbd_connections", "Open NBD connections.", nbd_connections);
+    out.gauge("nbd_connections", "Open NBD connections.", traffic.connections);
+    add_vdis(out, activity);
     return out.take();
 }
 

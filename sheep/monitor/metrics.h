@@ -9,6 +9,6 @@ namespace sheepfold::monitor {
 
 /// In Prometheus's text format. No label holds a user's text.
 std::string render_metrics(const Snapshot& snapshot, const frontend::Traffic& traffic,
-                           std::size_t nbd_connections);
+                           const pb::Activity& activity);
 
 }  // namespace sheepfold::monitor

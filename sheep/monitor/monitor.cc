@@ -15,7 +15,11 @@ Task<std::string> status_page(api::Context& node) {
 Task<std::string> metrics(api::Context& node, const TrafficSource& nbd) {
     const Snapshot snapshot = co_await take_snapshot(node, Freshness::may_be_stale);
     const frontend::Traffic traffic = co_await nbd();
-    co_return render_metrics(snapshot, traffic, traffic.connections);
+    pb::ActivityQuery own;
+    own.set_local_only(true);
+    const api::Caller scraper;
+    const auto activity = co_await api::vdi_activity(node, own, scraper);
+    co_return render_metrics(snapshot, traffic, activity.value_or(pb::Activity()));
 }
 
 }  // namespace

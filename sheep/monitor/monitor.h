@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+
 #include "api/management.h"
 #include "frontend/traffic.h"
 #include "monitor/http_server.h"

@@ -26,15 +26,31 @@ Task<Snapshot> take_snapshot(api::Context& node, Freshness freshness) {
 
 Task<Inventory> take_inventory(api::Context& node, const Snapshot& snapshot) {
     const auto idle = fail(Code::unavailable, "the cluster does not serve");
-    Inventory inventory{.usage = idle, .vdis = idle};
+    Inventory inventory{.usage = idle, .vdis = idle, .activity = idle, .largest = idle};
     // Each request would wait for it to serve, just when the page is needed at once.
     if (snapshot.cluster.status() != pb::ClusterInfo::RUNNING) co_return inventory;
-    const pb::UsageQuery everyone;
+    const api::Caller page;
+    pb::UsageQuery everyone;
+    everyone.set_with_writable(true);
     inventory.usage = co_await api::node_usage(node, everyone);
     pb::VdiQuery first_page;
     first_page.set_paged(true);
-    inventory.vdis = co_await api::vdi_list(node, first_page);
+    inventory.vdis = co_await api::vdi_list(node, first_page, page);
+    pb::ActivityQuery all;
+    all.set_with_history(true);
+    inventory.activity = co_await api::vdi_activity(node, all, page);
+    inventory.largest = co_await api::vdi_largest(node, kTopVdis);
     co_return inventory;
+}
+
+std::vector<const pb::VdiActivity*> busiest(const pb::Activity& activity, std::size_t count) {
+    std::vector<const pb::VdiActivity*> vdis;
+    for (const pb::VdiActivity& vdi : activity.vdis()) vdis.push_back(&vdi);
+    std::ranges::stable_sort(vdis, std::greater(), [](const pb::VdiActivity* vdi) {
+        return std::pair(vdi->recent_iops(), vdi->reads().count() + vdi->writes().count());
+    });
+    vdis.resize(std::min(count, vdis.size()));
+    return vdis;
 }
 
 std::string_view status_of(const pb::ClusterInfo& cluster) {

@@ -21,12 +21,19 @@ struct Snapshot {
 struct Inventory {
     Result<pb::Usage> usage;
     Result<pb::VdiList> vdis;
+    Result<pb::Activity> activity;
+    Result<pb::VdiList> largest;
 };
+
+inline constexpr std::size_t kTopVdis = 10;
 
 enum class Freshness : std::uint8_t { fresh, may_be_stale };
 
 Task<Snapshot> take_snapshot(api::Context& node, Freshness freshness);
 Task<Inventory> take_inventory(api::Context& node, const Snapshot& snapshot);
+
+/// Of late, and then of all time.
+std::vector<const pb::VdiActivity*> busiest(const pb::Activity& activity, std::size_t count);
 
 inline constexpr std::array<std::string_view, 6> kStatuses{"running", "degraded", "read-only",
                                                            "waiting", "halted",   "unformatted"};

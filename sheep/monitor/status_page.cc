@@ -1,11 +1,11 @@
 #include "monitor/status_page.h"
 
-#include <fmt/chrono.h>
-
 #include <algorithm>
 #include <map>
 #include <set>
 
+#include "monitor/html.h"
+#include "monitor/usage_sections.h"
 #include "sheepfold/base/units.h"
 
 namespace sheepfold::monitor {
@@ -32,39 +32,17 @@ tr { border-bottom: 1px solid var(--line) }
 #health.ok { background: var(--good) } #health.warning { background: var(--warn) }
 .finding { border-left: 4px solid var(--good); padding-left: .7rem; overflow-wrap: anywhere }
 .finding.warning { border-color: var(--warn) } .finding.error { border-color: var(--bad) }
-.suspected, .unstable, .left, .trouble { color: var(--bad); font-weight: 600 }
+.suspected, .unstable, .left, .trouble, .slow, .failed, .missing { color: var(--bad); font-weight: 600 }
 #epochs table { width: auto; border-collapse: separate; border-spacing: 2px }
 #epochs td, #epochs thead th + th { text-align: center; min-width: 1.6rem; padding: .1rem; vertical-align: middle }
 #epochs th { padding-block: .1rem; font-weight: 400 }
 .in, .leave { color: #fff; border-radius: 3px } .in { background: var(--good) } .leave { background: var(--warn) }
+.pair { display: flex; flex-wrap: wrap; gap: .5rem 2rem } .pair > * { flex: 1 1 22rem; margin: 0; align-self: start }
+svg { width: 100%; font-size: 11px; fill: currentColor } svg line { stroke: var(--line) }
+polyline { fill: none; stroke: currentColor; stroke-width: 1.5 } .reads { color: #2b7bd4 } .writes { color: #c25a12 }
 .passing { opacity: .45 } span.in, span.leave { padding: 0 .4rem }
 </style>
 )";
-
-/// All text that this file did not write goes through here.
-std::string escaped(std::string_view text) {
-    std::string safe;
-    for (const char letter : text) {
-        if (std::string_view("&<>\"'").contains(letter)) {
-            safe += fmt::format("&#{};", static_cast<int>(letter));
-        } else {
-            safe += letter;
-        }
-    }
-    return safe;
-}
-
-std::string date_of(std::int64_t unix_seconds) {
-    return fmt::format("{:%Y-%m-%d %H:%M:%S}", fmt::localtime(static_cast<std::time_t>(unix_seconds)));
-}
-
-std::string note(std::string_view text) {
-    return fmt::format("<p class=note>{}</p>\n", escaped(text));
-}
-
-std::string unknown(const Error& cause) {
-    return note(fmt::format("Not known now: {}.", cause.message));
-}
 
 std::string concerned_vdis(const pb::Finding& finding) {
     std::string html;
@@ -115,16 +93,19 @@ std::string nodes(const Snapshot& snapshot, const Inventory& inventory) {
     std::map<std::uint32_t, std::vector<const pb::Node*>> zones;
     for (const pb::Node& node : snapshot.cluster.nodes()) zones[node.zone()].push_back(&node);
     std::string html =
-        "<table><thead><tr><th>Zone<th>Node<th>State<th>Use<th class=number>Bad blocks<tbody>\n";
+        "<table><thead><tr><th>Zone<th>Node<th>State<th>Use<th class=number>Bad blocks<th>Host<tbody>\n";
     for (const auto& [zone, members] : zones) {
         for (const pb::Node* node : members) {
             const pb::NodeUsage* usage = usage_of(*node, snapshot, inventory);
             html += "<tr>";
-            if (node == members.front()) html += fmt::format("<td rowspan={}>{}", members.size(), zone);
-            html += fmt::format("<td>{0}<td class={1}>{1}{2}<td>{3}<td class=number>{4}\n",
-                                escaped(node->address()), state_of(*node), node->master() ? ", master" : "",
-                                use_of(*node, usage),
-                                usage != nullptr ? std::to_string(usage->bad_blocks()) : "?");
+            if (node == members.front())
+                html += fmt::format(
+                    "<td rowspan={}>{}", members.size(),
+                    node->zone_name().empty() ? std::to_string(zone) : escaped(node->zone_name()));
+            html += fmt::format(
+                "<td>{0}<td class={1}>{1}{2}<td>{3}<td class=number>{4}<td>{5}\n", escaped(node->address()),
+                state_of(*node), node->master() ? ", master" : "", use_of(*node, usage),
+                usage != nullptr ? std::to_string(usage->bad_blocks()) : "?", escaped(node->host_name()));
         }
     }
     return html + "</table>";
@@ -228,7 +209,11 @@ std::string render_status_page(const Snapshot& snapshot, const Inventory& invent
     html += note(fmt::format("As {} saw it at {}. Version " SHEEPFOLD_VERSION ".", snapshot.self.address(),
                              date_of(time.time_since_epoch() / 1s)));
     html += findings(snapshot);
+    html += section("capacity", "Capacity", capacity(snapshot, inventory));
+    html += section("load", "Load", load_charts(inventory));
+    html += section("top", "Busiest and largest VDIs", top_vdis(inventory));
     html += section("nodes", "Nodes", nodes(snapshot, inventory));
+    html += section("disks", "Disks", disk_table(snapshot, inventory));
     html += section("recovery", "Recovery", recovery(inventory));
     html += section("epochs", "Epoch history", timeline(cluster));
     html += section("vdis", "VDIs", vdis(inventory));

@@ -1,10 +1,10 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <optional>
 #include <utility>
 
-#include <array>
 #include "sheepfold/async/sync.h"
 #include "sheepfold/base/limits.h"
 #include "sheepfold/io/channel.h"

@@ -5,6 +5,13 @@
 
 namespace sheepfold::net {
 
+/// Who has made a connection, as far as that is proven.
+struct Origin {
+    /// Empty for the cluster's key, or where there is none.
+    std::string client;
+    std::string host;
+};
+
 /// Answers the requests of one connection. They are started in order, and may overlap.
 class Handler {
 public:

@@ -20,7 +20,8 @@ bool moves_data(Method method) {
 
 /// The reply can be long, and asking changes nothing.
 bool only_lists(Method method) {
-    return method == Method::cluster_info || method == Method::vdi_list || method == Method::vdi_map;
+    return method == Method::cluster_info || method == Method::vdi_list || method == Method::vdi_map ||
+           method == Method::cluster_log || method == Method::vdi_activity;
 }
 
 void send_reply(Channel& channel, const wire::Header& header, const wire::Reply& reply) {
@@ -152,10 +153,11 @@ Task<> Server::serve(Listener& listener) {
 Task<> Server::converse(std::unique_ptr<Stream> stream) {
     Stream& socket = *stream;
     const auto channel = std::make_shared<Channel>(std::move(stream));
-    const auto caller = co_await accept_policy_.admit(socket, greet(*channel));
+    const auto caller = co_await accept_policy_.admit(socket, greet(*channel, socket));
     Error ending;
     if (caller) {
-        ending = co_await exchange(*channel, caller->is_peer);
+        const Origin origin{.client = socket.client(), .host = socket.remote_host()};
+        ending = co_await exchange(*channel, caller->is_peer, origin);
     } else {
         ending = caller.error();
         channel->close();
@@ -163,13 +165,13 @@ Task<> Server::converse(std::unique_ptr<Stream> stream) {
     if (ending.code != Code::closed) accept_policy_.log_refusal(ending.message);
 }
 
-Task<Error> Server::exchange(Channel& channel, bool is_peer) {
+Task<Error> Server::exchange(Channel& channel, bool is_peer, const Origin& origin) {
     const auto first = co_await read_header(channel);
     const wire::Service service = first ? wire::service_of(first->method) : wire::Service::admin;
     const bool moves = is_peer && service != wire::Service::membership && service != wire::Service::admin;
     const Station& station = stations_[moves ? 1 + moved_++ % (stations_.size() - 1) : 0];
     co_return co_await run_on(*station.thread, [&]() -> Task<Error> {
-        const std::unique_ptr<Handler> handler = station.make_handler();
+        const std::unique_ptr<Handler> handler = station.make_handler(origin);
         Exchange requests(channel, *handler, is_peer ? nullptr : &budget_);
         Error ending = co_await requests.run(first);
         co_await channel.at_rest();
@@ -177,13 +179,15 @@ Task<Error> Server::exchange(Channel& channel, bool is_peer) {
     });
 }
 
-Task<Result<Server::Caller>> Server::greet(Channel& channel) {
+Task<Result<Server::Caller>> Server::greet(Channel& channel, const Stream& stream) {
     channel.send(wire::encode_hello(self_));
     const auto wanted = co_await read_hello(channel);
     co_await channel.flushed();
     if (!wanted) co_return pass_on(wanted);
     if (*wanted && *wanted != self_) co_return fail(Code::closed, "the caller wants another node");
     const bool is_peer = *wanted == self_;
+    if (is_peer && !stream.client().empty())
+        co_return fail(Code::denied, "the client {} poses as a sheep", stream.client());
     auto seat = is_peer ? accept_policy_.seat_peer() : accept_policy_.seat_client();
     if (seat) co_return Caller{.seat = std::move(*seat), .is_peer = is_peer};
     // A hello has no way to say no, so the first request gets the reason.

@@ -20,7 +20,7 @@ public:
     /// Where a connection is served. `make_handler` is called on that thread.
     struct Station {
         Thread* thread = nullptr;
-        std::function<std::unique_ptr<Handler>()> make_handler;
+        std::function<std::unique_ptr<Handler>(const Origin&)> make_handler;
     };
 
     /// The first station is on this thread, and takes clients, and what peers say about the cluster. A peer's
@@ -37,8 +37,8 @@ private:
     };
 
     Task<> converse(std::unique_ptr<Stream> stream);
-    Task<Result<Caller>> greet(Channel& channel);
-    Task<Error> exchange(Channel& channel, bool is_peer);
+    Task<Result<Caller>> greet(Channel& channel, const Stream& stream);
+    Task<Error> exchange(Channel& channel, bool is_peer, const Origin& origin);
 
     NodeId self_;
     std::vector<Station> stations_;

@@ -1,5 +1,7 @@
 #include "node/node.h"
 
+#include "api/appointments.h"
+#include "api/keys.h"
 #include "api/restores.h"
 #include "base/log.h"
 #include "control/membership/mirror.h"
@@ -39,15 +41,18 @@ public:
           probe_peers_(platform.network, self.id, *this),
           bulk_peers_(platform.network, self.id, *this),
           admin_peers_(platform.network, self.id, *this),
-          membership_(
-              self,
-              {.level = config.level, .version = config.version, .needs_level_2 = disks.has_own_disks()},
-              std::move(stored),
-              {.table = platform.epochs,
-               .peers = control_peers_,
-               .probe_peers = probe_peers_,
-               .bulk_peers = bulk_peers_,
-               .group = platform.group}),
+          membership_(self,
+                      {.level = config.level,
+                       .version = config.version,
+                       .needs_level_2 = disks.has_own_disks(),
+                       .host_name = config.host_name,
+                       .zone_name = config.zone_name},
+                      std::move(stored),
+                      {.table = platform.epochs,
+                       .peers = control_peers_,
+                       .probe_peers = probe_peers_,
+                       .bulk_peers = bulk_peers_,
+                       .group = platform.group}),
           lanes_(make_lanes(threads, platform.network, config.cache_bytes)),
           assigner_(membership_, disks, routers(), config.memory_capacity),
           disk_monitor_(membership_, disks, assigner_),
@@ -58,11 +63,16 @@ public:
                    .disk_monitor = disk_monitor_,
                    .peers = admin_peers_,
                    .random = platform.random,
-                   .buckets = config.buckets},
+                   .buckets = config.buckets,
+                   .keys = platform.keys},
           server_(self.id, stations(), budget, config.collie_seats) {
         for (Lane& lane : lanes_)
             gateways_.add({.thread = &lane.thread, .gateway = &lane.gateway, .budget = &lane.budget});
-        own_router_ = stations().front().make_handler();
+        own_router_ = stations().front().make_handler({});
+        if (api::Keys* keys = platform.keys) {
+            keys->follow(*membership_.view().catalog);
+            membership_.subscribe([this, keys] { keys->follow(*membership_.view().catalog); });
+        }
     }
 
     Task<Result<>> start(Listener& listener) {
@@ -76,6 +86,7 @@ public:
         spawn(server_.serve(listener));
         spawn(context_.watch_links());
         spawn(api::discard_abandoned_restores(context_));
+        spawn(api::keep_appointments(context_));
         spawn(assigner_.run());
         spawn(drain_for_shutdown());
         disk_monitor_.start();
@@ -108,12 +119,14 @@ private:
 
     std::vector<net::Server::Station> stations() {
         Lane& first = lanes_.front();
-        std::vector<net::Server::Station> all{
-            {&Thread::current(),
-             [this, &first] { return make_control_router(context_, first.thread, first.storage); }}};
+        std::vector<net::Server::Station> all{{&Thread::current(), [this, &first](const net::Origin& origin) {
+                                                   return make_control_router(context_, first.thread,
+                                                                              first.storage, origin);
+                                               }}};
         for (Lane& lane : lanes_)
-            all.push_back(
-                {&lane.thread, [this, &lane] { return make_data_router(lane.storage, gateways_); }});
+            all.push_back({&lane.thread, [this, &lane](const net::Origin&) {
+                               return make_data_router(lane.storage, gateways_);
+                           }});
         return all;
     }
 

@@ -21,7 +21,8 @@ namespace sheepfold {
 
 namespace api {
 struct Context;
-}
+class Keys;
+}  // namespace api
 
 /// All that a node touches outside its memory: the host's, or the simulator's.
 struct Platform {
@@ -35,12 +36,17 @@ struct Platform {
     disks::Folders& folders;
     /// Starts a data thread. The node itself is made and called on the control thread.
     std::function<Result<Thread*>()> start_thread;
+    /// Null without a key.
+    api::Keys* keys = nullptr;
 };
 
 struct NodeConfig {
     /// Where peers reach this node.
     Address address;
     Zone zone;
+    /// For listings. Either may be empty.
+    std::string zone_name;
+    std::string host_name;
     /// The real path of its own directory.
     std::string directory;
     /// The most that the directory may take while it is a disk.

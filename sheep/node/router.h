@@ -11,6 +11,7 @@ namespace sheepfold {
 std::unique_ptr<net::Handler> make_data_router(net::Handler& storage, const volume::Gateways& gateways);
 
 /// The same on the control thread. What is meant for a data thread goes on to that of `storage`.
-std::unique_ptr<net::Handler> make_control_router(api::Context& parts, Thread& thread, net::Handler& storage);
+std::unique_ptr<net::Handler> make_control_router(api::Context& parts, Thread& thread, net::Handler& storage,
+                                                  const net::Origin& origin);
 
 }  // namespace sheepfold

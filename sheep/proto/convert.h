@@ -1,6 +1,7 @@
 #pragma once
 
 #include <utility>
+
 #include "common.pb.h"
 #include "sheepfold/base/ids.h"
 #include "sheepfold/cluster/epoch_record.h"

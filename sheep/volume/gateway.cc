@@ -20,24 +20,32 @@ void Gateway::on_view() {
         std::exchange(serving, nullptr)->peers.end();
     }
     if (view.serving && !serving) {
+        revoke_if_forced(*view.serving);
         revoke_if_dropped(*view.serving);
         peers_.begin_epoch(*view.serving);
         serving = std::make_shared<GatewayEpoch>(context_.cluster, peers_, memory_);
     }
     if (serving) serving->map.learn(*view.catalog);
-    tell_sizes(*view.catalog);
+    follow_vdis(*view.catalog);
     context_.changed.notify_all();
 }
 
-void Gateway::tell_sizes(const catalog::Catalog& catalog) {
+void Gateway::follow_vdis(const catalog::Catalog& catalog) {
     const auto tell = [this](VdiId id, const catalog::Vdi* before, const catalog::Vdi* after) {
+        if (after == nullptr) meters_.erase(id);
         const auto open = open_.find(id);
         if (open == open_.end() || before == nullptr || after == nullptr || before->size == after->size)
             return;
         if (const auto shared = open->second.lock()) shared->tell_size(after->size);
     };
-    if (!open_.empty()) catalog.vdis.for_each_change_since(sizes_seen_, tell);
-    sizes_seen_ = catalog.vdis;
+    if (!open_.empty() || !meters_.empty()) catalog.vdis.for_each_change_since(vdis_seen_, tell);
+    vdis_seen_ = catalog.vdis;
+}
+
+/// Nothing tells who has had a VDI in the epochs that a forced recovery leaves behind.
+void Gateway::revoke_if_forced(const EpochRecord& record) {
+    if (std::exchange(forced_recoveries_, record.generation) == record.generation || !last_served_) return;
+    for (const auto& [id, shared] : open_vdis()) shared->revoke(SharedVdi::Whom::writers);
 }
 
 /// While this node was out, its clients may have repeated their requests elsewhere and moved on. Only where
@@ -84,7 +92,17 @@ Task<Result<std::shared_ptr<const catalog::Catalog>>> Gateway::current_catalog()
     return context_.cluster.current_catalog(context_.changed);
 }
 
-Task<Result<>> Gateway::hand_over(catalog::Claim claim, NodeId to) {
+std::shared_ptr<Meter> Gateway::meter(VdiId vdi) {
+    if (meters_.size() >= tidy_meters_at_) {
+        std::erase_if(meters_, [](const auto& entry) { return entry.second.use_count() == 1; });
+        tidy_meters_at_ = meters_.size() + kIdleMeters;
+    }
+    std::shared_ptr<Meter>& meter = meters_[vdi];
+    if (!meter) meter = std::make_shared<Meter>();
+    return meter;
+}
+
+Task<Result<Throttle::Debt>> Gateway::hand_over(catalog::Claim claim, NodeId to) {
     const GatewayEpochPointer serving = context_.serving;
     const Member* run = serving ? serving->map.record().member(to) : nullptr;
     if (run == nullptr) co_return fail(Code::retry, "this node does not serve that epoch");

@@ -3,6 +3,7 @@
 #include <map>
 #include <memory>
 
+#include "volume/meter.h"
 #include "volume/shared_vdi.h"
 #include "volume/volume.h"
 
@@ -23,25 +24,38 @@ public:
     /// Has every change that was confirmed, on any node, before the call.
     Task<Result<std::shared_ptr<const catalog::Catalog>>> current_catalog();
     std::shared_ptr<SharedVdi> shared(VdiId vdi);
-    Task<Result<>> hand_over(catalog::Claim claim, NodeId to);
+    Task<Result<Throttle::Debt>> hand_over(catalog::Claim claim, NodeId to);
     /// Ends when no write is under way. For a shutdown, during which no new one begins.
     Task<> drained();
     Context& context() { return context_; }
 
+    /// It lasts until the VDI is deleted or, once nobody holds it, until there are too many.
+    std::shared_ptr<Meter> meter(VdiId vdi);
+    [[nodiscard]] const std::map<VdiId, std::shared_ptr<Meter>>& meters() const { return meters_; }
+    /// Of all its VDIs together.
+    History& history() { return history_; }
+
 private:
+    static constexpr std::size_t kIdleMeters = 16384;
+
     void on_view();
+    void revoke_if_forced(const EpochRecord& record);
     void revoke_if_dropped(const EpochRecord& record);
     [[nodiscard]] std::vector<std::pair<VdiId, std::shared_ptr<SharedVdi>>> open_vdis() const;
 
-    void tell_sizes(const catalog::Catalog& catalog);
+    void follow_vdis(const catalog::Catalog& catalog);
 
     net::Peers peers_;
     Memory memory_;
-    decltype(catalog::Catalog::vdis) sizes_seen_;
+    decltype(catalog::Catalog::vdis) vdis_seen_;
     Context context_;
     Epoch last_served_;
+    std::uint64_t forced_recoveries_ = 0;
     std::map<VdiId, std::weak_ptr<SharedVdi>> open_;
     std::size_t tidy_at_ = 0;
+    std::map<VdiId, std::shared_ptr<Meter>> meters_;
+    std::size_t tidy_meters_at_ = kIdleMeters;
+    History history_;
 };
 
 }  // namespace sheepfold::volume

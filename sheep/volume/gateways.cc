@@ -22,35 +22,40 @@ VolumeInfo Gateways::info_of(const catalog::Vdi& vdi) const {
             .budget = lane.budget};
 }
 
-Task<Result<std::vector<std::string>>> Gateways::names() {
+Task<Result<std::vector<std::string>>> Gateways::names(std::string client) {
     const auto catalog = co_await control_.current_catalog(changed_);
     if (!catalog) co_return pass_on(catalog);
     std::vector<std::string> names;
-    for (const auto& [key, id] : (*catalog)->names) {
-        names.push_back(catalog::Catalog::name_key(key));
-        if (names.size() % kNamesAtOnce == 0) co_await breathe();
+    for (std::size_t seen = 0; const auto& [key, id] : (*catalog)->names) {
+        std::string name = catalog::Catalog::name_key(key);
+        if ((*catalog)->check_visible(client, name)) names.push_back(std::move(name));
+        if (++seen % kNamesAtOnce == 0) co_await breathe();
     }
     co_return names;
 }
 
-Task<Result<std::vector<Snapshot>>> Gateways::snapshots(std::string name) {
+Task<Result<std::vector<Snapshot>>> Gateways::snapshots(std::string name, std::string client) {
     const auto catalog = co_await control_.current_catalog(changed_);
     if (!catalog) co_return pass_on(catalog);
-    const auto vdi = (*catalog)->find(name);
+    const auto vdi = (*catalog)->find_for(client, name);
     if (!vdi) co_return pass_on(vdi);
     std::vector<Snapshot> snapshots;
-    for (const catalog::Vdi* snapshot : (*catalog)->snapshots_of((*vdi)->name)) {
-        if (snapshot != *vdi) snapshots.push_back({.id = snapshot->id, .tag = snapshot->tag});
+    for (const catalog::Vdi* snapshot : (*catalog)->own_snapshots(**vdi)) {
+        if (snapshot != *vdi && (*catalog)->check_visible(client, snapshot->full_name()))
+            snapshots.push_back({.id = snapshot->id, .tag = snapshot->tag});
     }
     co_return snapshots;
 }
 
-Task<Result<VolumeInfo>> Gateways::find(std::string name) {
+Task<Result<VolumeInfo>> Gateways::find(std::string name, std::string client) {
     const auto catalog = co_await control_.current_catalog(changed_);
     if (!catalog) co_return pass_on(catalog);
-    const auto vdi = (*catalog)->find(name);
+    const auto vdi = (*catalog)->find_for(client, name);
     if (!vdi) co_return pass_on(vdi);
-    co_return info_of(**vdi);
+    VolumeInfo info = info_of(**vdi);
+    info.read_only |= !client.empty() && (*catalog)->clients.at(client)->read_only;
+    info.client = std::move(client);
+    co_return info;
 }
 
 std::unique_ptr<Volume> Gateways::open(const VolumeInfo& info) {
@@ -70,9 +75,12 @@ Task<wire::Reply> Gateways::serve_hand_over(wire::Message request) const {
     const catalog::Claim claim = catalog::from_proto(parsed->claim());
     const NodeId to(from_proto(parsed->to()));
     const Lane& lane = lane_of(claim.vdi);
-    const Result<> done = co_await run_on(*lane.thread, [&] { return lane.gateway->hand_over(claim, to); });
-    if (!done) co_return pass_on(done);
-    co_return wire::Message();
+    const auto debt = co_await run_on(*lane.thread, [&] { return lane.gateway->hand_over(claim, to); });
+    if (!debt) co_return pass_on(debt);
+    pb::HandedOver reply;
+    reply.set_request_debt_nanoseconds(debt->requests.count());
+    reply.set_byte_debt_nanoseconds(debt->bytes.count());
+    co_return wire::to_message(reply);
 }
 
 Task<wire::Reply> Gateways::serve_last_write(wire::Message request) const {

@@ -31,9 +31,9 @@ public:
     Task<wire::Reply> handle(wire::Method method, wire::Message request) const;
 
     [[nodiscard]] VolumeInfo info_of(const catalog::Vdi& vdi) const;
-    Task<Result<std::vector<std::string>>> names() override;
-    Task<Result<std::vector<Snapshot>>> snapshots(std::string name) override;
-    Task<Result<VolumeInfo>> find(std::string name) override;
+    Task<Result<std::vector<std::string>>> names(std::string client) override;
+    Task<Result<std::vector<Snapshot>>> snapshots(std::string name, std::string client) override;
+    Task<Result<VolumeInfo>> find(std::string name, std::string client) override;
     std::unique_ptr<Volume> open(const VolumeInfo& info) override;
 
 private:

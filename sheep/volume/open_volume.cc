@@ -25,9 +25,13 @@ public:
         : gateway_(gateway),
           vdi_(vdi.id),
           shared_(gateway.shared(vdi.id)),
+          meter_(gateway.meter(vdi.id)),
           size_(vdi.size),
           read_only_(vdi.read_only) {
-        if (!read_only_) shared_->attach(attachment_);
+        attachment_.info = vdi;
+        attachment_.client.is_attached = true;
+        attachment_.client.name = vdi.client;
+        shared_->attach(attachment_);
         if (vdi.staged) attachment_.client.priority = Priority::background;
     }
 
@@ -52,6 +56,51 @@ public:
     }
 
     Task<Result<Buffer>> read(std::uint64_t offset, std::uint64_t length) override {
+        return account(Direction::read, length, read_pieces(offset, length));
+    }
+
+    Task<Result<>> write(std::uint64_t offset, Buffer data) override {
+        const std::uint64_t length = data.size();
+        return account(Direction::write, length, write_pieces(offset, std::move(data)));
+    }
+
+    Task<Result<>> zero(std::uint64_t offset, std::uint64_t length) override {
+        return account(Direction::write, 0, zero_pieces(offset, length));
+    }
+
+    Task<Result<std::vector<Extent>>> extents(std::uint64_t offset, std::uint64_t length,
+                                              std::size_t most) override {
+        return changes(VdiId(), offset, length, most);
+    }
+
+    Task<Result<std::vector<Extent>>> changes(VdiId snapshot, std::uint64_t offset, std::uint64_t length,
+                                              std::size_t most) override {
+        if (auto valid = check(offset, length, kMaxVdiBytes, false); !valid) co_return pass_on(valid);
+        const MapRequest request{
+            .vdi = vdi_, .since = snapshot, .offset = offset, .length = length, .most_extents = most};
+        co_return co_await map_range(gateway_, attachment_.client, request);
+    }
+
+private:
+    /// Counts a request, and holds its answer to the limits.
+    template <typename T>
+    Task<Result<T>> account(Direction direction, std::uint64_t bytes, Task<Result<T>> request) {
+        const Instant began = now();
+        Result<T> outcome = co_await request;
+        if (!outcome) co_return outcome;
+        Instant ended = now();
+        if (shared_->ownership().is_limited()) {
+            co_await shared_->ownership().pace(attachment_.client, bytes);
+            const Instant done = std::exchange(ended, now());
+            meter_->throttled += ended - done;
+        }
+        (direction == Direction::read ? meter_->reads : meter_->writes).add(bytes, ended - began);
+        meter_->recent.add(ended, direction, ended - began);
+        gateway_.history().add(ended, direction, ended - began);
+        co_return outcome;
+    }
+
+    Task<Result<Buffer>> read_pieces(std::uint64_t offset, std::uint64_t length) {
         if (auto valid = check(offset, length, kMaxRequestBytes, false); !valid) co_return pass_on(valid);
         const std::uint64_t end = offset + length;
         if (length > 0 && Piece::first_of(offset, end).length == length)
@@ -71,7 +120,7 @@ public:
         co_return whole;
     }
 
-    Task<Result<>> write(std::uint64_t offset, Buffer data) override {
+    Task<Result<>> write_pieces(std::uint64_t offset, Buffer data) {
         if (auto valid = check(offset, data.size(), kMaxRequestBytes, true); !valid) co_return valid;
         std::vector<Task<Result<>>> writes;
         for (std::uint64_t done = 0; done < data.size();) {
@@ -84,7 +133,7 @@ public:
         co_return co_await all_succeed(std::move(writes));
     }
 
-    Task<Result<>> zero(std::uint64_t offset, std::uint64_t length) override {
+    Task<Result<>> zero_pieces(std::uint64_t offset, std::uint64_t length) {
         if (auto valid = check(offset, length, kMaxVdiBytes, true); !valid) co_return valid;
         const std::uint64_t end = offset + length;
         while (offset < end) {
@@ -100,23 +149,9 @@ public:
         co_return {};
     }
 
-    Task<Result<std::vector<Extent>>> extents(std::uint64_t offset, std::uint64_t length,
-                                              std::size_t most) override {
-        return changes(VdiId(), offset, length, most);
-    }
-
-    Task<Result<std::vector<Extent>>> changes(VdiId snapshot, std::uint64_t offset, std::uint64_t length,
-                                              std::size_t most) override {
-        if (auto valid = check(offset, length, kMaxVdiBytes, false); !valid) co_return pass_on(valid);
-        const MapRequest request{
-            .vdi = vdi_, .since = snapshot, .offset = offset, .length = length, .most_extents = most};
-        co_return co_await map_range(gateway_, attachment_.client, request);
-    }
-
-private:
     [[nodiscard]] Result<> check(std::uint64_t offset, std::uint64_t length, std::uint64_t limit,
                                  bool changes) const {
-        if (changes && read_only_) return fail(Code::invalid, "a snapshot is read-only");
+        if (changes && read_only_) return fail(Code::invalid, "the VDI is open for reading only");
         if (offset > size_ || length > size_ - offset) {
             return fail(Code::invalid, "offset {} + length {} is past the end, at {}", offset, length, size_);
         }
@@ -135,6 +170,7 @@ private:
     Gateway& gateway_;
     VdiId vdi_;
     std::shared_ptr<SharedVdi> shared_;
+    std::shared_ptr<Meter> meter_;
     std::uint64_t size_;
     bool read_only_;
     SharedVdi::Attachment attachment_;

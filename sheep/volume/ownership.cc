@@ -16,6 +16,7 @@ constexpr Duration kBriefWait = 500ms;
 constexpr Duration kLeaseLook = 100ms;
 /// How long parked writes have to end before a hand-over cuts off their clients.
 constexpr Duration kParkedGrace = 1500ms;
+constexpr Duration kLongestDebt = 1h;
 
 std::unexpected<Error> overtaken() {
     return fail(Code::closed, "another node has had the VDI while a write was held up");
@@ -34,6 +35,7 @@ void Ownership::refresh() {
     catalog_ = catalog;
     const AccessPointer old = std::exchange(access_, nullptr);
     const catalog::Vdi* vdi = catalog->find(vdi_);
+    controls_ = vdi == nullptr ? nullptr : vdi->own_controls;
     if (!serving_ || vdi == nullptr) return;
     if (!vdi->is_snapshot() && vdi->owner != catalog::Owner::of(context_.cluster.self())) return;
 
@@ -122,6 +124,14 @@ Task<Result<>> Ownership::check_not_overtaken(Holdup& write) {
     co_return {};
 }
 
+/// By the catalog of the last `current`.
+Result<> Ownership::check_allowed(const Client& client, bool writes) {
+    if (!controls_ || !client.is_attached) return {};
+    if (controls_->trashed != WallTime()) return fail(Code::missing, "the VDI is in the trash");
+    if (!writes || controls_->lets_write(context_.cluster.self().id, client.name)) return {};
+    return fail(Code::denied, "the VDI is locked by another; see 'collie vdi status'");
+}
+
 Task<Result<AccessPointer>> Ownership::admit(const Client& client, Holdup* write) {
     const membership::Cluster& cluster = context_.cluster;
     // Nothing announces the end of a lease, so a write looks for itself.
@@ -129,6 +139,7 @@ Task<Result<AccessPointer>> Ownership::admit(const Client& client, Holdup* write
         return write == nullptr || write->parked ? client.deadline
                                                  : std::min(client.deadline, now() + kLeaseLook);
     };
+    std::optional<Version> refused_at;
     for (bool waited_for_it = false;; co_await context_.changed.wait_until(next_look())) {
         if (client.closed) co_return fail(Code::closed, "the volume has been closed");
         if (write != nullptr) watch_lease(*write);
@@ -139,7 +150,14 @@ Task<Result<AccessPointer>> Ownership::admit(const Client& client, Holdup* write
             co_await sleep_for(kHandOverPause);
         }
         if (cluster.has_lease() && !cluster.view().draining) {
-            if (current()) {
+            const bool ours = current() != nullptr;
+            if (const auto allowed = check_allowed(client, write != nullptr); !allowed) {
+                // A change that is on its way may have been confirmed elsewhere, and let this client in.
+                const Version position = cluster.view().catalog->position;
+                if (cluster.view().catalog_is_current || refused_at.value_or(position) != position)
+                    co_return pass_on(allowed);
+                refused_at = position;
+            } else if (ours) {
                 if (std::exchange(waited_for_it, false)) keep_until_ = now() + kMinOwnershipTime;
                 if (!paused_) co_return access_;
             } else if (const catalog::Vdi* vdi = cluster.view().catalog->find(vdi_); vdi == nullptr) {
@@ -170,7 +188,16 @@ Task<> Ownership::acquire(std::shared_ptr<Ownership> self) {
         *request.mutable_claim() = catalog::to_proto(claim);
         *request.mutable_to() = to_proto(cluster.self().id);
         const wire::Message message = wire::to_message(request);
-        (void)co_await serving->peers.call(*owner, wire::Method::hand_over, message);
+        const auto reply = wire::parse_reply<pb::HandedOver>(
+            co_await serving->peers.call(*owner, wire::Method::hand_over, message));
+        if (reply && self->is_limited()) {
+            const auto bounded = [](std::int64_t debt) {
+                return std::clamp(Duration(debt), -Throttle::kBurst, kLongestDebt);
+            };
+            self->throttle_.take_over(
+                self->limits(),
+                {bounded(reply->request_debt_nanoseconds()), bounded(reply->byte_debt_nanoseconds())}, now());
+        }
     } else {
         catalog::Action take = catalog::SetOwner{.claim = claim, .owner = catalog::Owner::of(cluster.self())};
         (void)co_await cluster.change(std::move(take), Instant::max());
@@ -181,20 +208,49 @@ Task<> Ownership::acquire(std::shared_ptr<Ownership> self) {
     self->context_.changed.notify_all();
 }
 
-/// I/O stays paused until the outcome is known, which the claim ensures by the next epoch at the latest.
-Task<Result<>> Ownership::drain_and_change(catalog::Claim claim, catalog::Action action) {
+/// I/O stays paused only if this succeeds.
+Task<Result<>> Ownership::drain(catalog::Claim claim) {
     const auto holds_claim = [&] { return current() && access_->claim == claim; };
     if (paused_ || !holds_claim()) co_return fail(Code::retry, "the VDI is changing hands");
     paused_ = true;
-    Result<> outcome = fail(Code::retry, "the VDI has writes that cannot end yet");
     const bool drained = co_await passes_.drained_by(now() + kDrainTime);
-    const bool rolls_back = std::holds_alternative<catalog::Rollback>(action);
-    if (drained && holds_claim())
-        outcome = co_await context_.cluster.change(std::move(action), Instant::max());
-    if (outcome && rolls_back) rolled_back_at_ = now();
+    if (drained && holds_claim()) co_return {};
+    resume();
+    co_return fail(Code::retry, "the VDI has writes that cannot end yet");
+}
+
+void Ownership::resume() {
     paused_ = false;
     context_.changed.notify_all();
+}
+
+/// I/O stays paused until the outcome is known, which the claim ensures by the next epoch at the latest.
+Task<Result<>> Ownership::drain_and_change(catalog::Claim claim, catalog::Order order) {
+    if (auto drained = co_await drain(claim); !drained) co_return drained;
+    const bool rolls_back = std::holds_alternative<catalog::Rollback>(order.action);
+    auto outcome = co_await context_.cluster.change(std::move(order), Instant::max());
+    if (outcome && rolls_back) rolled_back_at_ = now();
+    resume();
     co_return outcome;
+}
+
+Task<Result<catalog::Claim>> Ownership::pause(const Client& client) {
+    const bool had_it = current() != nullptr;
+    const auto access = co_await admit(client);
+    if (!access) co_return pass_on(access);
+    if (!had_it) keep_until_ = Instant::min();
+    const catalog::Claim claim = (*access)->claim;
+    if (auto drained = co_await drain(claim); !drained) co_return pass_on(drained);
+    co_return claim;
+}
+
+Task<> Ownership::pace(const Client& client, std::uint64_t bytes) {
+    // The last owner's debt comes with its answer.
+    while (acquiring_ && !client.closed) co_await context_.changed.wait();
+    const catalog::Limits charged = limits();
+    const Instant due = throttle_.charge(charged, bytes, now());
+    for (; now() < due && !client.closed && limits() == charged; current())
+        co_await context_.changed.wait_until(due);
 }
 
 Task<Result<>> Ownership::change_at_rest(const Client& client, const ActionMaker& make_action) {
@@ -212,7 +268,7 @@ Task<Result<>> Ownership::change_at_rest(const Client& client, const ActionMaker
     }
 }
 
-Task<Result<>> Ownership::hand_over(catalog::Claim claim, catalog::Owner to) {
+Task<Result<Throttle::Debt>> Ownership::hand_over(catalog::Claim claim, catalog::Owner to) {
     if (now() < keep_until_) co_await sleep_for(keep_until_ - now());
     co_await parked_.drained_by(now() + kParkedGrace);
     const Instant deadline = now() + kDrainTime;
@@ -221,8 +277,9 @@ Task<Result<>> Ownership::hand_over(catalog::Claim claim, catalog::Owner to) {
     co_await yield();
     catalog::Action give = catalog::SetOwner{.claim = claim, .owner = to};
     auto outcome = co_await drain_and_change(claim, std::move(give));
-    if (outcome) handed_over_at_ = now();
-    co_return outcome;
+    if (!outcome) co_return pass_on(outcome);
+    handed_over_at_ = now();
+    co_return throttle_.debt(now());
 }
 
 }  // namespace sheepfold::volume

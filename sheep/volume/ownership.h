@@ -4,6 +4,7 @@
 #include <memory>
 
 #include "volume/chain.h"
+#include "volume/throttle.h"
 #include "volume/volume.h"
 #include "volume/writer.h"
 
@@ -16,6 +17,10 @@ struct Client {
     bool takes_over = true;
     Instant deadline = Instant::max();
     Priority priority = Priority::guest;
+    /// Locks and the trash bind it.
+    bool is_attached = false;
+    /// Empty unless it has shown a named client's key.
+    std::string name;
 };
 
 /// All that I/O on a VDI needs, for as long as the epoch, the generation and the layers stay the same.
@@ -47,7 +52,7 @@ struct Holdup {
 /// A snapshot needs no owner.
 class Ownership : public std::enable_shared_from_this<Ownership> {
 public:
-    using ActionMaker = std::function<catalog::Action(const catalog::Claim&)>;
+    using ActionMaker = std::function<catalog::Order(const catalog::Claim&)>;
 
     Ownership(Context& context, VdiId vdi) : context_(context), vdi_(vdi) {}
     ~Ownership() {
@@ -55,7 +60,7 @@ public:
     }
 
     /// Waits for a serving epoch, a lease and ownership. Code::closed for a write that was held up while
-    /// another node had the VDI.
+    /// another node had the VDI, and Code::denied for one that a lock forbids.
     Task<Result<AccessPointer>> admit(const Client& client, Holdup* write = nullptr);
     /// For a write that could not be made under `access`, and is to be tried again.
     void park(Holdup& write, const Access& access);
@@ -71,16 +76,29 @@ public:
 
     /// Makes a change to the catalog while no I/O is under way anywhere.
     Task<Result<>> change_at_rest(const Client& client, const ActionMaker& make_action);
+    /// For a change to several VDIs: like `change_at_rest` up to the change, with one try. After a success,
+    /// no I/O is done until `resume`.
+    Task<Result<catalog::Claim>> pause(const Client& client);
+    void resume();
+
+    /// As of the last admission.
+    [[nodiscard]] bool is_limited() const { return limits() != catalog::Limits(); }
+    /// For a request that is done: ends when the limits let it be answered.
+    Task<> pace(const Client& client, std::uint64_t bytes);
+
     /// When the latest write of a client of this node came.
     void note_write() { last_write_at_ = now(); }
     [[nodiscard]] Instant last_write_at() const { return last_write_at_; }
-    Task<Result<>> hand_over(catalog::Claim claim, catalog::Owner to);
+    Task<Result<Throttle::Debt>> hand_over(catalog::Claim claim, catalog::Owner to);
 
 private:
     void refresh();
     void watch_lease(Holdup& write);
     Task<Result<>> check_not_overtaken(Holdup& write);
-    Task<Result<>> drain_and_change(catalog::Claim claim, catalog::Action action);
+    Task<Result<>> drain_and_change(catalog::Claim claim, catalog::Order order);
+    Task<Result<>> drain(catalog::Claim claim);
+    Result<> check_allowed(const Client& client, bool writes);
+    [[nodiscard]] catalog::Limits limits() const { return controls_ ? controls_->limits : catalog::Limits(); }
     static Task<> acquire(std::shared_ptr<Ownership> self);
 
     Context& context_;
@@ -89,6 +107,8 @@ private:
     GatewayEpochPointer serving_;
     std::weak_ptr<const catalog::Catalog> catalog_;
     AccessPointer access_;
+    std::shared_ptr<const catalog::Controls> controls_;
+    Throttle throttle_;
 
     Gate passes_;
     Gate parked_;

@@ -45,6 +45,8 @@ public:
         std::function<void(std::uint64_t)> see_size;
         Gate writes;
         std::optional<Volume::Mark> unread_since;
+        VolumeInfo info;
+        WallTime since = wall_time();
     };
 
     SharedVdi(Context& context, VdiId vdi)
@@ -58,6 +60,7 @@ public:
 
     Ownership& ownership() { return *ownership_; }
     void attach(Attachment& attachment) { attachments_.push_back(attachment); }
+    IntrusiveList<Attachment>& attachments() { return attachments_; }
     void close(Client& client);
     enum class Whom : std::uint8_t { everyone, writers };
     void tell_size(std::uint64_t size);

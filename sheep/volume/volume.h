@@ -3,10 +3,10 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
-#include <optional>
 #include "sheepfold/async/thread.h"
 #include "sheepfold/base/buffer.h"
 #include "sheepfold/base/error.h"
@@ -36,7 +36,8 @@ struct Snapshot {
 /// returns.
 ///
 /// Errors: Code::invalid past the end or past kMaxRequestBytes of data, Code::full, Code::corrupt where no
-/// good copy is left, Code::missing once the VDI is deleted, and Code::closed once the volume is closed.
+/// good copy is left, Code::missing once the VDI is deleted, Code::denied for a write that a lock forbids,
+/// and Code::closed once the volume is closed.
 class Volume {
 public:
     /// A moment in the life of the VDI.
@@ -88,18 +89,24 @@ struct VolumeInfo {
     Thread* thread = nullptr;
     /// That thread's.
     net::Budget* budget = nullptr;
+    /// The named client that it was found for, if any.
+    std::string client;
+    /// For listings, from the front end: its protocol, and where the client is.
+    std::string_view protocol;
+    std::string remote_host;
 };
 
 /// What a front end knows of the node. The tasks run on the control thread. They wait a few seconds for a
-/// cluster that does not serve, then fail with Code::unavailable.
+/// cluster that does not serve, then fail with Code::unavailable. They show a named `client` only what its
+/// rights cover, and fail with Code::denied for the rest; an empty one has every right.
 class Volumes {
 public:
     virtual ~Volumes() = default;
 
-    virtual Task<Result<std::vector<std::string>>> names() = 0;
+    virtual Task<Result<std::vector<std::string>>> names(std::string client) = 0;
     /// Those of the VDI that `name` is or is a snapshot of, other than `name` itself.
-    virtual Task<Result<std::vector<Snapshot>>> snapshots(std::string name) = 0;
-    virtual Task<Result<VolumeInfo>> find(std::string name) = 0;
+    virtual Task<Result<std::vector<Snapshot>>> snapshots(std::string name, std::string client) = 0;
+    virtual Task<Result<VolumeInfo>> find(std::string name, std::string client) = 0;
     /// On `info.thread`. Takes no lock. The volume must outlive the calls made on it.
     virtual std::unique_ptr<Volume> open(const VolumeInfo& info) = 0;
 };

@@ -102,11 +102,11 @@ Task<std::uint64_t> read_volume(volume::Volumes& volumes, volume::VolumeInfo inf
 }
 
 Task<> measure(Node& node, Duration time) {
-    const auto names = (co_await node.volumes().names()).value();
+    const auto names = (co_await node.volumes().names("")).value();
     const Instant from = now() + kWarmUp;
     std::vector<Task<std::uint64_t>> loads;
     for (const std::string& name : names) {
-        const volume::VolumeInfo info = (co_await node.volumes().find(name)).value();
+        const volume::VolumeInfo info = (co_await node.volumes().find(name, "")).value();
         loads.push_back(read_volume(node.volumes(), info,
                                     kReadsInFlight / static_cast<unsigned>(names.size()), from, from + time));
     }

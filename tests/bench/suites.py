@@ -7,6 +7,7 @@ import time
 from pathlib import Path
 
 import chart
+import fairness
 import large
 import scale
 import servers
@@ -110,4 +111,4 @@ def tls(folder: Path, arguments: argparse.Namespace) -> None:
 
 SUITES = {suite.__name__: suite
           for suite in (peers, release, steady, nodes, vdis, tls, slowness.slow, slowness.busy,
-                        scale.catalog, scale.threads, large.cache, large.merge, large.memory)}
+                        scale.catalog, scale.threads, large.cache, large.merge, large.memory, fairness.limits)}

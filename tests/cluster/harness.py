@@ -158,6 +158,13 @@ class Node:
             with contextlib.suppress(ProcessLookupError):
                 signal.pidfd_send_signal(self._pidfd, number)
 
+    def freeze(self) -> None:
+        """Some threads may run on for a moment after the signal."""
+        self.send_signal(signal.SIGSTOP)
+        threads = Path(f"/proc/{self.pid}/task")
+        wait_until(lambda: all("State:\tT" in file.read_text() for file in threads.glob("*/status")),
+                   f"{self.address} to freeze")
+
     def await_exit(self) -> None:
         assert self._ends_within(PATIENCE_SECONDS), f"the sheep at {self.address} did not exit"
         if self._pidfd is not None:
@@ -211,7 +218,7 @@ class Cluster(contextlib.AbstractContextManager["Cluster"]):
         self.ports.__exit__(*details)
         shutil.rmtree(self.folder)
 
-    def add_node(self, store: Path | None = None, zone: int | None = None, gateway: bool = False) -> Node:
+    def add_node(self, store: Path | None = None, zone: int | str | None = None, gateway: bool = False) -> Node:
         """Does not start it. By default it has a new store and a zone of its own."""
         index = len(self.nodes)
         role = ["--gateway"] if gateway else ["-s", self.disk_space]

@@ -1,9 +1,13 @@
 """The sheep's protocols on bare sockets, for what collie and libnbd are too polite to send."""
 
+import contextlib
 import ctypes
 import socket
 import struct
+import subprocess
+from collections.abc import Iterator
 from pathlib import Path
+from typing import IO
 
 from harness import KIB, PATIENCE_SECONDS, Node
 
@@ -54,6 +58,20 @@ def dial_as_collie(node: Node) -> socket.socket:
     link.sendall(b"SHEEPFLD" + struct.pack(">I", 1) + bytes(16))
     receive(link, 28)
     return link
+
+
+@contextlib.contextmanager
+def dial_with_key(node: Node, name: str, key: str, wanted: bytes, requests: bytes = b"") -> Iterator[IO[bytes]]:
+    """Says hello to the node with that id, and yields what comes back. Python's ssl has no pre-shared keys."""
+    command = ["openssl", "s_client", "-quiet", "-connect", node.address, "-psk_identity", name, "-psk", key]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as tls:
+        assert tls.stdin and tls.stdout
+        tls.stdin.write(b"SHEEPFLD" + struct.pack(">I", 1) + wanted + requests)
+        tls.stdin.flush()
+        try:
+            yield tls.stdout
+        finally:
+            tls.kill()
 
 
 def reply(link: socket.socket) -> tuple[int, bytes]:

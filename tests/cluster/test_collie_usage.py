@@ -29,7 +29,7 @@ def server_that_says(port, greeting):
 
 @pytest.mark.parametrize("words, allowed", [
     (["cluster", "info", "-p"], "from 1 to 65535"),
-    (["cluster", "info", "--timeout"], "from 1 to 31536000"),
+    (["cluster", "info", "--timeout"], "from 1 s to 365 d"),
     (["cluster", "format", "-c"], "from 1 to 31"),
     (["cluster", "format", "--min-copies"], "from 1 to 3"),
     (["cluster", "wait", "--nodes"], "from 1 to 128"),

@@ -5,10 +5,11 @@ import pytest
 from harness import COLLIE, MIB, ROOT, SHEEP, accepts_connections, run
 
 
-def complete(program, *words):
-    script = f'''source "$0"; COMP_WORDS=("$@"); COMP_CWORD=$(($# - 1))
-                 _sheepfold_{program.name} "$1" "${{!#}}"; printf '%s\\n' "${{COMPREPLY[@]}}"'''
-    return run("bash", "-c", script, ROOT / "packaging/completion.bash", program, *words).text.splitlines()
+def complete(program, *words, word=None):
+    script = f'''source "$0"; COMP_WORDS=("${{@:2}}"); COMP_CWORD=$(($# - 2))
+                 _sheepfold_{program.name} "$2" "$1"; printf '%s\\n' "${{COMPREPLY[@]}}"'''
+    return run("bash", "-c", script, ROOT / "packaging/completion.bash", words[-1] if word is None else word,
+               program, *words).text.splitlines()
 
 
 def test_a_config_file_gives_the_options_that_the_command_line_leaves_open(empty, tmp_path):
@@ -41,7 +42,7 @@ def test_a_bad_config_file_is_refused_with_the_cause(empty, tmp_path, text, caus
 
 
 def test_completion_offers_commands_and_options():
-    assert complete(COLLIE, "") == ["cluster", "node", "vdi"]
+    assert complete(COLLIE, "") == ["cluster", "node", "vdi", "client"]
     assert complete(COLLIE, "-p", 1, "cluster", "k") == ["keygen"]
     assert complete(COLLIE, "cluster", "format", "--mi") == ["--min-copies"]
     assert complete(COLLIE, "node", "list", "--k") == ["--key-file"]
@@ -56,3 +57,21 @@ def test_completion_offers_names_as_text(empty):
         empty.collie("vdi", "create", name, MIB)
     offered = complete(COLLIE, "vdi", "-p", empty.nodes[0].port, "read", "web")
     assert sorted(offered) == ["web1", r"web\ \$\(id\)"]
+
+
+def test_completion_offers_tags_and_nodes(single):
+    port = single.nodes[0].port
+    for name, tag in (("web", "v1"), ("db", "v2")):
+        single.collie("vdi", "create", name, MIB)
+        single.collie("vdi", "snapshot", name, "-s", tag)
+    assert complete(COLLIE, "-p", port, "vdi", "rollback", "web", "-s", "") == ["v1"]
+    assert complete(COLLIE, "-p", port, "vdi", "clone", "-s", "v") == ["v1", "v2"]
+    # Bash splits words at these two signs, and replaces only the last part.
+    assert complete(COLLIE, "-p", port, "vdi", "clone", "db", "@", "v", word="@v") == ["@v2"]
+    assert complete(COLLIE, "-a", "127.0.0.1", ":", port, "node", "kill", "127") == [f"127.0.0.1:{port}"]
+    assert complete(COLLIE, "-p", port, "node", "drain", "127.0.0.1", ":", word="") == [str(port)]
+    single.collie("vdi", "delete", "db", "--trash")
+    assert complete(COLLIE, "-p", port, "vdi", "undelete", "") == ["db"]
+    assert complete(COLLIE, "-p", port, "cluster", "set", "tr") == ["trash", "trash-time"]
+    for words in (["vdi", "limit", "web", "--iops"], ["vdi", "resize", "web"], ["node", "maintenance", "0", "--for"]):
+        assert complete(COLLIE, "-p", port, *words, "") == [""]

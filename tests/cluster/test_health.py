@@ -159,4 +159,5 @@ def test_the_manual_and_the_alerts_know_every_finding(empty):
     manual = (ROOT / "docs/monitoring.md").read_text()
     assert dict(re.findall(r"^\| `([\w-]+)` \| (error|warning|info) \|", manual, re.M)) == kinds
     alerted = "|".join(re.findall(r'code=~?"(.*?)"', (ROOT / "examples/alerts.yml").read_text())).split("|")
-    assert set(kinds) - set(alerted) == {"unformatted", "rebalancing"} and set(alerted) < set(kinds)
+    assert set(kinds) - set(alerted) == {"unformatted", "rebalancing", "maintenance"}
+    assert set(alerted) < set(kinds)

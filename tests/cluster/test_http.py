@@ -3,6 +3,7 @@
 import contextlib
 import html
 import http.client
+import json
 import os
 import re
 import socket
@@ -40,7 +41,7 @@ def request(node, path, method="GET", **options):
 
 def metrics(node):
     lines = request(node, "/metrics")[1].decode().splitlines()
-    samples = (line.removeprefix("sheepfold_").split() for line in lines if not line.startswith("#"))
+    samples = (line.removeprefix("sheepfold_").rsplit(" ", 1) for line in lines if not line.startswith("#"))
     return {name: float(value) for name, value in samples}
 
 
@@ -59,7 +60,7 @@ def browse(node, folder):
 
 
 def rows(page, section):
-    body = re.search(f'<section id="{section}">.*?<tbody>(.*?)</tbody>', page, re.S)[1]
+    body = re.search(f' id="{section}">.*?<tbody>(.*?)</tbody>', page, re.S)[1]
     table = (re.findall(r"<t[dh].*?</t[dh]>", row, re.S) for row in body.split("</tr>")[:-1])
     return [[html.unescape(re.sub("<.*?>", "", cell)).strip() for cell in row] for row in table]
 
@@ -91,7 +92,7 @@ def test_metrics_follow_what_clients_do(empty):
     assert (seen["store_used_bytes"], seen["store_size_bytes"]) == (12 * KIB, 1024 * MIB)
 
 
-def test_promtool_accepts_the_metrics_and_the_rules_and_the_manual_names_them(empty):
+def test_promtool_accepts_the_metrics_the_rules_and_the_dashboard_and_the_manual_names_them(empty, tmp_path):
     text = request(start(empty, 1, copies=1), "/metrics")[1]
     run("promtool", "check", "metrics", stdin=text)
     run("promtool", "check", "rules", ROOT / "examples/alerts.yml")
@@ -100,6 +101,13 @@ def test_promtool_accepts_the_metrics_and_the_rules_and_the_manual_names_them(em
         return {re.sub("_(bucket|sum|count)$", "", name) for name in re.findall(r"sheepfold_\w+", text)}
     assert names((ROOT / "docs/monitoring.md").read_text()) == names(text.decode())
     assert names((ROOT / "examples/alerts.yml").read_text()) < names(text.decode())
+
+    panels = json.loads((ROOT / "examples/grafana-dashboard.json").read_text())["panels"]
+    queries = [target["expr"].replace("$__rate_interval", "1m") for panel in panels for target in panel["targets"]]
+    assert queries and names(" ".join(queries)) < names(text.decode())
+    rules = [{"record": f"query{number}", "expr": query} for number, query in enumerate(queries)]
+    (tmp_path / "queries.yml").write_text(json.dumps({"groups": [{"name": "dashboard", "rules": rules}]}))
+    run("promtool", "check", "rules", tmp_path / "queries.yml")
 
 
 def test_the_page_shows_an_absent_node_and_hostile_names_as_text(empty, tmp_path):
@@ -120,6 +128,61 @@ def test_the_page_shows_an_absent_node_and_hostile_names_as_text(empty, tmp_path
     assert "40 MiB of 1 GiB" in rows(page, "nodes")[2][3]
     assert [(row[0], row[1], row[-1]) for row in rows(page, "epochs")] == [
         (first, "M", "M"), (second, "M", "L"), (third, "M", "M")]
+
+
+def test_the_page_shows_capacity_load_the_top_vdis_and_dead_disks(empty, tmp_path):
+    for _ in range(2):
+        node = empty.add_node()
+        node.http_port = empty.ports.take()
+        node.options += ["--http", node.http_port]
+    near, far = empty.nodes
+    disks = [empty.folder / name for name in ("good", "<dead>")]
+    far.options += [word for disk in disks for word in ("--disk", f"{disk},size=512M")]
+    empty.start_formatted(count=2, copies=2)
+    far.stop()
+    disks[1].rename(empty.folder / "unmounted")
+    far.start()
+    near.await_members(empty.nodes)
+    for name, size in (("<b>large", 8 * MIB), ("busy", MIB)):
+        empty.create_random(name, size)
+    client = nbd.NBD()
+    client.connect_uri(far.uri("busy"))
+    with ThreadPoolExecutor() as pool:
+        browsing = pool.submit(browse, near, tmp_path / "production")
+        while not browsing.done():
+            client.pwrite(client.pread(4 * KIB, 0), 0)
+    page = browsing.result()
+
+    assert re.search(r'id="capacity".*?MiB of 1.5 GiB are in use.*?<b>\d.*?iB</b> more, at -c 2', page, re.S)
+    for chart in ("iops", "latency"):
+        lines = re.findall(r'points="(.*?)"', re.search(f'<figure id="{chart}">.*?</figure>', page)[0])
+        heights = [[float(point.split(",")[1]) for point in line.split()] for line in lines]
+        assert [(len(line), min(line) < 100, line[-1]) for line in heights] == [(30, True, 100)] * 2
+    assert rows(page, "busiest")[0][0] == "busy"
+    assert rows(page, "largest") == [["<b>large", "8 MiB"], ["busy", "1 MiB"]]
+    assert [far.address, str(disks[1]), "missing"] in [row[:3] for row in rows(page, "disks")]
+    assert re.search("disk-absent.*collie node md lost", page)
+
+
+def test_series_are_bounded_and_names_stay_text(empty):
+    node = start(empty, 1, copies=1)
+    names = [f"vm{number}" for number in range(101)] + ['a"b\\c']
+    for name in names:
+        node.collie("vdi", "create", name, 512)
+        node.collie("vdi", "read", name)
+    client = nbd.NBD()
+    client.set_export_name(names[-1])
+    client.connect_tcp("127.0.0.1", str(node.nbd_port))
+    for _ in range(3):
+        client.pwrite(b"x" * 512, 0)
+    run("promtool", "check", "metrics", stdin=request(node, "/metrics")[1])
+    seen = metrics(node)
+    assert seen[r'vdi_bytes_total{vdi="a\"b\\c",op="write"}'] == 3 * 512
+    assert (sum(name.startswith("vdi_requests_total") for name in seen), seen["vdis_without_series"]) == (200, 2)
+
+
+def test_an_alert_about_the_cluster_fires_once():
+    run("promtool", "test", "rules", ROOT / "tests/cluster/alert_cases.yml")
 
 
 def test_recovery_and_a_halt_show(empty, tmp_path):

@@ -12,7 +12,7 @@ def contents(folder):
     return {path.relative_to(folder): path.is_file() and path.read_bytes() for path in folder.rglob("*")}
 
 
-@pytest.mark.parametrize("value", ["4294967297", "-1", "1x", "nan", ""])
+@pytest.mark.parametrize("value", ["4294967297", "-1", "1x", "?", ""])
 @pytest.mark.parametrize("option", ["-p", "-z"])
 def test_a_bad_number_is_refused_with_the_range(empty, option, value):
     node = empty.add_node()

@@ -23,6 +23,7 @@ simulator_sources = files(
   'random/model.cc',
   'random/repairs.cc',
   'random/restore.cc',
+  'random/tenant.cc',
   'random/trial.cc',
   'random/workload.cc',
   'world/connection.cc',
@@ -51,6 +52,7 @@ test(
   'scenarios',
   executable(
     'scenarios',
+    'scenarios/control_test.cc',
     'scenarios/corruption_test.cc',
     'scenarios/data_test.cc',
     'scenarios/detector_test.cc',

@@ -25,6 +25,7 @@ test(
     'consensus_test.cc',
     'disk_placement_test.cc',
     'layer_tree_test.cc',
+    'naming_test.cc',
     'plumbing_test.cc',
     'property_test.cc',
     'replication_test.cc',

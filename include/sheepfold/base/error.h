@@ -21,6 +21,7 @@ enum class Code : std::uint8_t {
     retry = 7,    ///< Nothing was done; the same request may succeed shortly.
     corrupt = 8,  ///< Bytes do not match their checksum or format.
     closed = 9,   ///< The connection or session has ended.
+    denied = 10,  ///< A lock or the rights of the caller forbid it.
 };
 
 struct Error {

@@ -27,6 +27,16 @@ inline constexpr std::size_t kMaxSnapshots = 4096;
 inline constexpr std::uint64_t kMaxAttributeBytes = 64 * kKiB;
 inline constexpr std::uint64_t kMaxAllAttributesBytes = 16 * kMiB;
 inline constexpr std::size_t kMaxNameBytes = 255;
+inline constexpr std::size_t kMaxSnapshotsAtOnce = 64;
+inline constexpr std::size_t kMaxLockHolders = 16;
+inline constexpr std::size_t kMaxClients = 4096;
+/// Of one client.
+inline constexpr std::size_t kMaxPatterns = 64;
+inline constexpr std::size_t kMaxLogEntries = 10'000;
+inline constexpr std::uint64_t kMaxIopsLimit = 100'000'000;
+/// In bytes a second. A lower one is most likely a number that lacks its unit.
+inline constexpr std::uint64_t kMinBandwidthLimit = 64 * kKiB;
+inline constexpr std::uint64_t kMaxBandwidthLimit = kTiB;
 inline constexpr std::size_t kMaxPathBytes = 4000;
 inline constexpr unsigned kMaxCopies = 31;
 /// Of a new cluster. With fewer, chance would give some of 20 hosts over 10% more than their share.

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "sheepfold/base/error.h"
 
@@ -16,6 +17,10 @@ Result<std::uint64_t> parse_size(std::string_view text, std::uint64_t min, std::
 
 /// Seconds from `min` to `max`, written as 90, 90s, 15m, 2h, "1h 30min", 7d or 2w.
 Result<std::uint64_t> parse_time(std::string_view text, std::uint64_t min, std::uint64_t max);
+
+/// Makes one word of a number and the unit after it, which a shell has split: "10" and "GB", or "size=2" and
+/// "T".
+std::vector<std::string> with_units_joined(const std::vector<std::string>& words);
 
 /// In its two largest units: "45 s", "2 h 30 min", "7 d".
 std::string format_time(std::uint64_t seconds);

@@ -12,7 +12,7 @@ namespace sheepfold {
 using Level = Strong<struct LevelTag, std::uint32_t>;
 
 inline constexpr Level kLevel1{1};
-/// Marks on lost and bad blocks, holders that are excused from shards, and work that can be cancelled.
+/// Lost blocks, several disks a node, the catalog by rows, locks, clients, the trash and the log.
 inline constexpr Level kLevel2{2};
 inline constexpr Level kHighestLevel = kLevel2;
 

@@ -44,8 +44,14 @@ inline constexpr Setting kScrubPeriod{
     kSecondsPerYear,        "how long verifying a whole disk may take; 0 sets no bound",
     Setting::Unit::seconds, kLevel2};
 
-inline constexpr std::array kSettings{kRecoveryGrace,   kLeaveGrace, kUnstablePenalty, kRecoveryRate,
-                                      kRecoveryEnabled, kScrubRate,  kScrubPeriod};
+inline constexpr Setting kTrash{
+    "trash", 0, 1, "whether every delete goes to the trash", Setting::Unit::on_or_off, kLevel2};
+inline constexpr Setting kTrashTime{"trash-time",           7ULL * 24 * 3600,
+                                    kSecondsPerYear,        "how long the trash keeps a VDI",
+                                    Setting::Unit::seconds, kLevel2};
+inline constexpr std::array kSettings{kRecoveryGrace, kLeaveGrace,      kUnstablePenalty,
+                                      kRecoveryRate,  kRecoveryEnabled, kScrubRate,
+                                      kScrubPeriod,   kTrash,           kTrashTime};
 
 constexpr const Setting* find_setting(std::string_view key) {
     for (const Setting& setting : kSettings) {

@@ -72,10 +72,15 @@ inline constexpr Kind kUpgradeDue{"upgrade-due", Finding::INFO,
 inline constexpr Kind kRebalancing{"rebalancing", Finding::INFO,
                                    "None is needed. 'collie cluster wait' returns when it is done."};
 
-inline constexpr std::array kKinds{
-    kUnformatted, kNoQuorum,     kWaiting,       kNotServing, kReadOnly,    kLostData,   kFull,
-    kNearlyFull,  kRecoveryFull, kDegraded,      kSlow,       kHeldOut,     kNoAnswer,   kStuck,
-    kRecoveryOff, kCrowdedHost,  kMixedVersions, kUpgradeDue, kRebalancing, kDiskAbsent, kScrubLate};
+inline constexpr Kind kMaintenance{
+    "maintenance", Finding::INFO,
+    "Its copies are not made anew meanwhile. 'collie node maintenance ID --end' ends that sooner."};
+
+inline constexpr std::array kKinds{kUnformatted, kNoQuorum,      kWaiting,    kNotServing,   kReadOnly,
+                                   kLostData,    kFull,          kNearlyFull, kRecoveryFull, kDegraded,
+                                   kSlow,        kHeldOut,       kNoAnswer,   kStuck,        kRecoveryOff,
+                                   kCrowdedHost, kMixedVersions, kUpgradeDue, kRebalancing,  kDiskAbsent,
+                                   kScrubLate,   kMaintenance};
 
 /// Keeps the findings in order of severity, and otherwise of arrival. `nodes` are addresses.
 Finding& add(Health& health, const Kind& kind, std::string message,

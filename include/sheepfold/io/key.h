@@ -21,6 +21,9 @@ public:
     [[nodiscard]] std::string hex() const;
     [[nodiscard]] std::string_view bytes() const { return bytes_; }
 
+    /// Tells keys apart, and gives none away.
+    [[nodiscard]] std::string fingerprint() const;
+
     /// The message, followed by its HMAC-SHA256.
     [[nodiscard]] std::string sign(std::string_view message) const;
     /// The message alone, if this key signed it.
@@ -40,9 +43,20 @@ using KeyRing = std::map<std::string, Key, std::less<>>;
 /// The name under which sheep and collie offer the cluster's key.
 inline constexpr std::string_view kClusterKeyName = "sheepfold";
 
-/// One line of hex digits. Both readers refuse a file that is open to all users.
+/// A key, and the name under which it is offered.
+struct NamedKey {
+    std::string name;
+    Key key;
+};
+
+/// Allows what needs no escaping in a key file, an NBD URI or QEMU's options.
+Result<> check_client_name(std::string_view name);
+
+/// One line of hex digits. All readers refuse a file that is open to all users.
 Result<Key> read_cluster_key(const std::filesystem::path& path);
 /// NAME:HEX lines, as QEMU and libnbd read them.
 Result<KeyRing> read_client_keys(const std::filesystem::path& path);
+/// The cluster's key, or that of one client.
+Result<NamedKey> read_own_key(const std::filesystem::path& path);
 
 }  // namespace sheepfold

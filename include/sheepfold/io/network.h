@@ -20,10 +20,16 @@ public:
     /// Waits until the other end has stopped sending, or `shut_down`, without reading what came before.
     /// False, at once, from a stream that cannot tell. It must outlive this call too.
     virtual Task<bool> await_end() { co_return false; }
-    /// Makes pending and later calls fail.
+    /// Makes pending and later calls fail. That of a socket may be called from any thread.
     virtual void shut_down() = 0;
     /// First sends these few bytes, if that takes no waiting. No write may be under way.
     virtual void shut_down_after(Bytes /*last*/) { shut_down(); }
+
+    /// The other end's IP address; empty if it has none.
+    [[nodiscard]] virtual std::string remote_host() const { return {}; }
+    /// Once something has been read: the client whose key the other end has shown. Empty if it has every
+    /// right.
+    [[nodiscard]] virtual std::string client() const { return {}; }
 };
 
 class Listener {

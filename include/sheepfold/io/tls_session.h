@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <optional>
 #include <span>
@@ -16,10 +17,13 @@ namespace sheepfold {
 /// when asked for more, and sends what `take_output` gives.
 class TlsSession {
 public:
-    /// Offers the cluster's key.
-    explicit TlsSession(const Key& key);
-    /// Accepts whoever holds one of these keys.
-    explicit TlsSession(std::shared_ptr<const KeyRing> keys);
+    using KeyFinder = std::function<std::optional<Key>(std::string_view name)>;
+
+    /// The caller's end.
+    explicit TlsSession(const NamedKey& offered);
+    /// Accepts whoever holds the key that is found for the name which it gives. A handshake that succeeds has
+    /// used the last one found.
+    explicit TlsSession(KeyFinder find_key);
     TlsSession(const TlsSession&) = delete;
     TlsSession& operator=(const TlsSession&) = delete;
     ~TlsSession();
@@ -44,7 +48,8 @@ private:
     void begin(unsigned role);
     std::unexpected<Error> refuse(int error);
 
-    std::shared_ptr<const KeyRing> keys_;
+    KeyFinder find_key_;
+    std::optional<std::string> accepted_name_;
     std::unique_ptr<Credentials> credentials_;
     gnutls_session_int* session_ = nullptr;
     std::optional<std::byte> first_byte_;

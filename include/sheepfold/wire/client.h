@@ -25,7 +25,8 @@ inline Deadline deadline_in(Duration time) {
 class Client {
 public:
     /// Connects, under TLS if there is a key, and trades hellos.
-    static Result<Client> connect(const Address& address, Deadline deadline, const std::optional<Key>& key);
+    static Result<Client> connect(const Address& address, Deadline deadline,
+                                  const std::optional<NamedKey>& key);
     Client(Client&&) = default;
     Client& operator=(Client&&) = delete;
     ~Client();
@@ -39,7 +40,7 @@ public:
 private:
     Client(Descriptor socket, const Address& address) : socket_(std::move(socket)), address_(address) {}
 
-    Result<> start_tls(const Key& key, Deadline deadline);
+    Result<> start_tls(const NamedKey& key, Deadline deadline);
     Result<> greet(Deadline deadline);
     Result<> receive_frame(Deadline deadline);
     Result<> write_all(Bytes bytes, Deadline deadline);

@@ -43,6 +43,9 @@ enum class Method : std::uint16_t {
     cluster_upgrade = 0x0507,   ///< Upgrade -> Upgraded
     lost_ranges = 0x0508,       ///< LostQuery -> LostRanges
     cluster_health = 0x0509,    ///< HealthQuery -> Health
+    cluster_log = 0x050a,       ///< LogQuery -> Log
+    cluster_rekey = 0x050b,     ///< Rekey -> Warnings
+    introduce = 0x050c,         ///< Introduction -> nothing; for the log
     node_usage = 0x0510,        ///< UsageQuery -> Usage
     node_kill = 0x0511,         ///< NodeRef -> Stopping
     node_lost = 0x0512,         ///< NodeRef -> Warnings
@@ -51,6 +54,8 @@ enum class Method : std::uint16_t {
     disk_plug = 0x0515,         ///< DiskRef -> nothing
     disk_unplug = 0x0516,       ///< DiskRef -> Disk with a path and a UUID, once it has begun
     disk_lost = 0x0517,         ///< DiskRef -> nothing
+    node_ok_to_stop = 0x0518,   ///< NodeRefs -> Warnings
+    node_maintenance = 0x0519,  ///< Maintenance -> Warnings
     vdi_create = 0x0520,        ///< CreateVdi -> VdiInfo
     vdi_list = 0x0521,          ///< VdiQuery -> VdiList
     vdi_delete = 0x0522,        ///< VdiName -> Deleted
@@ -71,6 +76,21 @@ enum class Method : std::uint16_t {
     vdi_stage = 0x0531,         ///< Restore -> nothing; opens a VDI that vanishes with the connection
     vdi_publish = 0x0532,       ///< nothing -> Restored; gives that VDI its name
     vdi_cancel = 0x0533,        ///< VdiName -> VdiInfo
+    vdi_remove = 0x0534,        ///< Removal -> Deleted; an older sheep must not take it for a plain delete
+    vdi_undelete = 0x0535,      ///< VdiChange with a source, and perhaps a name -> VdiInfo
+    vdi_trash = 0x0536,         ///< VdiQuery -> VdiList of what is in the trash
+    vdi_empty_trash = 0x0537,   ///< VdiQuery -> Deleted; to be repeated until none are
+    vdi_rename = 0x0538,        ///< VdiChange with a source and a name -> VdiInfo
+    vdi_snapshots = 0x0539,     ///< SnapshotGroup -> VdiList of the snapshots
+    vdi_lock = 0x053a,          ///< LockOrder -> VdiInfo
+    vdi_protect = 0x053b,       ///< Protection -> VdiInfo
+    vdi_limit = 0x053c,         ///< LimitOrder -> VdiInfo
+    vdi_status = 0x053d,        ///< VdiQuery with a name -> VdiStatus
+    vdi_activity = 0x053e,      ///< ActivityQuery -> Activity
+    vdi_listattr = 0x053f,      ///< VdiName -> AttributeList
+    client_add = 0x0550,        ///< Client -> nothing
+    client_remove = 0x0551,     ///< Client with a name -> nothing
+    client_list = 0x0552,       ///< nothing -> ClientList
 };
 
 enum class Service : std::uint8_t { membership = 1, data = 2, peering = 3, gateway = 4, admin = 5 };

@@ -8,21 +8,47 @@ namespace sheepfold::catalog {
 
 // vdi_actions.cc
 Result<> perform(Catalog& catalog, const CreateVdi& create);
-Result<> perform(Catalog& catalog, const DeleteVdi& remove);
 Result<> perform(Catalog& catalog, const SetOwner& change);
 Result<> perform(Catalog& catalog, const TakeSnapshot& snapshot);
+Result<> perform(Catalog& catalog, const TakeSnapshots& group);
 Result<> perform(Catalog& catalog, const Rollback& rollback);
 Result<> perform(Catalog& catalog, const Clone& clone);
 Result<> perform(Catalog& catalog, const Resize& resize);
-
 Result<> perform(Catalog& catalog, const SetAttribute& change);
 Result<> perform(Catalog& catalog, const Stage& stage);
 Result<> perform(Catalog& catalog, const Publish& publish);
 Result<> perform(Catalog& catalog, const Discard& discard);
 Result<Vdi> check_claim(const Catalog& catalog, const Claim& claim);
+/// The same for an order of the operator, which a VDI in the trash does not take.
+Result<Vdi> check_order(const Catalog& catalog, const Claim& claim);
+
+// naming_actions.cc
+Result<> perform(Catalog& catalog, const DeleteVdi& remove);
+Result<> perform(Catalog& catalog, const Undelete& undelete);
+Result<> perform(Catalog& catalog, const EmptyTrash& empty);
+Result<> perform(Catalog& catalog, const Rename& rename);
+/// The VDI itself, or the one that a snapshot is or was of.
+VdiId vdi_of(const Catalog& catalog, const Vdi& image);
+/// Gives those snapshots under `name` that have this former VDI to the one that has `new_name`.
+Result<> adopt_snapshots(Catalog& catalog, const std::string& name, VdiId former,
+                         const std::string& new_name);
+/// Level 1 does not note which snapshots have lost their VDI.
+void mark_orphans(Catalog& catalog);
+
+// control_actions.cc
+Result<> perform(Catalog& catalog, const Lock& lock);
+Result<> perform(Catalog& catalog, const Unlock& unlock);
+Result<> perform(Catalog& catalog, const Protect& protect);
+Result<> perform(Catalog& catalog, const SetLimits& change);
+Result<> perform(Catalog& catalog, const AddClient& add);
+Result<> perform(Catalog& catalog, const RemoveClient& remove);
+Result<> perform(Catalog& catalog, const Rekey& rekey);
+Result<> perform(Catalog& catalog, const Maintain& maintain);
+Result<> perform(Catalog& catalog, const Remark& remark);
+/// Fails if it is protected or locked.
+Result<> check_unguarded(const Vdi& vdi);
 
 // layers.cc
-
 Result<> perform(Catalog& catalog, const BeginSinking& begin);
 Result<> perform(Catalog& catalog, const FinishWork& finish);
 Result<> perform(Catalog& catalog, const Thin& thin);

@@ -94,7 +94,7 @@ Batch Archive::replace(const CatalogPointer& catalog, Level level) {
     if (level < kLevel2) return {{ring_key(0), encode_whole(*catalog)}};
     Batch batch;
     const std::string prefix = bank_prefix(second_bank_);
-    if (whole_ || (written_->has_rows() && !catalog->has_rows())) {
+    if (whole_ || (written_->has_vdi_rows() && !catalog->has_vdi_rows())) {
         batch.push_back(RowChange::drop_all(prefix));
         written_ = std::make_shared<Catalog>();
     }

@@ -7,8 +7,15 @@
 namespace sheepfold::catalog {
 namespace {
 
-bool needs_level_2(const Action& action) {
-    return action.index() > Action(RaiseLevel()).index();
+/// Of @ID.
+VdiId id_in(std::string_view name) {
+    if (!name.starts_with('@')) return {};
+    return VdiId(parse_number(name.substr(1), 1, UINT64_MAX).value_or(0));
+}
+
+void add_to_log(Catalog& catalog, const LogEntry& entry) {
+    catalog.log.put(++catalog.last_log_entry, std::make_shared<LogEntry>(entry));
+    if (catalog.log.size() > kMaxLogEntries) catalog.log.erase(catalog.last_log_entry - kMaxLogEntries);
 }
 
 /// Takes it out of the indexes. While a catalog is being fetched, another may have taken its place there.
@@ -16,11 +23,36 @@ void unlist(Catalog& catalog, const Vdi& vdi) {
     const std::string key = Catalog::name_key(vdi.full_name());
     if (const VdiId* id = catalog.names.find(key); id != nullptr && *id == vdi.id) catalog.names.erase(key);
     catalog.staged.erase(vdi.stage);
+    catalog.trash.erase({key, vdi.id});
+    catalog.trash_by_time.erase({vdi.controls().trashed, vdi.id});
     catalog.layers.unname(vdi.layer, vdi.id);
     --catalog.vdis_by_copies.at(vdi.copies);
 }
 
 }  // namespace
+
+bool needs_level_2(const Action& action) {
+    const auto names_by_id = [](const auto& kind) {
+        if constexpr (requires { kind.name; } && !std::is_same_v<decltype(kind), const CreateVdi&>)
+            return static_cast<bool>(id_in(kind.name.substr(0, kind.name.find('@', 1))));
+        return false;
+    };
+    if (const auto* remove = std::get_if<DeleteVdi>(&action))
+        return remove->trash || remove->purge || names_by_id(*remove);
+    if (const auto* clone = std::get_if<Clone>(&action))
+        return static_cast<bool>(id_in(clone->snapshot.substr(0, clone->snapshot.find('@', 1))));
+    if (std::visit(names_by_id, action)) return true;
+    return action.index() > Action(RaiseLevel()).index();
+}
+
+const Controls& Vdi::controls() const {
+    static const Controls kDefault;
+    return own_controls ? *own_controls : kDefault;
+}
+
+void Vdi::set_controls(Controls changed) {
+    own_controls = changed == Controls() ? nullptr : std::make_shared<Controls>(std::move(changed));
+}
 
 std::string Catalog::name_key(std::string full_name) {
     for (char& letter : full_name) {
@@ -47,8 +79,35 @@ Result<const Vdi*> Catalog::find(const std::string& full_name) const {
     if (full_name.size() > 2 * kMaxNameBytes + 1) {
         return fail(Code::missing, "no VDI has a name over {} bytes", kMaxNameBytes);
     }
-    return fail(Code::missing, "there is no {} named {}", full_name.contains('@') ? "snapshot" : "VDI",
-                quoted_text(full_name));
+    if (const std::size_t tag = full_name.find('@', 1);
+        const VdiId id = id_in(std::string_view(full_name).substr(0, tag))) {
+        const Vdi* vdi = find(id);
+        if (vdi != nullptr && vdi->is_trashed()) return fail(Code::missing, "@{} is in the trash", id.value);
+        if (vdi == nullptr || vdi->stage)
+            return fail(Code::missing, "there is no VDI with the id {}", id.value);
+        if (tag == std::string::npos) return vdi;
+        auto snapshot = find(vdi->full_name() + full_name.substr(tag));
+        if (!snapshot || !(*snapshot)->former_vdi) return snapshot;
+    }
+    return fail(Code::missing, "there is no {} named {}{}", full_name.contains('@') ? "snapshot" : "VDI",
+                quoted_text(full_name), find_trashed(full_name).empty() ? "" : ", other than in the trash");
+}
+
+Result<> Catalog::check_visible(const std::string& client, const std::string& full_name) const {
+    if (client.empty()) return {};
+    const std::size_t tag = std::min(full_name.find('@', 1), full_name.size());
+    const Vdi* by_id = find(id_in(std::string_view(full_name).substr(0, tag)));
+    const auto* rights = clients.find(client);
+    if (rights != nullptr && full_name.size() <= 2 * kMaxNameBytes + 1 &&
+        (*rights)->sees(by_id == nullptr ? full_name : by_id->full_name() + full_name.substr(tag)))
+        return {};
+    return fail(Code::denied, "the rights of the client {} do not cover {}", quoted_text(client),
+                quoted_text(full_name.substr(0, 2 * kMaxNameBytes + 1)));
+}
+
+Result<const Vdi*> Catalog::find_for(const std::string& client, const std::string& full_name) const {
+    if (auto visible = check_visible(client, full_name); !visible) return pass_on(visible);
+    return find(full_name);
 }
 
 Result<const Vdi*> Catalog::find_writable(const std::string& name) const {
@@ -66,6 +125,24 @@ std::vector<const Vdi*> Catalog::snapshots_of(const std::string& name) const {
         snapshots.push_back(find(entry->second));
     }
     return snapshots;
+}
+
+std::vector<const Vdi*> Catalog::own_snapshots(const Vdi& vdi) const {
+    std::vector<const Vdi*> snapshots = snapshots_of(vdi.name);
+    std::erase_if(snapshots, [&vdi](const Vdi* snapshot) { return snapshot->former_vdi != vdi.lineage(); });
+    return snapshots;
+}
+
+std::vector<const Vdi*> Catalog::find_trashed(const std::string& full_name) const {
+    std::vector<const Vdi*> found;
+    if (const Vdi* vdi = find(id_in(full_name)); vdi != nullptr && vdi->is_trashed()) found.push_back(vdi);
+    const std::string key = name_key(full_name);
+    for (auto entry = trash.lower_bound({key, VdiId()}); entry != trash.end() && entry->first.first == key;
+         ++entry)
+        found.push_back(find(entry->first.second));
+    std::ranges::sort(found, std::greater(),
+                      [](const Vdi* vdi) { return std::pair(vdi->controls().trashed, vdi->id); });
+    return found;
 }
 
 std::vector<Layer> Catalog::chain(LayerId top) const {
@@ -125,6 +202,7 @@ Result<> Catalog::apply(const Change& change) {
     if (!done) return done;
     next.layers.settle();
     prune_gaps(next);
+    if (change.log_entry && next.level >= kLevel2) add_to_log(next, *change.log_entry);
     next.rows_hash = hash_rows(next, *this);
     next.last_requests[change.origin] = change.number;
     ++next.position.sequence;
@@ -135,8 +213,8 @@ Result<> Catalog::apply(const Change& change) {
 void Catalog::put(Vdi vdi) {
     const Vdi* old = find(vdi.id);
     // Most changes are of the owner, and leave the indexes alone.
-    if (old != nullptr &&
-        std::tie(old->name, old->tag, old->stage) != std::tie(vdi.name, vdi.tag, vdi.stage)) {
+    if (old != nullptr && std::tie(old->name, old->tag, old->stage, old->controls().trashed) !=
+                              std::tie(vdi.name, vdi.tag, vdi.stage, vdi.controls().trashed)) {
         unlist(*this, *old);
     } else if (old != nullptr) {
         if (old->layer != vdi.layer) layers.unname(old->layer, vdi.id);
@@ -144,6 +222,9 @@ void Catalog::put(Vdi vdi) {
     }
     if (vdi.stage) {
         staged[vdi.stage] = vdi.id;
+    } else if (vdi.is_trashed()) {
+        trash.put({name_key(vdi.full_name()), vdi.id});
+        trash_by_time.put({vdi.controls().trashed, vdi.id});
     } else if (const std::string key = name_key(vdi.full_name());
                old == nullptr || !names.contains(key) || names.at(key) != vdi.id) {
         names.put(key, vdi.id);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <map>
 #include <memory>
@@ -7,7 +8,6 @@
 #include <string>
 #include <vector>
 
-#include <array>
 #include "control/catalog/change.h"
 #include "control/catalog/gap.h"
 #include "control/catalog/layer_tree.h"
@@ -39,7 +39,19 @@ struct Vdi {
     StageId stage;
     /// Before the last AlterCopies; 0 if there was none.
     std::uint8_t former_copies = 0;
+    /// Of a snapshot whose VDI is deleted or in the trash, or that is there itself: that VDI.
+    /// No later VDI of that name counts it as its own.
+    VdiId former_vdi;
+    /// Null while they are all the default, which keeps a row small.
+    std::shared_ptr<const Controls> own_controls;
 
+    [[nodiscard]] const Controls& controls() const;
+    void set_controls(Controls changed);
+    [[nodiscard]] bool is_trashed() const { return controls().trashed != WallTime(); }
+    /// The same for a VDI and its snapshots, and not for their namesakes.
+    [[nodiscard]] VdiId lineage() const { return is_trashed() && !is_snapshot() ? id : former_vdi; }
+    /// Whether it can be found by its name.
+    [[nodiscard]] bool is_listed() const { return !stage && !is_trashed(); }
     [[nodiscard]] bool is_snapshot() const { return !tag.empty(); }
     [[nodiscard]] std::string full_name() const { return is_snapshot() ? name + '@' + tag : name; }
     /// Null if ownership has lapsed.
@@ -76,14 +88,16 @@ struct Losses {
     bool operator==(const Losses&) const = default;
 };
 
+bool needs_level_2(const Action& action);
+
 inline std::unexpected<Error> needs_level(Level level) {
     return fail(Code::failed,
                 "this needs level {}; once every node runs the new version, run 'collie cluster upgrade'",
                 level.value);
 }
 
-/// The state that every member holds. A copy takes constant time. VDIs, layers, attributes and gaps are its
-/// *rows*, which are stored and sent one by one; the rest is its *header*.
+/// The state that every member holds. A copy takes constant time. VDIs, layers, attributes, gaps, clients and
+/// the log are its *rows*, which are stored and sent one by one; the rest is its *header*.
 struct Catalog {
     using AttributeKey = std::pair<VdiId, std::string>;
     using AttributeValue = std::shared_ptr<const std::string>;
@@ -103,6 +117,9 @@ struct Catalog {
     /// By `name_key`.
     SharedMap<std::string, VdiId> names;
     std::map<StageId, VdiId> staged;
+    /// The trash, by full name and by age.
+    SharedSet<std::pair<std::string, VdiId>> trash;
+    SharedSet<std::pair<WallTime, VdiId>> trash_by_time;
     std::array<std::uint32_t, kMaxCopies + 1> vdis_by_copies{};
     SharedMap<AttributeKey, AttributeValue> attributes;
     std::uint64_t attribute_bytes = 0;
@@ -111,6 +128,14 @@ struct Catalog {
     Losses lost;
     std::vector<std::shared_ptr<const Gap>> gaps;
     std::set<NodeId> drained;
+    /// Until when.
+    std::map<NodeId, WallTime> maintenance;
+    SharedMap<std::string, std::shared_ptr<const Client>> clients;
+    /// Null until the key is first replaced.
+    std::shared_ptr<const KeyHistory> keys;
+    /// The newest entries, by their numbers.
+    SharedMap<std::uint64_t, std::shared_ptr<const LogEntry>> log;
+    std::uint64_t last_log_entry = 0;
     std::map<NodeId, RequestNumber> last_requests;
 
     /// The catalog of epoch 1.
@@ -122,17 +147,27 @@ struct Catalog {
     /// Sorts by name, and then by tag. It is its own inverse.
     static std::string name_key(std::string full_name);
 
-    [[nodiscard]] bool has_rows() const {
+    /// Other than clients and the log, which are few and outlast a format.
+    [[nodiscard]] bool has_vdi_rows() const {
         return !layers.empty() || !vdis.empty() || !attributes.empty() || !gaps.empty();
     }
     [[nodiscard]] bool has_name(const std::string& full_name) const {
         return names.contains(name_key(full_name));
     }
     [[nodiscard]] const Vdi* find(VdiId id) const;
+    /// NAME may also be written as @ID.
     [[nodiscard]] Result<const Vdi*> find(const std::string& full_name) const;
+    /// Code::denied, whether or not it exists, unless that client sees it. An empty one sees all.
+    [[nodiscard]] Result<const Vdi*> find_for(const std::string& client, const std::string& full_name) const;
+    /// The name may be written with an id. It need not be in use.
+    [[nodiscard]] Result<> check_visible(const std::string& client, const std::string& full_name) const;
     [[nodiscard]] Result<const Vdi*> find_writable(const std::string& name) const;
     /// The snapshots that go by a name, in the order of their tags.
     [[nodiscard]] std::vector<const Vdi*> snapshots_of(const std::string& name) const;
+    /// Those of them that were taken of this VDI, and not of an earlier one with its name.
+    [[nodiscard]] std::vector<const Vdi*> own_snapshots(const Vdi& vdi) const;
+    /// What is in the trash under that name, or as @ID; the latest to come there first.
+    [[nodiscard]] std::vector<const Vdi*> find_trashed(const std::string& full_name) const;
     /// From `top` down to the layer without a parent.
     [[nodiscard]] std::vector<Layer> chain(LayerId top) const;
     /// False for a layer that is newer than this catalog.

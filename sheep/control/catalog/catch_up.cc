@@ -1,6 +1,7 @@
 #include "control/catalog/catch_up.h"
 
 #include <set>
+
 #include "control/catalog/codec.h"
 
 namespace sheepfold::catalog {
@@ -30,7 +31,7 @@ Result<> load_part(const pb::CatalogPart& part, RowLoader& loader) {
 
 void RecentChanges::note(const Catalog& before, const Catalog& after) {
     if (before.rows_hash == after.rows_hash) return;
-    if (!after.has_rows()) return forget();
+    if (before.has_vdi_rows() && !after.has_vdi_rows()) return forget();
     Entry& entry = entries_.emplace_back(Entry{.hash_before = before.rows_hash});
     for_each_changed_row(after, before, [&entry](std::string key, const RowValue&, const RowValue&) {
         entry.keys.push_back(std::move(key));

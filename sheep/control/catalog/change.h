@@ -6,6 +6,7 @@
 #include <variant>
 #include <vector>
 
+#include "control/catalog/controls.h"
 #include "sheepfold/cluster/epoch_record.h"
 
 /// The changes that can be made to the catalog. A snapshot goes by the name NAME@TAG.
@@ -41,9 +42,13 @@ struct CreateVdi {
     WallTime time;
 };
 
-/// A VDI's snapshots outlive it.
+/// A VDI's snapshots outlive it, unless it is purged.
 struct DeleteVdi {
     std::string name;
+    // These are from level 2 on. The setting `trash` overrides the first.
+    bool trash = false;
+    bool purge = false;
+    WallTime time;
 };
 
 struct SetOwner {
@@ -205,10 +210,107 @@ struct Thin {
     bool done = false;
 };
 
+/// Snapshots of several VDIs, which are all at rest.
+struct TakeSnapshots {
+    std::vector<Claim> claims;
+    std::string tag;
+    WallTime time;
+    /// That of the first. The others are derived from it.
+    Identity identity;
+};
+
+struct Rename {
+    std::string name;
+    std::string new_name;
+};
+
+/// Takes a VDI or snapshot out of the trash, with the snapshots that went there together with it.
+struct Undelete {
+    VdiId vdi;
+    /// Empty for the name that it had.
+    std::string new_name;
+};
+
+/// Deletes what is in the trash for good. What is no longer there is skipped.
+struct EmptyTrash {
+    /// So that one change does not hold up the beats.
+    static constexpr std::size_t kMostAtOnce = 64;
+
+    std::vector<VdiId> vdis;
+    /// Spares what has come there later.
+    WallTime time;
+};
+
+struct Lock {
+    Claim claim;
+    LockHolder holder;
+    bool shared = false;
+    bool force = false;
+};
+
+struct Unlock {
+    Claim claim;
+    LockHolder holder;
+    /// Ends the lock of every holder.
+    bool force = false;
+};
+
+struct Protect {
+    std::string name;
+    bool cancel = false;
+};
+
+struct SetLimits {
+    std::string name;
+    /// None leaves it as it is.
+    std::optional<std::uint64_t> iops;
+    std::optional<std::uint64_t> bandwidth;
+};
+
+struct AddClient {
+    Client client;
+};
+
+struct RemoveClient {
+    std::string name;
+};
+
+/// Moves the replacement of the cluster's key on to a stage.
+struct Rekey {
+    KeyHistory::Stage key_stage = KeyHistory::Stage::settled;
+    std::string new_key;
+    /// These two are for the first stage.
+    std::string old_key;
+    std::string old_fingerprint;
+};
+
+/// Lets a node keep its place in placement however long it is absent. The master ends that at the time.
+struct Maintain {
+    NodeId node;
+    WallTime time;
+    /// With a time, only the maintenance that was to end then.
+    bool cancel = false;
+};
+
+/// For an entry in the log about something that is not in the catalog.
+struct Remark {};
+
 /// The order is stored, so new kinds go at the end.
 using Action = std::variant<CreateVdi, DeleteVdi, SetOwner, TakeSnapshot, Rollback, Clone, Resize, Flatten,
                             AlterCopies, SetAttribute, BeginSinking, FinishWork, Set, DeclareLost, Drain,
-                            Erase, Stage, Publish, Discard, RaiseLevel, NoteGap, CancelWork, LoseDisk, Thin>;
+                            Erase, Stage, Publish, Discard, RaiseLevel, NoteGap, CancelWork, LoseDisk, Thin,
+                            TakeSnapshots, Rename, Undelete, EmptyTrash, Lock, Unlock, Protect, SetLimits,
+                            AddClient, RemoveClient, Rekey, Maintain, Remark>;
+
+/// An action, and what the log is to say if it succeeds.
+struct Order {
+    template <std::convertible_to<Action> Kind>
+    Order(Kind kind, std::optional<LogEntry> entry = {})
+        : action(std::move(kind)), log_entry(std::move(entry)) {}
+
+    Action action;
+    std::optional<LogEntry> log_entry;
+};
 
 /// A node makes one request at a time, so its last one tells whether any has been applied.
 struct RequestNumber {
@@ -222,6 +324,7 @@ struct Change {
     NodeId origin;
     RequestNumber number;
     Action action;
+    std::optional<LogEntry> log_entry;
 };
 
 }  // namespace sheepfold::catalog

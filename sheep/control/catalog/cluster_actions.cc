@@ -61,10 +61,18 @@ Result<> perform(Catalog& catalog, const Drain& drain) {
 
 Result<> perform(Catalog& catalog, const Erase& erase) {
     if (auto checked = check_copies(erase.copies, erase.min_copies); !checked) return checked;
+    for (const auto& [id, vdi] : catalog.vdis) {
+        if (vdi.controls().is_protected) return check_unguarded(vdi);
+    }
     catalog = {.position = catalog.position,
                .level = catalog.level,
                .next_id = catalog.next_id,
                .lost = catalog.lost,
+               .maintenance = catalog.maintenance,
+               .clients = catalog.clients,
+               .keys = catalog.keys,
+               .log = catalog.log,
+               .last_log_entry = catalog.last_log_entry,
                .last_requests = catalog.last_requests};
     catalog.default_copies = static_cast<std::uint8_t>(erase.copies);
     // A shard's holders must not change within an epoch, so the new class begins with the next.
@@ -80,6 +88,7 @@ Result<> perform(Catalog& catalog, const RaiseLevel& raise) {
     // Level 1 does not record when a layer last changed.
     for (const auto before = catalog.layers.nodes(); const auto& [id, layer] : before)
         touch_layer(catalog, id);
+    mark_orphans(catalog);
     return {};
 }
 

@@ -1,5 +1,6 @@
 #include "control/catalog/codec.h"
 
+#include "control/catalog/row_codec.h"
 #include "proto/convert.h"
 #include "sheepfold/base/limits.h"
 
@@ -58,6 +59,59 @@ void put_action(const Fields& in, pb::Change& out) {
     if constexpr (requires { in.claim; }) *out.mutable_claim() = catalog::to_proto(in.claim);
 }
 
+/// Likewise, for the fields of level 2 that the operator's controls have.
+template <typename Fields>
+void put_controls(const Fields& in, pb::Change& out) {
+    if constexpr (requires { in.trash; }) out.set_trash(in.trash);
+    if constexpr (requires { in.purge; }) out.set_purge(in.purge);
+    if constexpr (requires { in.new_name; }) out.set_new_name(in.new_name);
+    if constexpr (requires { in.shared; }) out.set_shared(in.shared);
+    if constexpr (requires { in.force; }) out.set_force(in.force);
+    if constexpr (requires { in.new_key; }) out.set_new_key(in.new_key);
+    if constexpr (requires { in.old_key; }) out.set_old_key(in.old_key);
+    if constexpr (requires { in.old_fingerprint; }) out.set_old_fingerprint(in.old_fingerprint);
+    if constexpr (requires { in.vdi; }) out.set_vdi(in.vdi.value);
+    if constexpr (requires { in.holder; }) *out.mutable_holder() = catalog::to_proto(in.holder);
+    if constexpr (requires { in.client; }) *out.mutable_client() = catalog::to_proto(in.client);
+    if constexpr (requires { in.key_stage; }) out.set_key_stage(std::to_underlying(in.key_stage));
+    if constexpr (requires { in.claims; }) {
+        for (const Claim& claim : in.claims) *out.add_claims() = catalog::to_proto(claim);
+    }
+    if constexpr (requires { in.vdis; }) {
+        for (const VdiId vdi : in.vdis) out.add_vdis(vdi.value);
+    }
+    if constexpr (std::is_same_v<Fields, SetLimits>) {
+        if (in.iops) out.set_iops(*in.iops);
+        if (in.bandwidth) out.set_bandwidth(*in.bandwidth);
+    }
+}
+
+template <typename Fields>
+void take_controls(const pb::Change& in, Fields& out) {
+    if constexpr (requires { out.trash; }) out.trash = in.trash();
+    if constexpr (requires { out.purge; }) out.purge = in.purge();
+    if constexpr (requires { out.new_name; }) out.new_name = in.new_name();
+    if constexpr (requires { out.shared; }) out.shared = in.shared();
+    if constexpr (requires { out.force; }) out.force = in.force();
+    if constexpr (requires { out.new_key; }) out.new_key = in.new_key();
+    if constexpr (requires { out.old_key; }) out.old_key = in.old_key();
+    if constexpr (requires { out.old_fingerprint; }) out.old_fingerprint = in.old_fingerprint();
+    if constexpr (requires { out.vdi; }) out.vdi = VdiId(in.vdi());
+    if constexpr (requires { out.holder; }) out.holder = catalog::from_proto(in.holder());
+    if constexpr (requires { out.client; }) out.client = catalog::from_proto(in.client());
+    if constexpr (requires { out.key_stage; }) out.key_stage = static_cast<KeyHistory::Stage>(in.key_stage());
+    if constexpr (requires { out.claims; }) {
+        for (const pb::Claim& claim : in.claims()) out.claims.push_back(catalog::from_proto(claim));
+    }
+    if constexpr (requires { out.vdis; }) {
+        for (const std::uint64_t vdi : in.vdis()) out.vdis.emplace_back(vdi);
+    }
+    if constexpr (std::is_same_v<Fields, SetLimits>) {
+        if (in.has_iops()) out.iops = in.iops();
+        if (in.has_bandwidth()) out.bandwidth = in.bandwidth();
+    }
+}
+
 template <typename Fields>
 Action action_from(const pb::Change& in) {
     Fields out;
@@ -94,6 +148,7 @@ Action action_from(const pb::Change& in) {
         if (in.has_text_value()) out.value = in.text_value();
     }
     if constexpr (requires { out.claim; }) out.claim = catalog::from_proto(in.claim());
+    take_controls(in, out);
     return out;
 }
 
@@ -102,6 +157,7 @@ constexpr auto readers_for(std::type_identity<std::variant<Kinds...>> /*kinds*/)
     return std::array{action_from<Kinds>...};
 }
 
+constexpr std::uint32_t kLastKeyStage = std::to_underlying(KeyHistory::Stage::switched);
 /// A kind's number is its position in Action.
 constexpr auto kReaders = readers_for(std::type_identity<Action>());
 static_assert(kReaders.size() == pb::Change::Kind_ARRAYSIZE);
@@ -137,6 +193,19 @@ pb::Catalog header_of(const Catalog& catalog) {
         *entry.mutable_node() = to_proto(lost->node);
         *entry.mutable_disk() = to_proto(lost->disk);
     }
+    for (const auto& [node, until] : catalog.maintenance) {
+        pb::Maintenance& entry = *out.add_maintenance();
+        *entry.mutable_node() = to_proto(node);
+        entry.set_until_microseconds(until.time_since_epoch().count());
+    }
+    if (const auto& keys = catalog.keys) {
+        pb::KeyHistory& entry = *out.mutable_keys();
+        entry.set_stage(std::to_underlying(keys->stage));
+        entry.set_old_key(keys->old_key);
+        entry.set_new_key(keys->new_key);
+        entry.mutable_replaced()->Add(keys->replaced.begin(), keys->replaced.end());
+    }
+    out.set_last_log_entry(catalog.last_log_entry);
     return out;
 }
 
@@ -183,6 +252,18 @@ Result<> take_header(const pb::Catalog& in, Catalog& catalog) {
     for (const pb::RequestId& id : in.last_requests()) {
         catalog.last_requests[NodeId(from_proto(id.node()))] = number_from(id);
     }
+    catalog.maintenance.clear();
+    for (const pb::Maintenance& entry : in.maintenance())
+        catalog.maintenance[NodeId(from_proto(entry.node()))] =
+            WallTime(WallTime::duration(entry.until_microseconds()));
+    catalog.last_log_entry = in.last_log_entry();
+    catalog.keys = nullptr;
+    if (const pb::KeyHistory& keys = in.keys(); in.has_keys()) {
+        if (keys.stage() > kLastKeyStage) return malformed();
+        catalog.keys = std::make_shared<KeyHistory>(
+            static_cast<KeyHistory::Stage>(keys.stage()), keys.old_key(), keys.new_key(),
+            std::vector(keys.replaced().begin(), keys.replaced().end()));
+    }
     return {};
 }
 
@@ -215,16 +296,24 @@ pb::Change to_proto(const Change& change) {
     pb::Change out;
     put(change.origin, change.number, *out.mutable_id());
     out.set_kind(static_cast<pb::Change::Kind>(change.action.index()));
-    std::visit([&out](const auto& action) { put_action(action, out); }, change.action);
+    std::visit(
+        [&out](const auto& action) {
+            put_action(action, out);
+            put_controls(action, out);
+        },
+        change.action);
+    if (change.log_entry) *out.mutable_log_entry() = to_proto(*change.log_entry);
     return out;
 }
 
 Result<Change> from_proto(const pb::Change& change) {
-    if (!pb::Change::Kind_IsValid(change.kind()))
+    if (!pb::Change::Kind_IsValid(change.kind()) || change.key_stage() > kLastKeyStage)
         return fail(Code::corrupt, "unknown kind of catalog change");
-    return Change{.origin = NodeId(from_proto(change.id().node())),
-                  .number = number_from(change.id()),
-                  .action = kReaders.at(change.kind())(change)};
+    return Change{
+        .origin = NodeId(from_proto(change.id().node())),
+        .number = number_from(change.id()),
+        .action = kReaders.at(change.kind())(change),
+        .log_entry = change.has_log_entry() ? std::optional(from_proto(change.log_entry())) : std::nullopt};
 }
 
 Result<Catalog> after_change(Catalog catalog, const pb::Change& change) {

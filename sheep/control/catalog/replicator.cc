@@ -83,9 +83,12 @@ void Replicator::flush() {
     ordering_.reset();
 }
 
-void Replicator::request(Action action) {
+void Replicator::request(Order order) {
     ++last_number_.serial;
-    request_ = Change{.origin = self_, .number = last_number_, .action = std::move(action)};
+    request_ = Change{.origin = self_,
+                      .number = last_number_,
+                      .action = std::move(order.action),
+                      .log_entry = std::move(order.log_entry)};
     send_request();
 }
 

@@ -34,7 +34,7 @@ public:
 
     /// Replaces the request before it, whose fate is then unknown. It is repeated across epochs, and applied
     /// at most once.
-    void request(Action action);
+    void request(Order order);
     void withdraw() { request_.reset(); }
     void receive(NodeId from, const pb::CatalogMessage& message);
     void resend();

@@ -1,6 +1,7 @@
 #include "control/catalog/row_codec.h"
 
 #include "control/catalog/codec.h"
+#include "proto/convert.h"
 
 namespace sheepfold::catalog {
 
@@ -18,25 +19,39 @@ pb::Vdi to_proto(const Vdi& vdi) {
     out.set_identity(vdi.identity.value);
     out.set_stage(vdi.stage.value);
     out.set_former_copies(vdi.former_copies);
+    out.set_former_vdi(vdi.former_vdi.value);
+    const Controls& controls = vdi.controls();
+    for (const LockHolder& holder : controls.locks) *out.add_locks() = to_proto(holder);
+    out.set_is_protected(controls.is_protected);
+    out.set_iops(controls.limits.iops);
+    out.set_bandwidth(controls.limits.bandwidth);
+    out.set_trashed_microseconds(controls.trashed.time_since_epoch().count());
     return out;
 }
 
 std::optional<Vdi> from_proto(const pb::Vdi& vdi) {
     if (vdi.id() == 0 || vdi.copies() < 1 || std::max(vdi.copies(), vdi.former_copies()) > kMaxCopies ||
-        vdi.size() > kMaxVdiBytes)
+        vdi.size() > kMaxVdiBytes || vdi.trashed_microseconds() < 0)
         return std::nullopt;
-    return Vdi{.id = VdiId(vdi.id()),
-               .name = vdi.name(),
-               .tag = vdi.tag(),
-               .size = vdi.size(),
-               .copies = static_cast<std::uint8_t>(vdi.copies()),
-               .layer = LayerId(vdi.layer()),
-               .created = WallTime(WallTime::duration(vdi.created_microseconds())),
-               .owner = from_proto(vdi.owner()),
-               .generation = OwnerGeneration(vdi.generation()),
-               .identity = Identity(vdi.identity()),
-               .stage = StageId(vdi.stage()),
-               .former_copies = static_cast<std::uint8_t>(vdi.former_copies())};
+    Vdi out{.id = VdiId(vdi.id()),
+            .name = vdi.name(),
+            .tag = vdi.tag(),
+            .size = vdi.size(),
+            .copies = static_cast<std::uint8_t>(vdi.copies()),
+            .layer = LayerId(vdi.layer()),
+            .created = WallTime(WallTime::duration(vdi.created_microseconds())),
+            .owner = from_proto(vdi.owner()),
+            .generation = OwnerGeneration(vdi.generation()),
+            .identity = Identity(vdi.identity()),
+            .stage = StageId(vdi.stage()),
+            .former_copies = static_cast<std::uint8_t>(vdi.former_copies()),
+            .former_vdi = VdiId(vdi.former_vdi())};
+    Controls controls{.is_protected = vdi.is_protected(),
+                      .limits = {.iops = vdi.iops(), .bandwidth = vdi.bandwidth()},
+                      .trashed = WallTime(WallTime::duration(vdi.trashed_microseconds()))};
+    for (const pb::LockHolder& holder : vdi.locks()) controls.locks.push_back(from_proto(holder));
+    out.set_controls(std::move(controls));
+    return out;
 }
 
 pb::Layer to_proto(const Layer& layer) {
@@ -86,6 +101,50 @@ std::optional<Layer> from_proto(const pb::Layer& layer) {
                  .work = static_cast<Layer::Work>(layer.work()),
                  .born = Epoch(layer.born()),
                  .changed = Epoch(layer.changed())};
+}
+
+pb::Client to_proto(const Client& client) {
+    pb::Client out;
+    out.set_name(client.name);
+    out.set_key(client.key);
+    out.mutable_patterns()->Add(client.patterns.begin(), client.patterns.end());
+    out.set_read_only(client.read_only);
+    out.set_admin(client.admin);
+    out.set_created_microseconds(client.created.time_since_epoch().count());
+    return out;
+}
+
+Client from_proto(const pb::Client& client) {
+    return {.name = client.name(),
+            .key = client.key(),
+            .patterns = {client.patterns().begin(), client.patterns().end()},
+            .read_only = client.read_only(),
+            .admin = client.admin(),
+            .created = WallTime(WallTime::duration(client.created_microseconds()))};
+}
+
+pb::LogEntry to_proto(const LogEntry& entry) {
+    pb::LogEntry out;
+    out.set_microseconds(entry.time.time_since_epoch().count());
+    out.set_who(entry.who);
+    out.set_what(entry.what);
+    return out;
+}
+
+LogEntry from_proto(const pb::LogEntry& entry) {
+    return {
+        .time = WallTime(WallTime::duration(entry.microseconds())), .who = entry.who(), .what = entry.what()};
+}
+
+pb::LockHolder to_proto(const LockHolder& holder) {
+    pb::LockHolder out;
+    if (holder.node) *out.mutable_node() = sheepfold::to_proto(holder.node);
+    out.set_client(holder.client);
+    return out;
+}
+
+LockHolder from_proto(const pb::LockHolder& holder) {
+    return {.node = NodeId(sheepfold::from_proto(holder.node())), .client = holder.client()};
 }
 
 }  // namespace sheepfold::catalog

@@ -11,9 +11,15 @@ namespace sheepfold::catalog {
 pb::Vdi to_proto(const Vdi& vdi);
 pb::Layer to_proto(const Layer& layer);
 pb::Gap to_proto(const Gap& gap);
+pb::Client to_proto(const Client& client);
+pb::LogEntry to_proto(const LogEntry& entry);
+pb::LockHolder to_proto(const LockHolder& holder);
 
 std::optional<Vdi> from_proto(const pb::Vdi& vdi);
 std::optional<Layer> from_proto(const pb::Layer& layer);
 std::shared_ptr<const Gap> from_proto(const pb::Gap& in);
+Client from_proto(const pb::Client& client);
+LogEntry from_proto(const pb::LogEntry& entry);
+LockHolder from_proto(const pb::LockHolder& holder);
 
 }  // namespace sheepfold::catalog

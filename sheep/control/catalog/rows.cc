@@ -9,8 +9,10 @@
 namespace sheepfold::catalog {
 namespace {
 
-// A key is one of these, a number, and for an attribute its own key.
+// A key is one of these, a number, and for an attribute its own key or for a client its name.
 constexpr std::uint8_t kAttributeRow = 'a';
+constexpr std::uint8_t kClientRow = 'c';
+constexpr std::uint8_t kLogRow = 'e';
 constexpr std::uint8_t kGapRow = 'g';
 constexpr std::uint8_t kLayerRow = 'l';
 constexpr std::uint8_t kVdiRow = 'v';
@@ -19,7 +21,7 @@ struct RowKey {
     explicit RowKey(std::string_view key) {
         Decoder in(key);
         in.into(kind, number);
-        valid = in.ok() && (kind == kAttributeRow || in.complete());
+        valid = in.ok() && (kind == kAttributeRow || (kind == kClientRow && number == 0) || in.complete());
         rest = in.raw(in.remaining());
     }
 
@@ -31,6 +33,14 @@ struct RowKey {
 
 std::string row_key(const Catalog::AttributeKey& key) {
     return encode_fields(kAttributeRow, key.first) + key.second;
+}
+
+std::string row_key(const std::string& client) {
+    return encode_fields(kClientRow, std::uint64_t{0}) + client;
+}
+
+std::string row_key(std::uint64_t log_entry) {
+    return encode_fields(kLogRow, log_entry);
 }
 
 std::string row_key(LayerId id) {
@@ -48,6 +58,22 @@ RowValue row_value(const Catalog::AttributeValue* value) {
 template <typename Value>
 RowValue row_value(const Value* value) {
     return value == nullptr ? RowValue() : to_proto(*value).SerializeAsString();
+}
+
+template <typename Value>
+RowValue row_value(const std::shared_ptr<const Value>* value) {
+    return value == nullptr ? RowValue() : row_value(value->get());
+}
+
+template <typename Proto, typename Key, typename Value>
+bool put_shared(SharedMap<Key, std::shared_ptr<const Value>>& map, const Key& key, const RowValue& value) {
+    if (!value) {
+        map.erase(key);
+        return true;
+    }
+    const auto parsed = wire::parse<Proto>(*value);
+    if (parsed) map.put(key, std::make_shared<Value>(from_proto(*parsed)));
+    return parsed.has_value();
 }
 
 /// A gap never changes, and goes by its hash.
@@ -78,6 +104,8 @@ RowValue find_row(const Catalog& catalog, std::string_view key) {
     const RowKey parts(key);
     switch (parts.kind) {
         case kAttributeRow: return row_value(catalog.attributes.find({VdiId(parts.number), parts.rest}));
+        case kClientRow: return row_value(catalog.clients.find(parts.rest));
+        case kLogRow: return row_value(catalog.log.find(parts.number));
         case kLayerRow: return row_value(catalog.layers.nodes().find(LayerId(parts.number)));
         case kVdiRow: return row_value(catalog.find(VdiId(parts.number)));
         default: break;
@@ -100,6 +128,8 @@ void for_each_row_after(const Catalog& catalog, std::string_view key,
         return true;
     };
     if (!go_through(kAttributeRow, catalog.attributes, {VdiId(last.number), last.rest})) return;
+    if (!go_through(kClientRow, catalog.clients, last.rest) || !go_through(kLogRow, catalog.log, last.number))
+        return;
     if (last.kind <= kGapRow) {
         for (const auto& [next, value] : gap_rows(catalog)) {
             if (next > key && !visit(next, value)) return;
@@ -116,6 +146,8 @@ void for_each_changed_row(
         visit(row_key(key), row_value(before), row_value(after));
     };
     catalog.attributes.for_each_change_since(earlier.attributes, show);
+    catalog.clients.for_each_change_since(earlier.clients, show);
+    catalog.log.for_each_change_since(earlier.log, show);
     if (catalog.gaps != earlier.gaps) {
         std::map<std::string, std::pair<RowValue, RowValue>> gaps;
         for (const auto& [key, value] : gap_rows(earlier)) gaps[key].first = value;
@@ -129,7 +161,7 @@ void for_each_changed_row(
 }
 
 std::uint64_t hash_rows(const Catalog& catalog, const Catalog& earlier) {
-    if (!catalog.has_rows()) return 0;
+    if (earlier.has_vdi_rows() && !catalog.has_vdi_rows()) return hash_rows(catalog, Catalog());
     std::uint64_t hash = earlier.rows_hash;
     for_each_changed_row(catalog, earlier,
                          [&hash](const std::string& key, const RowValue& before, const RowValue& after) {
@@ -149,7 +181,9 @@ Result<> RowLoader::put(std::string_view key, const RowValue& value) {
     }
     if ((parts.kind == kLayerRow && put_layer(LayerId(parts.number), value)) ||
         (parts.kind == kVdiRow && put_vdi(VdiId(parts.number), value)) ||
-        (parts.kind == kGapRow && put_gap(key, value)))
+        (parts.kind == kGapRow && put_gap(key, value)) ||
+        (parts.kind == kClientRow && put_shared<pb::Client>(catalog_.clients, parts.rest, value)) ||
+        (parts.kind == kLogRow && put_shared<pb::LogEntry>(catalog_.log, parts.number, value)))
         return {};
     return malformed_rows();
 }
@@ -199,7 +233,7 @@ bool RowLoader::has_sound_vdis() const {
         return layer != nullptr && layer->named == id &&
                (vdi->former_copies == 0 || catalog_.redundancies.contains(vdi->former_copies));
     };
-    return catalog_.names.size() + catalog_.staged.size() == catalog_.vdis.size() &&
+    return catalog_.names.size() + catalog_.staged.size() + catalog_.trash.size() == catalog_.vdis.size() &&
            std::ranges::all_of(changed_vdis_, is_sound);
 }
 

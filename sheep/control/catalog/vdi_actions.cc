@@ -1,47 +1,19 @@
-#include <google/protobuf/stubs/common.h>
-
 #include "control/catalog/actions.h"
+#include "control/catalog/names.h"
 #include "control/catalog/vetting.h"
 #include "sheepfold/base/units.h"
 
 namespace sheepfold::catalog {
 namespace {
 
-bool has_control_character(std::string_view name) {
-    for (std::size_t i = 0; i < name.size(); ++i) {
-        const auto byte = static_cast<unsigned char>(name[i]);
-        const bool c1 = i > 0 && name[i - 1] == '\xc2' && byte < 0xa0;
-        if (byte < 0x20 || byte == 0x7f || c1) return true;
-    }
-    return false;
-}
-
-Result<> check_text(std::string_view what, const std::string& text) {
-    if (text.empty() || text.size() > kMaxNameBytes) {
-        return fail(Code::invalid, "{} must have 1 to {} bytes; this one has {}", what, kMaxNameBytes,
-                    text.size());
-    }
-    if (!google::protobuf::internal::IsStructurallyValidUTF8(text) || has_control_character(text)) {
-        return fail(Code::invalid, "{} must be UTF-8 text without control characters", what);
-    }
-    return {};
-}
-
-Result<> check_name(std::string_view what, const std::string& name) {
-    if (name.contains('@')) return fail(Code::invalid, "{} cannot contain '@', which marks a snapshot", what);
-    return check_text(what, name);
-}
-
 Result<> check_size(std::uint64_t size) {
     if (size >= 1 && size <= kMaxVdiBytes) return {};
     return fail(Code::invalid, "a VDI's size must be from 1 B to {}", format_size(kMaxVdiBytes));
 }
 
+/// With room for one more.
 Result<> check_vacant(const Catalog& catalog, const std::string& full_name) {
-    if (catalog.has_name(full_name)) {
-        return fail(Code::exists, "a {} named {} already exists",
-                    full_name.contains('@') ? "snapshot" : "VDI", quoted_text(full_name));
-    }
+    if (auto free = check_name_free(catalog, full_name); !free) return free;
     if (catalog.level < kLevel2 && catalog.vdis.size() >= kMaxVdisAtLevel1) {
         return fail(Code::full,
                     "a cluster holds at most {} VDIs and snapshots until 'collie cluster upgrade'",
@@ -83,6 +55,12 @@ Result<Vdi> check_claim(const Catalog& catalog, const Claim& claim) {
     return *vdi;
 }
 
+Result<Vdi> check_order(const Catalog& catalog, const Claim& claim) {
+    auto vdi = check_claim(catalog, claim);
+    if (vdi && vdi->is_trashed()) return fail(Code::missing, "the VDI has been deleted");
+    return vdi;
+}
+
 Result<> perform(Catalog& catalog, const CreateVdi& create) {
     if (auto named = check_name("a VDI's name", create.name); !named) return named;
     if (auto sized = check_size(create.size); !sized) return sized;
@@ -100,21 +78,6 @@ Result<> perform(Catalog& catalog, const CreateVdi& create) {
     return {};
 }
 
-Result<> perform(Catalog& catalog, const DeleteVdi& remove) {
-    const auto vdi = catalog.find(remove.name);
-    if (!vdi) return pass_on(vdi);
-    const VdiId id = (*vdi)->id;
-    const LayerId layer = (*vdi)->layer;
-    const LayerTree before = catalog.layers;
-    catalog.remove(id);
-    thin_beneath(catalog, before, layer);
-    const auto attributes = catalog.attributes;
-    for (auto entry = attributes.lower_bound({id, ""}); entry != attributes.end() && entry->first.first == id;
-         ++entry)
-        catalog.put(entry->first, nullptr);
-    return {};
-}
-
 Result<> perform(Catalog& catalog, const SetOwner& change) {
     auto vdi = check_claim(catalog, change.claim);
     if (!vdi) return pass_on(vdi);
@@ -125,7 +88,7 @@ Result<> perform(Catalog& catalog, const SetOwner& change) {
 }
 
 Result<> perform(Catalog& catalog, const TakeSnapshot& snapshot) {
-    const auto found = check_claim(catalog, snapshot.claim);
+    const auto found = check_order(catalog, snapshot.claim);
     if (!found) return pass_on(found);
     const Vdi& vdi = *found;
     if (auto named = check_name("a tag", snapshot.tag); !named) return named;
@@ -144,9 +107,19 @@ Result<> perform(Catalog& catalog, const TakeSnapshot& snapshot) {
     return {};
 }
 
+Result<> perform(Catalog& catalog, const TakeSnapshots& group) {
+    for (Identity identity = group.identity; const Claim& claim : group.claims) {
+        const TakeSnapshot one{.claim = claim, .tag = group.tag, .time = group.time, .identity = identity};
+        if (auto taken = perform(catalog, one); !taken) return taken;
+        identity = Identity(mix(identity.value) | 1U);
+    }
+    return {};
+}
+
 Result<> perform(Catalog& catalog, const Rollback& rollback) {
-    auto vdi = check_claim(catalog, rollback.claim);
+    auto vdi = check_order(catalog, rollback.claim);
     if (!vdi) return pass_on(vdi);
+    if (auto free = check_unguarded(*vdi); !free) return free;
     const auto snapshot = catalog.find(vdi->name + '@' + rollback.tag);
     if (!snapshot) return pass_on(snapshot);
     vdi->size = (*snapshot)->size;
@@ -243,24 +216,32 @@ Result<> perform(Catalog& catalog, const Publish& publish) {
     const Layer layer = catalog.layers.at(staged.layer);
     touch_layer(catalog, layer.id);
 
-    const Vdi restored{.id = staged.id,
-                       .name = publish.name,
-                       .tag = publish.tag,
-                       .size = staged.size,
-                       .copies = staged.copies,
-                       .layer = layer.id,
-                       .created = publish.time,
-                       .identity = publish.identity};
+    const Vdi* base = layer.parent ? catalog.find(catalog.layers.at(layer.parent).named) : nullptr;
+    const Vdi restored{
+        .id = staged.id,
+        .name = publish.name,
+        .tag = publish.tag,
+        .size = staged.size,
+        .copies = staged.copies,
+        .layer = layer.id,
+        .created = publish.time,
+        .identity = publish.identity,
+        .former_vdi = base != nullptr && base->name == publish.name ? base->former_vdi : VdiId()};
     catalog.put(restored);
     if (!catalog.has_name(publish.name)) {
+        if (auto adopted = adopt_snapshots(catalog, publish.name, restored.former_vdi, publish.name);
+            !adopted)
+            return adopted;
         catalog.put({.id = VdiId(catalog.next_id),
                      .name = publish.name,
                      .size = staged.size,
                      .copies = staged.copies,
                      .layer = add_layer(catalog, layer.id, layer.family, staged.copies),
                      .created = publish.time});
-    } else if (auto vdi = check_claim(catalog, publish.unwritten)) {
-        if (catalog.layers.at(vdi->layer).parent != layer.parent || vdi->size > staged.size) return {};
+    } else if (auto vdi = check_order(catalog, publish.unwritten)) {
+        if (catalog.layers.at(vdi->layer).parent != layer.parent || vdi->size > staged.size ||
+            !check_unguarded(*vdi))
+            return {};
         vdi->size = staged.size;
         rebase(catalog, std::move(*vdi), layer.id);
     }

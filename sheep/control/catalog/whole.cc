@@ -20,6 +20,8 @@ std::string encode_whole(const Catalog& catalog) {
     }
     for (const auto& [id, layer] : catalog.layers.nodes()) *out.add_layers() = to_proto(layer);
     for (const auto& gap : catalog.gaps) *out.add_gaps() = to_proto(*gap);
+    for (const auto& [name, client] : catalog.clients) *out.add_clients() = to_proto(*client);
+    for (const auto& [number, entry] : catalog.log) *out.add_log() = to_proto(*entry);
     return out.SerializeAsString();
 }
 
@@ -42,6 +44,11 @@ Result<Catalog> decode_whole(const std::string& bytes) {
             parts.put({vdi->id, attribute.key()}, std::make_shared<std::string>(attribute.value()));
     }
     for (const pb::Gap& gap : in->gaps()) parts.gaps.push_back(from_proto(gap));
+    for (const pb::Client& client : in->clients())
+        parts.clients.put(client.name(), std::make_shared<Client>(from_proto(client)));
+    for (std::uint64_t number = parts.last_log_entry - in->log().size();
+         const pb::LogEntry& entry : in->log())
+        parts.log.put(++number, std::make_shared<LogEntry>(from_proto(entry)));
     parts.rows_hash = hash_rows(parts, Catalog());
 
     // The loader checks that the parts fit together.

@@ -3,7 +3,6 @@
 #include <set>
 
 #include "control/catalog/actions.h"
-
 #include "sheepfold/base/units.h"
 
 namespace sheepfold::catalog {
@@ -11,7 +10,7 @@ namespace {
 
 /// The layers that the VDI or one of its snapshots reads.
 std::set<LayerId> layers_read_by(const Catalog& catalog, const Vdi& vdi) {
-    std::vector<const Vdi*> readers = catalog.snapshots_of(vdi.name);
+    std::vector<const Vdi*> readers = catalog.own_snapshots(vdi);
     readers.push_back(&vdi);
     std::set<LayerId> layers;
     for (const Vdi* reader : readers) {
@@ -22,7 +21,7 @@ std::set<LayerId> layers_read_by(const Catalog& catalog, const Vdi& vdi) {
 
 void set_copies(Catalog& catalog, Vdi vdi, std::uint8_t copies) {
     std::vector<Vdi> snapshots;
-    for (const Vdi* snapshot : catalog.snapshots_of(vdi.name)) snapshots.push_back(*snapshot);
+    for (const Vdi* snapshot : catalog.own_snapshots(vdi)) snapshots.push_back(*snapshot);
     for (Vdi& snapshot : snapshots) {
         snapshot.copies = copies;
         catalog.put(std::move(snapshot));
@@ -48,6 +47,12 @@ void set_copies(Catalog& catalog, Vdi vdi, std::uint8_t copies) {
     }
 }
 
+/// Whether they are one VDI, or snapshots of it.
+bool are_kin(const Catalog& catalog, const Vdi& one, const Vdi& other) {
+    if (one.is_trashed() || other.is_trashed()) return vdi_of(catalog, one) == vdi_of(catalog, other);
+    return one.name == other.name && one.lineage() == other.lineage();
+}
+
 /// Null if no VDI or snapshot has it as its newest.
 const Vdi* named_by(const Catalog& catalog, LayerId layer) {
     return catalog.find(catalog.layers.at(layer).named);
@@ -56,18 +61,19 @@ const Vdi* named_by(const Catalog& catalog, LayerId layer) {
 /// The layer that is being filled for this VDI, and not for a snapshot of another that it rests on.
 LayerId find_filling(const Catalog& catalog, const Vdi& vdi) {
     for (const Layer& layer : catalog.chain(vdi.layer)) {
-        if (const Vdi* named = named_by(catalog, layer.id); named != nullptr && named->name != vdi.name)
+        if (const Vdi* named = named_by(catalog, layer.id);
+            named != nullptr && !are_kin(catalog, *named, vdi))
             break;
         if (layer.work == Layer::Work::filling) return layer.id;
     }
     return {};
 }
 
-/// How many layers from the top of a chain are read by nothing with another name.
-std::size_t count_private(const Catalog& catalog, std::span<const Layer> chain, const std::string& name) {
+/// How many layers from the top of a chain are read only by the kin of this VDI.
+std::size_t count_private(const Catalog& catalog, std::span<const Layer> chain, const Vdi& vdi) {
     bool foreign = false;
     const auto is_own = [&](VdiId reader) {
-        foreign = catalog.vdis.at(reader).name != name;
+        foreign = !are_kin(catalog, catalog.vdis.at(reader), vdi);
         return !foreign;
     };
     for (std::size_t i = 0; i < chain.size(); ++i) {
@@ -97,10 +103,10 @@ Result<> perform(Catalog& catalog, const Flatten& flatten) {
     auto lowest = chain.begin();
     for (auto layer = chain.begin(); layer != chain.end(); ++layer) {
         const Vdi* named = named_by(catalog, layer->id);
-        if (named != nullptr && named->name != vdi.name) break;
+        if (named != nullptr && !are_kin(catalog, *named, vdi)) break;
         if (named != nullptr) lowest = layer;
     }
-    const auto first_foreign = chain.begin() + count_private(catalog, chain, vdi.name);
+    const auto first_foreign = chain.begin() + count_private(catalog, chain, vdi);
     while (lowest->parent && (lowest->work == Layer::Work::sinking || lowest + 1 < first_foreign)) ++lowest;
     if (!lowest->parent || lowest->work == Layer::Work::filling) return {};
 
@@ -127,7 +133,7 @@ Result<> perform(Catalog& catalog, const AlterCopies& alter) {
 }
 
 Result<> perform(Catalog& catalog, const CancelWork& cancel) {
-    auto found = check_claim(catalog, cancel.claim);
+    auto found = check_order(catalog, cancel.claim);
     if (!found) return pass_on(found);
     Vdi& vdi = *found;
     const LayerId filling = find_filling(catalog, vdi);

@@ -22,9 +22,11 @@ std::string encode(const Greeting& greeting, const std::optional<Key>& key) {
     return key ? key->sign(out.view()) : out.take();
 }
 
-Result<Greeting> decode_greeting(std::string_view bytes, const std::optional<Key>& key) {
+Result<Greeting> decode_greeting(std::string_view bytes, const std::optional<Key>& key,
+                                 const std::optional<Key>& other_key) {
     if (key) {
-        const auto message = key->verify(bytes);
+        auto message = key->verify(bytes);
+        if (!message && other_key) message = other_key->verify(bytes);
         if (!message) {
             return fail(Code::corrupt,
                         "it has another key or none; the sheep of a cluster need the same --key-file");

@@ -35,6 +35,7 @@ struct Greeting {
 std::string encode(const Greeting& greeting, const std::optional<Key>& key = {});
 /// Fails with `invalid` for a sheep that this one cannot work with, and with `corrupt` for bytes that no
 /// sheep wrote. With a key, that is all that it did not sign: a stranger must not keep a sheep from joining.
-Result<Greeting> decode_greeting(std::string_view bytes, const std::optional<Key>& key = {});
+Result<Greeting> decode_greeting(std::string_view bytes, const std::optional<Key>& key = {},
+                                 const std::optional<Key>& other_key = {});
 
 }  // namespace sheepfold::group

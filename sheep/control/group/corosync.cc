@@ -37,9 +37,9 @@ public:
     Task<Result<>> join(Announcement self, Observer observer) override {
         INVARIANT(!wakeups_);
         const auto group = shared_from_this();
-        own_address_ = self.address;
+        self_ = self;
         reporter_ = Reporter(self, std::move(observer));
-        Result<> joined = start_link(self);
+        Result<> joined = start_link();
         if (joined) joined = co_await first_view();
         if (!joined) {
             leave();
@@ -56,13 +56,24 @@ public:
         if (wakeups_) wakeups_->ring();
     }
 
+    void use_keys(const Key& own, const std::optional<Key>& other) override {
+        key_ = own;
+        other_key_ = other;
+        if (!link_) return;
+        link_->announce(own_greeting());
+        wakeups_->ring();
+    }
+
 private:
-    Result<> start_link(const Announcement& self) {
+    [[nodiscard]] std::string own_greeting() const {
+        return encode({.announcement = self_, .process = own_process_name()}, key_);
+    }
+
+    Result<> start_link() {
         auto wakeups = Wakeups::create();
         if (!wakeups) return pass_on(wakeups);
         wakeups_ = *wakeups;
-        auto link = CpgLink::start(name_, encode({.announcement = self, .process = own_process_name()}, key_),
-                                   [wakeups = wakeups_] { wakeups->ring(); });
+        auto link = CpgLink::start(name_, own_greeting(), [wakeups = wakeups_] { wakeups->ring(); });
         if (!link) return pass_on(link);
         link_ = std::move(*link);
         return {};
@@ -130,15 +141,15 @@ private:
     }
 
     [[nodiscard]] Result<Greeting> understand(std::string_view bytes, bool on_this_host) const {
-        auto greeting = decode_greeting(bytes, key_);
+        auto greeting = decode_greeting(bytes, key_, other_key_);
         if (!greeting || on_this_host) return greeting;
         const Address& address = greeting->announcement.address;
-        if (!address.is_loopback() && !own_address_.is_loopback()) return greeting;
+        if (!address.is_loopback() && !self_.address.is_loopback()) return greeting;
         return fail(
             Code::invalid,
             "it is at {} on another host and this sheep is at {}, so one cannot reach the other; give "
             "each sheep its host's address with -y (--myaddr)",
-            to_string(address), to_string(own_address_));
+            to_string(address), to_string(self_.address));
     }
 
     /// Takes in whoever can be understood. Fails if a member is a sheep that this one cannot work with.
@@ -179,7 +190,8 @@ private:
     EventLoop& loop_;
     std::string name_;
     std::optional<Key> key_;
-    Address own_address_;
+    std::optional<Key> other_key_;
+    Announcement self_;
     std::shared_ptr<Wakeups> wakeups_;
     /// Null once this sheep has left.
     std::unique_ptr<CpgLink> link_;

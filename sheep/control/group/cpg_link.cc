@@ -90,10 +90,12 @@ Result<std::set<CpgMember>> members_of(cpg_handle_t handle, cpg_name group) {
 }  // namespace
 
 struct CpgLink::Shared {
-    /// Returns early when `descriptor` is readable or the link is told to stop.
+    /// Returns early when the link is told to stop. With a descriptor, also when that is readable or there is
+    /// a new announcement.
     void wait(milliseconds patience, int descriptor = -1) const {
-        std::array<pollfd, 2> sources{
-            {{.fd = stop_bell.get(), .events = POLLIN}, {.fd = descriptor, .events = POLLIN}}};
+        std::array<pollfd, 3> sources{{{.fd = stop_bell.get(), .events = POLLIN},
+                                       {.fd = descriptor < 0 ? -1 : news_bell.get(), .events = POLLIN},
+                                       {.fd = descriptor, .events = POLLIN}}};
         poll(sources.data(), sources.size(), static_cast<int>(patience.count()));
     }
 
@@ -106,11 +108,12 @@ struct CpgLink::Shared {
     }
 
     std::string group;
-    std::string announcement;
     std::function<void()> changed;
+    Descriptor news_bell{eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)};
     Descriptor stop_bell{eventfd(0, EFD_CLOEXEC)};
     std::atomic<bool> stopping = false;
     std::mutex mutex;
+    std::string announcement;
     CpgView view;
 };
 
@@ -189,6 +192,8 @@ private:
             shared_.wait(announcement_due_ ? kResendInterval : kForever, descriptor);
             shared_.wait(kGatherTimePerMember * std::ssize(view_.members));
             if (shared_.stopping) return {};
+            if (eventfd_t news = 0; eventfd_read(shared_.news_bell.get(), &news) == 0)
+                announcement_due_ = true;
             error = cpg_dispatch(handle, CS_DISPATCH_ALL);
             if (error != CS_OK) continue;
             if (std::exchange(view_changed_, false)) shared_.publish(view_);
@@ -198,7 +203,12 @@ private:
     }
 
     cs_error_t announce(cpg_handle_t handle) {
-        const iovec message{.iov_base = shared_.announcement.data(), .iov_len = shared_.announcement.size()};
+        std::string bytes;
+        {
+            const std::scoped_lock lock(shared_.mutex);
+            bytes = shared_.announcement;
+        }
+        const iovec message{.iov_base = bytes.data(), .iov_len = bytes.size()};
         const cs_error_t error = cpg_mcast_joined(handle, CPG_TYPE_AGREED, &message, 1);
         announcement_due_ = error != CS_OK;
         return error;
@@ -258,7 +268,7 @@ Result<std::unique_ptr<CpgLink>> CpgLink::start(std::string group, std::string a
                                                 std::function<void()> changed) {
     INVARIANT(group.size() <= kMaxGroupNameBytes);
     auto shared = std::make_shared<Shared>();
-    if (!shared->stop_bell) return fail_errno(errno, "cannot open an eventfd");
+    if (!shared->stop_bell || !shared->news_bell) return fail_errno(errno, "cannot open an eventfd");
     shared->group = std::move(group);
     shared->announcement = std::move(announcement);
     shared->changed = std::move(changed);
@@ -276,6 +286,12 @@ CpgLink::~CpgLink() {
 CpgView CpgLink::view() const {
     const std::scoped_lock lock(shared_->mutex);
     return shared_->view;
+}
+
+void CpgLink::announce(std::string announcement) {
+    const std::scoped_lock lock(shared_->mutex);
+    shared_->announcement = std::move(announcement);
+    eventfd_write(shared_->news_bell.get(), 1);
 }
 
 void CpgLink::keep_connected(const std::shared_ptr<Shared>& shared) {

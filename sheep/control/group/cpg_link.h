@@ -44,6 +44,8 @@ public:
     ~CpgLink();
 
     [[nodiscard]] CpgView view() const;
+    /// Replaces the announcement.
+    void announce(std::string announcement);
 
 private:
     struct Shared;

@@ -20,6 +20,7 @@ public:
         return driver_->join(self, std::move(observer));
     }
     void leave() override { driver_->leave(); }
+    void use_keys(const Key& own, const std::optional<Key>& other) override { driver_->use_keys(own, other); }
 
 private:
     std::shared_ptr<Group> driver_;

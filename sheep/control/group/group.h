@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 #include <vector>
 
 #include "sheepfold/async/task.h"
@@ -8,6 +9,7 @@
 #include "sheepfold/base/error.h"
 #include "sheepfold/base/ids.h"
 #include "sheepfold/base/time.h"
+#include "sheepfold/io/key.h"
 
 /// Which sheep are present. `Group` is the seam; local.h has the driver for one host, and corosync.h that for
 /// several. No decision about data rests on it.
@@ -42,6 +44,8 @@ public:
     virtual Task<Result<>> join(Announcement self, Observer observer) = 0;
     /// Ends the reports. The process must have stopped serving for good.
     virtual void leave() = 0;
+    /// From now on signs this sheep's announcement with `own`, and accepts those signed with either.
+    virtual void use_keys(const Key& /*own*/, const std::optional<Key>& /*other*/) {}
 };
 
 }  // namespace sheepfold::group

@@ -38,7 +38,7 @@ public:
     Task<Result<>> join(Announcement self, Observer observer) override {
         INVARIANT(!wakeups_);
         own_name_ = LocalDirectory::file_name(self.start);
-        own_contents_ = encode({.announcement = self}, key_);
+        self_ = self;
         reporter_ = Reporter(self, std::move(observer));
         if (auto entered = enter(); !entered) {
             leave();
@@ -53,6 +53,14 @@ public:
         left_ = true;
         if (own_file_ && directory_) directory_->remove(own_name_);
         own_file_ = {};
+        if (wakeups_) wakeups_->ring();
+    }
+
+    void use_keys(const Key& own, const std::optional<Key>& other) override {
+        outdated_ |= key_ != own;
+        key_ = own;
+        other_key_ = other;
+        std::erase_if(peers_, [](const auto& entry) { return !entry.second.greeting; });
         if (wakeups_) wakeups_->ring();
     }
 
@@ -147,13 +155,15 @@ private:
     }
 
     Result<> keep_published(const LocalDirectory& directory) {
-        if (directory.leads_to(own_name_, own_file_)) return {};
-        auto file = directory.publish(own_name_, own_contents_);
+        const bool vanished = !directory.leads_to(own_name_, own_file_);
+        if (!vanished && !outdated_) return {};
+        auto file = directory.publish(own_name_, encode({.announcement = self_}, key_));
         if (!file) return pass_on(file);
+        outdated_ = false;
         // In this order, a peer that finds the old file retired also finds the new one.
         if (Descriptor old = std::exchange(own_file_, std::move(*file))) {
             retire(std::move(old));
-            log::info("put back {}, which had vanished", describe(own_name_));
+            if (vanished) log::info("put back {}, which had vanished", describe(own_name_));
         }
         return {};
     }
@@ -161,7 +171,7 @@ private:
     Result<> meet(const LocalDirectory& directory, const std::string& name) {
         auto file = directory.open_file(name);
         if (!file) return file.error().code == Code::missing ? Result<>() : pass_on(file);
-        auto greeting = decode_greeting(contents_of(*file), key_);
+        auto greeting = decode_greeting(contents_of(*file), key_, other_key_);
         // We never saw this one held, so it proves nothing: it may be a copy of a living sheep's file.
         if (state_of(*file) != FileState::held) {
             if (directory.leads_to(name, *file)) directory.remove(name);
@@ -188,6 +198,7 @@ private:
     std::string path_;
     LocalDirectory::Access access_;
     std::optional<Key> key_;
+    std::optional<Key> other_key_;
     std::shared_ptr<Wakeups> wakeups_;
     Descriptor inotify_;
     int watch_ = -1;
@@ -196,7 +207,9 @@ private:
     std::string trouble_;
 
     std::string own_name_;
-    std::string own_contents_;
+    Announcement self_;
+    /// Its file is signed with an earlier key.
+    bool outdated_ = false;
     Descriptor own_file_;
     bool left_ = false;
 

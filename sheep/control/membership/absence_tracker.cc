@@ -70,7 +70,8 @@ bool AbsenceTracker::has_paused(NodeId node, Instant now) const {
 
 bool AbsenceTracker::has_outstayed_grace(NodeId node, const catalog::Catalog& catalog) const {
     const auto found = absent_for_.find(node);
-    return found != absent_for_.end() && found->second >= std::chrono::seconds(catalog.get(kLeaveGrace));
+    return found != absent_for_.end() && !catalog.maintenance.contains(node) &&
+           found->second >= std::chrono::seconds(catalog.get(kLeaveGrace));
 }
 
 }  // namespace sheepfold::membership

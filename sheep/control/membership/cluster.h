@@ -65,7 +65,7 @@ public:
 
     /// Ends when the change shows in the view, or has been turned down. Code::unavailable at the deadline,
     /// after which it may still take effect.
-    virtual Task<Result<>> change(catalog::Action action, Instant deadline) = 0;
+    virtual Task<Result<>> change(catalog::Order order, Instant deadline) = 0;
     /// Stops serving `epoch`, on this thread at once, which leads to another.
     virtual void end_epoch(Epoch epoch) = 0;
     /// A peer that keeps these calls waiting comes under suspicion of being slow.

@@ -1,5 +1,6 @@
 #include "control/membership/codec.h"
 
+#include "control/catalog/names.h"
 #include "proto/convert.h"
 #include "sheepfold/base/codec.h"
 #include "sheepfold/base/hash.h"
@@ -103,6 +104,8 @@ pb::Report encode_report(const Report& report) {
     out.set_serial(report.serial);
     out.set_level(report.software.level.value);
     out.set_version(report.software.version);
+    out.set_host_name(report.software.host_name);
+    out.set_zone_name(report.software.zone_name);
     *out.mutable_cluster() = to_proto(report.cluster);
     out.set_generation(report.generation);
     out.set_epoch(report.epoch.value);
@@ -160,6 +163,8 @@ Report decode_report(const pb::Report& report) {
     out.software = report.level() == 0 ? Software{.level = kLevel1, .version = std::string(kFirstVersion)}
                                        : Software{.level = Level(report.level()),
                                                   .version = report.version().substr(0, kMaxNameBytes)};
+    if (catalog::check_text("", report.host_name())) out.software.host_name = report.host_name();
+    if (catalog::check_text("", report.zone_name())) out.software.zone_name = report.zone_name();
     for (const pb::Uuid& node : report.awaited()) out.awaited.emplace(from_proto(node));
     return out;
 }

@@ -241,8 +241,8 @@ void Membership::format(const FormatOrder& order) {
     formatting_.begin(order);
 }
 
-void Membership::request(catalog::Action action) {
-    state_.catalog.request(std::move(action));
+void Membership::request(catalog::Order order) {
+    state_.catalog.request(std::move(order));
     collect_catalog();
 }
 

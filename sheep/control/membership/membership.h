@@ -34,7 +34,7 @@ public:
     void receive(const pb::Control& control);
 
     void format(const FormatOrder& order);
-    void request(catalog::Action action);
+    void request(catalog::Order order);
     /// Gives up the format or the catalog change, whose fate is then unknown.
     void withdraw();
     /// Stops serving, which leads to another epoch.

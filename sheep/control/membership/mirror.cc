@@ -56,8 +56,8 @@ bool Mirror::has_lease() const {
 }
 
 /// The view with the change is posted to this thread before the outcome is.
-Task<Result<>> Mirror::change(catalog::Action action, Instant deadline) {
-    co_return co_await run_on(control_, [&] { return service_.change(std::move(action), deadline); });
+Task<Result<>> Mirror::change(catalog::Order order, Instant deadline) {
+    co_return co_await run_on(control_, [&] { return service_.change(std::move(order), deadline); });
 }
 
 void Mirror::end_epoch(Epoch epoch) {

@@ -21,7 +21,7 @@ public:
     [[nodiscard]] const View& view() const override { return view_; }
     [[nodiscard]] bool has_lease() const override;
     void subscribe(std::function<void()> observer) override { observers_.push_back(std::move(observer)); }
-    Task<Result<>> change(catalog::Action action, Instant deadline) override;
+    Task<Result<>> change(catalog::Order order, Instant deadline) override;
     void end_epoch(Epoch epoch) override;
     void watch(const net::Peers& calls) override { watched_.push_back(&calls); }
     void report(std::size_t part, Needs needs) override;

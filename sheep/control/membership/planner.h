@@ -55,6 +55,8 @@ struct Planner {
     [[nodiscard]] NodeSet obstacles() const;
     /// The slow members without which a quorum, `min-copies` and a current copy of everything remain.
     [[nodiscard]] NodeSet spared() const;
+    /// Says why I/O would not go on if these members stopped.
+    [[nodiscard]] Result<> can_do_without(const NodeSet& going) const;
     [[nodiscard]] bool has_members_of_level_1() const;
     /// For writes.
     [[nodiscard]] bool has_too_few_zones(const std::vector<Member>& members) const;

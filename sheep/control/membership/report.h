@@ -37,13 +37,16 @@ struct Stalls {
     bool operator==(const Stalls&) const = default;
 };
 
-/// The program that a node runs.
+/// The program that a node runs, and what it was told at its start.
 struct Software {
     /// The highest that it can run.
     Level level = kHighestLevel;
     std::string version;
     /// It has disks of its own, which level 1 knows nothing of. This is not sent.
     bool needs_level_2 = false;
+    /// For listings. Either may be empty.
+    std::string host_name;
+    std::string zone_name;
 
     bool operator==(const Software&) const = default;
 };

@@ -205,8 +205,8 @@ Task<Result<>> Service::await_outcome(std::function<void(Membership&)> event, In
                    "the cluster did not confirm the change in time; it may still take effect");
 }
 
-Task<Result<>> Service::change(catalog::Action action, Instant deadline) {
-    return await_outcome([action = std::move(action)](Membership& m) { m.request(action); }, deadline);
+Task<Result<>> Service::change(catalog::Order order, Instant deadline) {
+    return await_outcome([order = std::move(order)](Membership& m) { m.request(order); }, deadline);
 }
 
 Task<Result<>> Service::format(FormatOrder order, Instant deadline) {

@@ -57,7 +57,7 @@ public:
 
     // These are as in Cluster.
     void subscribe(std::function<void()> observer) { observers_.push_back(std::move(observer)); }
-    Task<Result<>> change(catalog::Action action, Instant deadline);
+    Task<Result<>> change(catalog::Order order, Instant deadline);
     void end_epoch(Epoch epoch);
     void report(std::size_t part, const Needs& needs);
 

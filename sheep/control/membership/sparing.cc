@@ -52,6 +52,21 @@ bool Planner::can_spare(const NodeSet& going, const Report& last) const {
     return !has_too_few_zones(rest) && keeps_a_current_copy(going, last);
 }
 
+Result<> Planner::can_do_without(const NodeSet& going) const {
+    const auto stays = [&](const Member& node) {
+        return !going.contains(node.id) && detector.trusted(node) != nullptr;
+    };
+    if (!log.electorate().has_quorum(stays, [this](const Member& voter) { return has_restarted(voter); }))
+        return fail(Code::failed, "the others would have no quorum");
+    std::vector<Member> rest;
+    std::ranges::copy_if(log.latest().members, std::back_inserter(rest), stays);
+    if (has_too_few_zones(rest))
+        return fail(Code::failed,
+                    "too few zones would be left for writes to the VDIs with the most copies: {}",
+                    count_zones(rest));
+    return {};
+}
+
 bool Planner::has_members_of_level_1() const {
     return std::ranges::any_of(log.latest().members, [this](const Member& member) {
         const Report* report = detector.trusted(member);

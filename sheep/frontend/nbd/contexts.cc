@@ -26,7 +26,8 @@ std::uint32_t MetaContext::flags_of(const volume::Extent& extent) const {
     return extent.hole ? allocation::kHole | allocation::kZero : 0;
 }
 
-Task<Result<std::vector<MetaContext>>> find_contexts(volume::Volumes& volumes, std::string_view name,
+Task<Result<std::vector<MetaContext>>> find_contexts(volume::Volumes& volumes, std::string client,
+                                                     std::string_view name,
                                                      const std::vector<std::string_view>& queries,
                                                      bool listing) {
     const std::set<std::string_view> asked(queries.begin(), queries.end());
@@ -40,7 +41,7 @@ Task<Result<std::vector<MetaContext>>> find_contexts(volume::Volumes& volumes, s
     const bool all_bitmaps = lists(kBitmapNamespace) || lists(kBitmapPrefix);
     const auto is_bitmap = [](std::string_view query) { return query.starts_with(kBitmapPrefix); };
     if (!all_bitmaps && std::ranges::none_of(asked, is_bitmap)) co_return found;
-    const auto snapshots = co_await volumes.snapshots(std::string(name));
+    const auto snapshots = co_await volumes.snapshots(std::string(name), std::move(client));
     // The client learns of a missing export when it asks for that.
     if (!snapshots && snapshots.error().code == Code::missing) co_return found;
     if (!snapshots) co_return pass_on(snapshots);

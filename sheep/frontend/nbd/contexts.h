@@ -23,7 +23,8 @@ struct MetaContext {
 
 /// The contexts of an export that the queries name. In a listing, no query stands for all of them, and one
 /// that ends after a namespace for all of that.
-Task<Result<std::vector<MetaContext>>> find_contexts(volume::Volumes& volumes, std::string_view name,
+Task<Result<std::vector<MetaContext>>> find_contexts(volume::Volumes& volumes, std::string client,
+                                                     std::string_view name,
                                                      const std::vector<std::string_view>& queries,
                                                      bool listing);
 

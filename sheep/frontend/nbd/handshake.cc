@@ -104,7 +104,7 @@ private:
 
     Task<> list_exports(std::string_view payload) {
         if (!payload.empty()) co_return refuse(option_reply::kInvalid, "this option takes no data");
-        auto names = co_await volumes_.names();
+        auto names = co_await volumes_.names(opening_.stream->client());
         if (!names) co_return refuse(names.error());
         const std::uint64_t bytes = bytes_of(*names);
         auto share = account_.try_take(bytes);
@@ -112,7 +112,7 @@ private:
             *names = std::vector<std::string>();
             share = co_await account_.take(bytes);
             if (!share) co_return;
-            names = co_await volumes_.names();
+            names = co_await volumes_.names(opening_.stream->client());
             if (!names) co_return refuse(names.error());
         }
         for (const std::string& name : *names) {
@@ -169,7 +169,7 @@ private:
         if (selecting && !export_.structured_replies)
             co_return refuse(option_reply::kInvalid, "ask for structured replies first");
 
-        auto found = co_await find_contexts(volumes_, name, queries, !selecting);
+        auto found = co_await find_contexts(volumes_, opening_.stream->client(), name, queries, !selecting);
         if (!found && found.error().code == Code::invalid)
             co_return refuse(option_reply::kTooBig, found.error().message);
         if (!found) co_return refuse(found.error());
@@ -189,7 +189,12 @@ private:
         if (name.size() > kMaxStringBytes) {
             co_return fail(Code::invalid, "an export name may have at most {} bytes", kMaxStringBytes);
         }
-        co_return co_await volumes_.find(std::string(name));
+        auto found = co_await volumes_.find(std::string(name), opening_.stream->client());
+        if (found) {
+            found->protocol = "nbd";
+            found->remote_host = opening_.stream->remote_host();
+        }
+        co_return found;
     }
 
     [[nodiscard]] std::uint16_t flags_of(const volume::VolumeInfo& volume) const {
@@ -213,7 +218,8 @@ private:
 
     void refuse(const Error& failure) {
         if (failure.code == Code::closed) channel_.close();
-        refuse(option_reply::kUnknownExport, failure.message);
+        refuse(failure.code == Code::denied ? option_reply::kPolicy : option_reply::kUnknownExport,
+               failure.message);
     }
 
     Channel& channel_;

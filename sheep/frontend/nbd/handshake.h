@@ -32,6 +32,7 @@ struct Premises {
 struct Opening {
     bool pad_export = false;
     bool tls = false;
+    const Stream* stream = nullptr;
 };
 
 /// Answers options until the client has chosen an export. A failure means that the connection must end.

@@ -21,8 +21,11 @@ Task<Result<Export>> shake_hands(std::unique_ptr<Stream>& stream, const StartTls
         if (const auto asked = co_await await_starttls(*stream); !asked) co_return pass_on(asked);
         stream = start_tls(std::move(stream));
     }
+
+    const Opening opening{.pad_export = (*flags & handshake_flag::kNoZeroes) == 0,
+                          .tls = bool(start_tls),
+                          .stream = stream.get()};
     channel.attach(std::move(stream));
-    const Opening opening{.pad_export = (*flags & handshake_flag::kNoZeroes) == 0, .tls = bool(start_tls)};
     co_return co_await negotiate(channel, premises, opening);
 }
 

@@ -2,9 +2,9 @@
 
 #include <cstddef>
 #include <functional>
+#include <map>
 #include <memory>
 
-#include <map>
 #include "frontend/nbd/bounds.h"
 #include "frontend/nbd/handshake.h"
 #include "frontend/traffic.h"

@@ -54,6 +54,7 @@ std::uint32_t error_number(Code code) {
     switch (code) {
         case Code::full: return error::kNoSpace;
         case Code::invalid: return error::kInvalid;
+        case Code::denied: return error::kNotPermitted;
         default: return error::kIo;
     }
 }

@@ -235,7 +235,10 @@ void DiskMonitor::count_absence(Slot& slot) {
     if (!slot.entry.absent_after) absent_for = {};
     if (!slot.entry.absent_after || slot.entry.outstayed_grace || !membership_.view().serving) return;
     absent_for += kTendInterval;
-    if (absent_for < std::chrono::seconds(membership_.view().catalog->get(kLeaveGrace))) return;
+    const catalog::Catalog& catalog = *membership_.view().catalog;
+    if (absent_for < std::chrono::seconds(catalog.get(kLeaveGrace)) ||
+        catalog.maintenance.contains(membership_.self().id))
+        return;
     slot.entry.outstayed_grace = true;
     tell_membership();
 }

@@ -7,7 +7,7 @@ using VolumePointer = std::shared_ptr<volume::Volume>;
 
 Task<Result<volume::VolumeInfo>> find_volume(Machine& machine, std::string vdi) {
     while (true) {
-        auto found = co_await machine.volumes().find(vdi);
+        auto found = co_await machine.volumes().find(vdi, "");
         if (found || found.error().code != Code::unavailable) co_return found;
     }
 }

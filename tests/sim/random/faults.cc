@@ -23,7 +23,7 @@ Faults::Kind Faults::kind_of(Actor& actor, Returned (Actor::*deed)()) {
     };
 }
 
-Faults::Faults(Disasters::Parts parts, Disasters& disasters, Workload& workload, bool in_memory)
+Faults::Faults(Disasters::Parts parts, Disasters& disasters, Workload& workload, Scope scope)
     : cluster_(parts.cluster),
       dice_(parts.cluster.world.dice()),
       images_(parts.images),
@@ -33,8 +33,8 @@ Faults::Faults(Disasters::Parts parts, Disasters& disasters, Workload& workload,
       disasters_(disasters),
       workload_(workload) {
     if (dice_.one_in(24)) rare_kinds_.push_back(kind_of(disasters_, &Disasters::erase));
-    if (!in_memory) {
-        draw_kinds_on_disk();
+    if (scope != Scope::in_memory) {
+        draw_kinds_on_disk(scope == Scope::lossless);
         return;
     }
     const std::vector<Kind> all = harmless_in_memory();
@@ -55,7 +55,7 @@ std::vector<Faults::Kind> Faults::harmless_in_memory() {
     return all;
 }
 
-void Faults::draw_kinds_on_disk() {
+void Faults::draw_kinds_on_disk(bool lossless) {
     std::vector<Kind> all = harmless_in_memory();
     for (const auto fault :
          {&Faults::crash_one, &Faults::crash_and_restart, &Faults::strike_at_a_message, &Faults::crash_all,
@@ -75,6 +75,7 @@ void Faults::draw_kinds_on_disk() {
         kinds_.push_back(kind_of(commands_, &Commands::upgrade));
     const auto has_disks = [](const Machine& machine) { return !machine.config.disks.empty(); };
     if (std::ranges::any_of(cluster_.machines, has_disks) || dice_.one_in(8)) draw_kinds_for_disks();
+    if (lossless) return rare_kinds_.clear();
     if (dice_.one_in(4)) kinds_.push_back(kind_of(disasters_, &Disasters::rot));
     if (dice_.one_in(6)) {
         rare_kinds_.insert(rare_kinds_.end(), dice_.between(1U, 3U),

@@ -12,7 +12,9 @@ namespace sheepfold::sim {
 /// states that all of them at once would not.
 class Faults {
 public:
-    Faults(Disasters::Parts parts, Disasters& disasters, Workload& workload, bool in_memory);
+    enum class Scope : std::uint8_t { all, lossless, in_memory };
+
+    Faults(Disasters::Parts parts, Disasters& disasters, Workload& workload, Scope scope);
 
     /// One fault, order or repair. Fails if a sheep has ended without a cause.
     Result<> strike();
@@ -23,7 +25,7 @@ private:
     template <typename Actor, typename Returned>
     static Kind kind_of(Actor& actor, Returned (Actor::*deed)());
     std::vector<Kind> harmless_in_memory();
-    void draw_kinds_on_disk();
+    void draw_kinds_on_disk(bool lossless);
     void draw_kinds_for_disks();
 
     Machine& any() { return cluster_.pick_machine(); }

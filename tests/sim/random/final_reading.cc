@@ -82,7 +82,7 @@ Result<> FinalReading::visit_all(Aim aim) {
 }
 
 Task<Result<>> FinalReading::visit(Machine& machine, const Image& image, Aim aim) {
-    const auto found = co_await machine.volumes().find(image.name);
+    const auto found = co_await machine.volumes().find(image.name, "");
     if (!found && found.error().code == Code::missing && !image.must_exist()) co_return {};
     if (!found) co_return pass_on(found);
     if (image.deleted != 0) co_return fail(Code::failed, "it is back after its deletion");

@@ -20,21 +20,24 @@ struct Options {
     std::uint64_t seed = 1;
     std::uint64_t runs = 1;
     bool trace = false;
+    Theme theme = Theme::data;
 };
 
 Result<Options> parse_options(int count, char** arguments) {
-    static constexpr std::array<option, 4> kOptions{{{"seed", required_argument, nullptr, 's'},
+    static constexpr std::array<option, 5> kOptions{{{"seed", required_argument, nullptr, 's'},
                                                      {"runs", required_argument, nullptr, 'r'},
                                                      {"trace", no_argument, nullptr, 't'},
+                                                     {"controls", no_argument, nullptr, 'c'},
                                                      {}}};
-    const auto usage = [] { return fail(Code::invalid, "usage: simulate [--seed N] [--runs N] [--trace]"); };
+    const auto usage = [] {
+        return fail(Code::invalid, "usage: simulate [--seed N] [--runs N] [--controls] [--trace]");
+    };
     Options options;
     for (int letter = 0; (letter = getopt_long(count, arguments, "", kOptions.data(), nullptr)) != -1;) {
         if (letter == '?') return usage();
-        if (letter == 't') {
-            options.trace = true;
-            continue;
-        }
+        if (letter == 't') options.trace = true;
+        if (letter == 'c') options.theme = Theme::controls;
+        if (optarg == nullptr) continue;
         const auto number = parse_number(optarg, letter == 's' ? 0 : 1, INT64_MAX);
         if (!number)
             return fail(Code::invalid, "--{}: {}", letter == 's' ? "seed" : "runs", number.error().message);
@@ -61,10 +64,11 @@ int simulate(const Options& options) {
     Tally total;
     std::uint64_t failures = 0;
     for (std::uint64_t seed = options.seed; seed < options.seed + options.runs; ++seed) {
-        replay_advice = fmt::format("  replay: scripts/simulate --seed {} --trace\n", seed);
+        replay_advice = fmt::format("  replay: scripts/simulate --seed {}{} --trace\n", seed,
+                                    options.theme == Theme::controls ? " --controls" : "");
         // A trace may wait for its reader for as long as that takes.
         if (!options.trace) alarm(kSecondsForARun);
-        const Result<Tally> tally = run_trial(Seed(seed), tracer);
+        const Result<Tally> tally = run_trial(Seed(seed), tracer, options.theme);
         if (!tally) {
             fmt::print("seed {} fails: {}\n{}", seed, tally.error().message, replay_advice);
             ++failures;

@@ -6,13 +6,16 @@
 #include "sim/checks/memory.h"
 #include "sim/random/faults.h"
 #include "sim/random/final_reading.h"
+#include "sim/random/tenant.h"
 
 namespace sheepfold::sim {
 namespace {
 
 class Trial {
 public:
-    Trial(Seed seed, World::Tracer tracer) : cluster_(seed, std::move(tracer)) {}
+    Trial(Seed seed, World::Tracer tracer, Theme theme) : cluster_(seed, std::move(tracer)) {
+        if (theme == Theme::controls) tenant_.emplace(cluster_);
+    }
     ~Trial() { cluster_.machines.clear(); }
 
     Result<Tally> run() {
@@ -20,12 +23,15 @@ public:
         Result<> outcome = cluster_.form(format);
         if (outcome) outcome = commands_.draw_settings();
         if (outcome) outcome = images_.start(format.copies(), zones_);
+        if (outcome && tenant_) outcome = tenant_->start();
         if (!outcome) return pass_on(outcome);
         workload_.start();
 
         const Disasters::Parts parts{cluster_, ledger_, images_, repairs_, commands_, losses_};
         Disasters disasters(parts, format);
-        Faults faults(parts, disasters, workload_, format.has_max_bad());
+        Faults::Scope scope = format.has_max_bad() ? Faults::Scope::in_memory : Faults::Scope::all;
+        if (tenant_) scope = Faults::Scope::lossless;
+        Faults faults(parts, disasters, workload_, scope);
         for (int count = dice_.between(10, 40); count > 0 && outcome; --count) {
             // Faults fall within one view change as often as they fall between two.
             constexpr std::array<Duration, 5> kScales{2ms, 20ms, 200ms, 1s, 4s};
@@ -35,8 +41,10 @@ public:
         }
         if (outcome) outcome = disasters.clear_the_way();
         if (outcome) outcome = workload_.stop(kTimeToServe);
+        if (outcome && tenant_) outcome = tenant_->stop();
         images_.await_orders();
         if (outcome) outcome = disasters.await_order();
+        if (outcome && tenant_) outcome = tenant_->check();
         if (outcome) outcome = check_the_end(!format.has_max_bad());
         // A second history, or a sheep that has ended, is the cause of whatever else went wrong.
         for (const Machine& machine : cluster_.machines) {
@@ -57,8 +65,8 @@ private:
         const unsigned nodes = dice_.pick(kSizes);
         const unsigned zones = zones_ = dice_.one_in(4) ? dice_.between(1U, nodes) : nodes;
         const bool skewed = dice_.one_in(2);
-        const bool in_memory = dice_.one_in(12);
-        const bool begins_old = !in_memory && dice_.one_in(6);
+        const bool in_memory = !tenant_ && dice_.one_in(12);
+        const bool begins_old = !tenant_ && !in_memory && dice_.one_in(6);
         const bool evicts = dice_.one_in(4);
         const bool has_disks = !in_memory && !begins_old && dice_.one_in(3);
         const bool has_threads = dice_.one_in(2);
@@ -122,6 +130,7 @@ private:
     Ledger ledger_{cluster_.world};
     Images images_{cluster_, ledger_};
     Workload workload_{cluster_, ledger_, images_};
+    std::optional<Tenant> tenant_;
     Repairs repairs_{cluster_};
     Commands commands_{cluster_, ledger_, repairs_};
     Losses losses_{cluster_, ledger_, history_};
@@ -129,8 +138,8 @@ private:
 
 }  // namespace
 
-Result<Tally> run_trial(Seed seed, World::Tracer tracer) {
-    return Trial(seed, std::move(tracer)).run();
+Result<Tally> run_trial(Seed seed, World::Tracer tracer, Theme theme) {
+    return Trial(seed, std::move(tracer), theme).run();
 }
 
 }  // namespace sheepfold::sim

@@ -15,7 +15,14 @@ struct Tally {
     std::size_t unreadable = 0;
 };
 
+enum class Theme : std::uint8_t {
+    /// Everything, up to the loss of stores.
+    data,
+    /// Nothing is destroyed, and a Tenant uses locks, the trash and snapshots of several VDIs too.
+    controls,
+};
+
 /// One run: the seed picks a cluster, a workload and faults. Fails with the first promise that was broken.
-Result<Tally> run_trial(Seed seed, World::Tracer tracer);
+Result<Tally> run_trial(Seed seed, World::Tracer tracer, Theme theme = Theme::data);
 
 }  // namespace sheepfold::sim

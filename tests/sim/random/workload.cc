@@ -123,7 +123,7 @@ Call Workload::draw_call(const Image& vdi) {
 Task<> Workload::run_session(Machine& machine, const Image& vdi, int rounds, std::vector<Call> repeated) {
     Session session(*this, &vdi);
     const bool existed = vdi.must_exist();
-    const auto found = co_await machine.volumes().find(vdi.name);
+    const auto found = co_await machine.volumes().find(vdi.name, "");
     if (!found) {
         if (existed && found.error().code == Code::missing) judge(found.error(), vdi);
         co_return;
@@ -230,7 +230,7 @@ void Workload::fill_a_store() {
 
 Task<> Workload::run_ballast(Machine& machine, std::string vdi, std::uint64_t end) {
     const Session session(*this);
-    const auto found = co_await machine.volumes().find(vdi);
+    const auto found = co_await machine.volumes().find(vdi, "");
     if (!found) co_return;
     co_await run_on(*found->thread, [&]() -> Task<> {
         const std::unique_ptr<volume::Volume> volume = machine.volumes().open(*found);

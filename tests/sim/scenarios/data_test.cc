@@ -232,6 +232,22 @@ TEST_F(Data, AWriteThatACutOffGatewayOnlyParkedDoesNotComeBack) {
     EXPECT_TRUE(ends_with_image(1));
 }
 
+TEST_F(Data, AWriteThatWasParkedBeforeAForcedRecoveryIsDropped) {
+    ASSERT_OK(begin(3));
+    Client stranded = client(0);
+    cluster.isolate(0);
+    ASSERT_TRUE(comes_to_members(1, "12"));
+    const Pending<> parked = stranded.begin_write(Blocks{.first = 1}, 2);
+    node(1).crash();
+    node(2).crash();
+    cluster.heal();
+    pass(10s);
+    ASSERT_OK(cluster.admin.recover(cluster.address(0), true));
+    ASSERT_TRUE(until([&] { return parked->has_value(); }));
+    ASSERT_FALSE(parked->value());
+    EXPECT_EQ(parked->value().error().code, Code::closed);
+}
+
 TEST_F(Data, NothingTrimmedOrDeletedComesBackWithANodeThatWasAway) {
     ASSERT_OK(begin(3));
     constexpr Blocks kRange{.first = 1, .count = 300};

@@ -100,7 +100,7 @@ TEST(SheepOptions, NothingListensOffLoopbackWithoutConsent) {
 }
 
 TEST(SheepOptions, ABadValueIsRefusedWithTheRange) {
-    for (const char* value : {"4294967297999999999", "-1", "1x", "nan", ""}) {
+    for (const char* value : {"4294967297999999999", "-1", "1x", "?", ""}) {
         EXPECT_TRUE(is_refused_with({"d", "-p", value}, "from 1 to 65535")) << value;
         EXPECT_TRUE(is_refused_with({"d", "--nbd", value}, "from 1 to 65535")) << value;
         EXPECT_TRUE(is_refused_with({"d", "-z", value}, "from 0 to 4294967295")) << value;

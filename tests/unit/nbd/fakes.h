@@ -191,7 +191,7 @@ private:
 };
 
 struct Disks final : volume::Volumes {
-    Task<Result<std::vector<std::string>>> names() override {
+    Task<Result<std::vector<std::string>>> names(std::string /*client*/) override {
         if (failure) co_return std::unexpected(*failure);
         std::vector<std::string> all;
         all.reserve(by_name.size());
@@ -199,11 +199,12 @@ struct Disks final : volume::Volumes {
         co_return all;
     }
 
-    Task<Result<std::vector<volume::Snapshot>>> snapshots(std::string /*name*/) override {
+    Task<Result<std::vector<volume::Snapshot>>> snapshots(std::string /*name*/,
+                                                          std::string /*client*/) override {
         co_return std::vector<volume::Snapshot>();
     }
 
-    Task<Result<volume::VolumeInfo>> find(std::string name) override {
+    Task<Result<volume::VolumeInfo>> find(std::string name, std::string /*client*/) override {
         if (failure) co_return std::unexpected(*failure);
         const auto found = by_name.find(name);
         if (found == by_name.end()) co_return fail(Code::missing, "there is no VDI {}", name);
