@@ -9,6 +9,7 @@
 #include <climits>
 #include <cstdlib>
 
+#include "api/context.h"
 #include "frontend/nbd/server.h"
 #include "host/disk_folders.h"
 #include "host/log_file.h"
@@ -229,6 +230,10 @@ private:
 
     void begin_serving() {
         nbd_server_ = std::make_unique<nbd::Server>(node_->volumes(), node_->budget(), seats_.nbd);
+        nbd_server_->identify_with([this] {
+            return nbd::Identity{.cluster = node_->management().membership.state().self.cluster,
+                                 .port = options_.bind.port};
+        });
         for (const auto& [listener, start_tls] : nbd_listeners_)
             spawn(nbd_server_->serve(*listener, start_tls));
         log::info("listening on {} as {}, in zone {}, {}", to_string(options_.bind),

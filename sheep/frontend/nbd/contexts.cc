@@ -4,7 +4,7 @@
 #include <set>
 
 #include "frontend/nbd/bounds.h"
-#include "frontend/nbd/protocol.h"
+#include "sheepfold/wire/nbd.h"
 
 namespace sheepfold::nbd {
 namespace {

@@ -4,8 +4,8 @@
 
 #include "frontend/nbd/bounds.h"
 #include "frontend/nbd/opening.h"
-#include "frontend/nbd/protocol.h"
 #include "sheepfold/base/codec.h"
+#include "sheepfold/wire/nbd.h"
 
 namespace sheepfold::nbd {
 namespace {
@@ -29,6 +29,7 @@ public:
           volumes_(premises.volumes),
           accept_policy_(premises.accept_policy),
           account_(premises.account),
+          identify_(premises.identify),
           opening_(opening) {}
 
     Task<Result<Export>> run() {
@@ -79,6 +80,7 @@ private:
             case option::kStructuredReply: agree_on_structured_replies(payload); break;
             case option::kListMetaContext:
             case option::kSetMetaContext: co_await match_contexts(payload); break;
+            case option::kDevice: note_device(payload); break;
             case option::kStartTls:
                 refuse(opening_.tls ? option_reply::kInvalid : option_reply::kUnsupported,
                        opening_.tls ? "TLS has begun already" : "this socket has no TLS");
@@ -156,6 +158,15 @@ private:
         }
     }
 
+    void note_device(std::string_view payload) {
+        Decoder in(payload);
+        const auto token = in.get<std::uint64_t>();
+        if (!in.complete()) return refuse(option_reply::kInvalid, "this option takes a token of 8 bytes");
+        export_.device_token = token;
+        const Identity identity = identify_();
+        reply(option_reply::kAck, encode_fields(identity.cluster, identity.port));
+    }
+
     Task<> match_contexts(std::string_view payload) {
         const bool selecting = option_ == option::kSetMetaContext;
         if (selecting) export_.contexts.clear();
@@ -226,6 +237,7 @@ private:
     volume::Volumes& volumes_;
     net::AcceptPolicy& accept_policy_;
     net::Account& account_;
+    const Identify& identify_;
     Opening opening_;
     /// The option that is being answered.
     std::uint32_t option_ = 0;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -19,13 +20,24 @@ struct Export {
     bool structured_replies = false;
     /// Those that the client selected. Their ids count from kFirstContextId.
     std::vector<MetaContext> contexts;
+    /// See option::kDevice.
+    std::optional<std::uint64_t> device_token;
 };
+
+/// What a block device must know of a sheep before it sends its writes there.
+struct Identity {
+    ClusterId cluster;
+    std::uint16_t port = 0;
+};
+
+using Identify = std::function<Identity()>;
 
 /// What a handshake draws on.
 struct Premises {
     volume::Volumes& volumes;
     net::AcceptPolicy& accept_policy;
     net::Account& account;
+    const Identify& identify;
 };
 
 /// What was settled before the options.

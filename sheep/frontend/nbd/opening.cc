@@ -1,8 +1,8 @@
 #include "frontend/nbd/opening.h"
 
 #include "frontend/nbd/bounds.h"
-#include "frontend/nbd/protocol.h"
 #include "sheepfold/base/codec.h"
+#include "sheepfold/wire/nbd.h"
 
 namespace sheepfold::nbd {
 namespace {

@@ -1,8 +1,8 @@
 #include "frontend/nbd/request.h"
 
-#include "frontend/nbd/protocol.h"
 #include "sheepfold/base/codec.h"
 #include "sheepfold/base/limits.h"
+#include "sheepfold/wire/nbd.h"
 
 namespace sheepfold::nbd {
 namespace {

@@ -3,9 +3,9 @@
 #include "base/log.h"
 #include "frontend/nbd/handshake.h"
 #include "frontend/nbd/opening.h"
-#include "frontend/nbd/protocol.h"
 #include "frontend/nbd/transmission.h"
 #include "sheepfold/base/units.h"
+#include "sheepfold/wire/nbd.h"
 
 namespace sheepfold::nbd {
 namespace {
@@ -43,7 +43,8 @@ Task<Result<Export>> Server::admit(std::unique_ptr<Stream> stream, const StartTl
     net::Account account(channel, kInFlight, &budget_);
     // A watch for the end would tie the channel to this thread.
     account.ignore_end();
-    const Premises premises{.volumes = volumes_, .accept_policy = accept_policy_, .account = account};
+    const Premises premises{
+        .volumes = volumes_, .accept_policy = accept_policy_, .account = account, .identify = identify_};
     auto target = co_await accept_policy_.admit(*stream, shake_hands(stream, start_tls, channel, premises));
     if (!target) channel.close();
     co_await channel.at_rest();
@@ -60,8 +61,15 @@ Task<> Server::serve_client(std::unique_ptr<Stream> stream, StartTls start_tls) 
     const std::string name = quoted_text(target->name);
     log::debug("an NBD client opened {}", name);
     frontend::Traffic& traffic = traffic_[target->info.thread];
+    Fence::Table& fences = fences_[target->info.thread];
     const Result<> ended = co_await run_on(*target->info.thread, [&]() -> Task<Result<>> {
         const std::unique_ptr<volume::Volume> volume = volumes_.open(target->info);
+        std::optional<Fence> fence;
+        if (target->device_token) {
+            fence.emplace(fences, *target->device_token, target->info, *channel, *volume);
+            // NBD tells a size only in the handshake.
+            volume->on_resized([channel] { channel->close(); });
+        }
         net::Account account(*channel, kInFlight, target->info.budget);
         Result<> outcome = co_await transmit(channel, account, *target, *volume, traffic);
         channel->close();

@@ -6,6 +6,7 @@
 #include <memory>
 
 #include "frontend/nbd/bounds.h"
+#include "frontend/nbd/fence.h"
 #include "frontend/nbd/handshake.h"
 #include "frontend/traffic.h"
 #include "net/accept_policy.h"
@@ -29,6 +30,7 @@ public:
     /// Accepts clients until the listener is shut down. Several listeners may be served at once. With
     /// `start_tls`, the clients of this one must use TLS.
     Task<> serve(Listener& listener, StartTls start_tls = {});
+    void identify_with(Identify identify) { identify_ = std::move(identify); }
     [[nodiscard]] std::size_t connections() const { return accept_policy_.connections(); }
     Task<frontend::Traffic> traffic();
 
@@ -38,8 +40,10 @@ private:
 
     volume::Volumes& volumes_;
     net::Budget& budget_;
-    /// Each is used on its own thread.
+    Identify identify_ = [] { return Identity(); };
+    /// Each of these is used on its own thread.
     std::map<Thread*, frontend::Traffic> traffic_;
+    std::map<Thread*, Fence::Table> fences_;
     net::AcceptPolicy accept_policy_;
 };
 

@@ -5,11 +5,11 @@
 
 #include "base/log.h"
 #include "frontend/nbd/bounds.h"
-#include "frontend/nbd/protocol.h"
 #include "frontend/nbd/request.h"
 #include "sheepfold/base/codec.h"
 #include "sheepfold/base/invariant.h"
 #include "sheepfold/base/units.h"
+#include "sheepfold/wire/nbd.h"
 
 namespace sheepfold::nbd {
 namespace {

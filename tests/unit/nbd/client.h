@@ -9,7 +9,7 @@
 
 namespace sheepfold::nbd::fake {
 
-// These numbers are taken from the specification anew, so that a wrong one in nbd/protocol.h shows.
+// These numbers are taken from the specification anew, so that a wrong one in wire/nbd.h shows.
 enum Option : std::uint32_t {
     export_name = 1,
     abort_haggling = 2,

@@ -38,6 +38,9 @@ inline constexpr std::uint32_t kGo = 7;
 inline constexpr std::uint32_t kStructuredReply = 8;
 inline constexpr std::uint32_t kListMetaContext = 9;
 inline constexpr std::uint32_t kSetMetaContext = 10;
+/// Our own, "SHPD": the connection serves the block device that a token of 8 bytes names. The ACK carries the
+/// cluster's UUID and the sheep's port.
+inline constexpr std::uint32_t kDevice = 0x53485044;
 }  // namespace option
 
 namespace option_reply {
