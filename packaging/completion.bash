@@ -38,11 +38,14 @@ _sheepfold_words() {
 _sheepfold_operands() {
     local listing=(vdi list)
     [[ ${path[1]} != undelete && ${path[1]} != empty-trash ]] || listing+=(--trash)
+    [[ ${path[1]} != unmap ]] || listing=(vdi showmapped)
     case ${path[*]} in
-    "vdi create" | "vdi top") ;;
+    "vdi create" | "vdi top" | "vdi showmapped") ;;
     "cluster get" | "cluster set") ((${#operands[@]} > 0)) || _sheepfold_ask '\1' cluster get ;;
     vdi*)
-        if [[ $previous == -[sF] || $previous == --snapshot || $previous == --from ]]; then
+        if [[ ${path[1]} == unmap && ($previous == -s || $previous == --snapshot) ]]; then
+            _sheepfold_ask '\3' "${listing[@]}" | grep -vx -- -
+        elif [[ $previous == -[sF] || $previous == --snapshot || $previous == --from ]]; then
             _sheepfold_ask '\3' "${listing[@]}" "${operands[@]:0:1}" | grep -vx -- -
         elif [[ $previous == --client ]]; then
             _sheepfold_ask '\1' client list
@@ -70,13 +73,15 @@ _sheepfold_collie() {
         case $previous:$word in
         -[ap]:* | --address:* | --port:* | --key-file:*) target+=("$previous" "$word") ;;
         -[sFcin]:* | --timeout:* | --snapshot:* | --from:* | --client:* | --copies:* | --index:* | --iops:* | \
-            --bandwidth:* | --for:* | *:-*) ;;
+            --bandwidth:* | --for:* | --nbd:* | *:-*) ;;
         *) if ((${#path[@]} < 2)) || [[ ${path[*]} == "node md" ]]; then path+=("$word"); else operands+=("${word//\\/}"); fi ;;
         esac
         previous=$word
     done
     case $previous in
-    -[apcin] | --address | --port | --key-file | --timeout | --copies | --index | --iops | --bandwidth | --for) return 0 ;;
+    -[apcin] | --address | --port | --key-file | --timeout | --copies | --index | --iops | --bandwidth | --for | --nbd)
+        return 0
+        ;;
     esac
 
     if [[ $whole == -* ]]; then

@@ -1,6 +1,7 @@
 #include "commands/vdi.h"
 
 #include "commands/check.h"
+#include "commands/mapping.h"
 #include "output/console.h"
 #include "output/table.h"
 #include "sheepfold/base/text.h"
@@ -234,6 +235,9 @@ Family vdi_family() {
                 {"resize", "Make a VDI larger", {&kVdiName, &kNewSize}, resize},
                 read_command(),
                 write_command(),
+                map_command(),
+                unmap_command(),
+                showmapped_command(),
                 snapshot_command(),
                 clone_command(),
                 rollback_command(),
