@@ -1,8 +1,4 @@
-"""A real Linux guest whose disk is a VDI. It runs only by name:
-
-    scripts/install-packages guest
-    scripts/test tests/guest
-"""
+"""A real Linux guest whose disk is a VDI. It runs only by name: scripts/test tests/guest"""
 
 import re
 
