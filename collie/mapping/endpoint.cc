@@ -23,7 +23,7 @@ bool is_of_this_host(const Address& address) {
 
 Result<Endpoint> socket_at(std::string_view typed) {
     std::error_code error;
-    const std::string path = std::filesystem::absolute(typed, error);
+    std::string path = std::filesystem::absolute(typed, error);
     if (error || path.size() >= sizeof(sockaddr_un::sun_path)) {
         return fail(Code::invalid, "{} is not a socket's path of 1 to {} bytes", quoted_text(typed),
                     sizeof(sockaddr_un::sun_path) - 1);

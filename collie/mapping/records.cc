@@ -85,11 +85,17 @@ Result<> save_mapping(const Mapping& mapping) {
     const std::string path = record_path(mapping.backend());
     const std::string draft = path + ".new";
     std::ofstream file(draft);
-    file << fmt::format(
-        "SHEEPFOLD_CLUSTER={}\nSHEEPFOLD_ID={}\nSHEEPFOLD_TOKEN={}\nSHEEPFOLD_NBD={}\n"
-        "SHEEPFOLD_NAME={}\nSHEEPFOLD_TAG={}\nSHEEPFOLD_LINK={}\n",
-        escaped(target.cluster), target.vdi, target.token, escaped(endpoint_text(target.endpoint)),
-        escaped(mapping.name), escaped(mapping.tag), mapping.link_name);
+    const auto put = [&file](std::string_view key, const std::string& value) {
+        // udev complains of an empty one.
+        if (!value.empty()) file << key << '=' << value << '\n';
+    };
+    put("SHEEPFOLD_CLUSTER", escaped(target.cluster));
+    put("SHEEPFOLD_ID", std::to_string(target.vdi));
+    put("SHEEPFOLD_TOKEN", std::to_string(target.token));
+    put("SHEEPFOLD_NBD", escaped(endpoint_text(target.endpoint)));
+    put("SHEEPFOLD_NAME", escaped(mapping.name));
+    put("SHEEPFOLD_TAG", escaped(mapping.tag));
+    put("SHEEPFOLD_LINK", mapping.link_name);
     file.close();
     if (!file || ::rename(draft.c_str(), path.c_str()) != 0) return fail_errno(errno, "cannot write " + path);
     return {};
