@@ -1,4 +1,4 @@
-"""A real Linux under QEMU, for the clients that are kernel drivers. It is emulated, so give it little to do."""
+"""A real Linux under QEMU, for clients that are kernel drivers. It is emulated, so give it little to do."""
 
 import base64
 import contextlib
@@ -71,14 +71,15 @@ def unpacked_kernel() -> Path:
         if not (folder / "complete").exists():
             package = re.findall(r"Depends: (\S+)", run("apt-cache", "depends", KERNEL_PACKAGE).text)[0]
             run("sh", "-ec", 'cd "$0"; rm -rf boot lib usr; apt-get download "$1"; dpkg-deb -x "$1"_*.deb .;'
-                'rm "$1"_*.deb; depmod -b . "$(ls lib/modules)"; touch complete', folder, package, timeout=900)
+                'rm "$1"_*.deb; depmod -b . "$(ls lib/modules)"; touch complete',
+                folder, package, timeout=900)
     return folder
 
 
 def copy_modules(kernel: Path, names: Iterable[str], folder: Path) -> None:
     version = next((kernel / "lib/modules").iterdir()).name
-    needed = run("modprobe", "-d", kernel, "-S", version, "-C", "/dev/null", "--show-depends", "-a", *names).text
-    modules = [Path(path) for path in dict.fromkeys(re.findall(r"^insmod (\S+)", needed, re.MULTILINE))]
+    needed = run("modprobe", "-d", kernel, "-S", version, "-C", "/dev/null", "--show-depends", "-a", *names)
+    modules = [Path(path) for path in dict.fromkeys(re.findall(r"^insmod (\S+)", needed.text, re.MULTILINE))]
     for module in modules:
         # The host unpacks them much faster than the guest would.
         (folder / module.stem).write_bytes(run("xz", "-dc", module).stdout)
@@ -174,8 +175,8 @@ class Guest(contextlib.AbstractContextManager["Guest"]):
     def start(self, command: str) -> "Job":
         """Runs a script in the background."""
         files = f"/tmp/job{next(self._job_numbers)}"
-        self.run(f"(set +e; sh -ec {shlex.quote(command)} > {files}.out 2> {files}.err; echo $? > {files}.code) "
-                 "> /dev/null 2>&1 &")
+        self.run(f"(set +e; sh -ec {shlex.quote(command)} > {files}.out 2> {files}.err;"
+                 f"echo $? > {files}.code) > /dev/null 2>&1 &")
         return Job(self, files)
 
     def write_file(self, path: str, data: bytes, mode: int = 0o600) -> None:
@@ -194,7 +195,8 @@ class Guest(contextlib.AbstractContextManager["Guest"]):
 
     def io_errors(self) -> list[str]:
         """What the kernel has logged of failed requests and damaged file systems."""
-        return re.findall(r".*(?:error, dev |I/O error|EXT4-fs error|Aborting journal).*", self.run("dmesg").text)
+        log = self.run("dmesg").text
+        return re.findall(r".*(?:error, dev |I/O error|EXT4-fs error|Aborting journal).*", log)
 
 
 class Job:
@@ -207,9 +209,9 @@ class Job:
         return not self._guest.succeeds(f"test -s {self._files}.code")
 
     def wait(self, code: int | None = 0) -> Output:
-        self._guest.wait_until(f"test -s {self._files}.code", f"{self._files} to end")
-        return self._guest.run(f"cat {self._files}.out; cat {self._files}.err >&2; exit $(cat {self._files}.code)",
-                               code=code)
+        files = self._files
+        self._guest.wait_until(f"test -s {files}.code", f"{files} to end")
+        return self._guest.run(f"cat {files}.out; cat {files}.err >&2; exit $(cat {files}.code)", code=code)
 
 
 class Ext4Workload:
@@ -234,7 +236,7 @@ class Ext4Workload:
 
         def has_got_there() -> bool:
             if not self._job.running:
-                raise AssertionError(f"the workload failed: {self._job.wait(None)}\n{self._guest.io_errors()}")
+                raise AssertionError(f"the workload ended: {self._job.wait(None)}\n{self._guest.io_errors()}")
             return self._guest.succeeds(f"sleep 0.3; test $(wc -l < {self._state}.rounds) -ge {wanted}")
         wait_until(has_got_there, f"the workload to get to round {wanted}")
 

@@ -127,7 +127,7 @@ def test_ext4_rides_out_sheep_and_mapper_and_sees_a_resize(cluster, host, guest)
 
 
 class SlowPath(contextlib.AbstractContextManager):
-    """A relay to a sheep's NBD port. It can keep a write back, and drop the client while the sheep sees nothing."""
+    """A relay that can keep a write back, and drop the client while the sheep sees nothing."""
 
     def __init__(self, node, fenced):
         self._node = node
@@ -231,7 +231,8 @@ def test_a_device_keeps_to_its_vdi_and_names_stay_text(single, host, guest):
     assert host.map("old")["device"] == device
     assert guest.run("ls /dev/sheepfold").text == "old\n"
     host.collie("vdi", "unmap", f"@{namesake['id']}")
-    assert host.collie("-r", "vdi", "showmapped").text.split()[:5] == ["old", "-", str(mapped["id"]), device, str(MIB)]
+    listed = host.collie("-r", "vdi", "showmapped").text
+    assert listed.split()[:5] == ["old", "-", str(mapped["id"]), device, str(MIB)]
 
 
 @needs_guest
@@ -239,7 +240,8 @@ def test_refusals(single, host, guest):
     host.ask(single.nodes[0])
     single.collie("vdi", "create", "disk", MIB)
     for words in (["map", "disk"], ["unmap", "disk"], ["showmapped"]):
-        assert "only root" in guest.run(f"su nobody -c '/usr/local/bin/{host.line('vdi', *words)}'", code=1).stderr
+        line = host.line("vdi", *words)
+        assert "only root" in guest.run(f"su nobody -c '/usr/local/bin/{line}'", code=1).stderr
     guest.wait_until("rmmod nbd", "the driver to be unused")
     said = host.collie("vdi", "map", "disk", code=None)
     guest.run("insmod /modules/nbd.ko")
@@ -249,7 +251,8 @@ def test_refusals(single, host, guest):
 
     device = host.map("disk")["device"]
     assert "unmap it first" in host.collie("vdi", "map", "disk", "--nbd", "unix:/tmp/other", code=3).stderr
-    assert "in use by process" in guest.run(f"exec 5< {device}; {host.line('vdi', 'unmap', 'disk')}", code=1).stderr
+    while_open = f"exec 5< {device}; {host.line('vdi', 'unmap', 'disk')}"
+    assert "in use by process" in guest.run(while_open, code=1).stderr
 
     # A forced unmap frees a writer that waits for a sheep which is gone.
     single.nodes[0].send_signal(signal.SIGSTOP)
@@ -313,7 +316,8 @@ def test_a_bad_endpoint_is_a_usage_error(port, where):
 
 def test_a_token_closes_only_its_own_earlier_connection(single):
     node = single.nodes[0]
-    identity = bytes.fromhex(single.json("cluster", "info")["uuid"].replace("-", "")) + struct.pack(">H", node.port)
+    uuid = single.json("cluster", "info")["uuid"]
+    identity = bytes.fromhex(uuid.replace("-", "")) + struct.pack(">H", node.port)
 
     def receive(client, size):
         return client.recv(size, socket.MSG_WAITALL) if size else b""
