@@ -3,10 +3,12 @@
 #include <spdlog/logger.h>
 #include <spdlog/sinks/rotating_file_sink.h>
 #include <spdlog/sinks/stdout_sinks.h>
+#include <systemd/sd-daemon.h>
 #include <unistd.h>
 
 #include <atomic>
 
+#include "host/process.h"
 #include "sheepfold/base/limits.h"
 
 namespace sheepfold::host {
@@ -27,6 +29,15 @@ spdlog::level::level_enum spdlog_level(log::Level level) {
     }
 }
 
+std::string_view journal_priority(log::Level level) {
+    switch (level) {
+        case log::Level::debug: return SD_DEBUG;
+        case log::Level::info: return SD_INFO;
+        case log::Level::warning: return SD_WARNING;
+        default: return SD_ERR;
+    }
+}
+
 }  // namespace
 
 Result<> open_log_file(const std::filesystem::path& path, log::Level threshold, bool copy_to_stderr) {
@@ -42,12 +53,16 @@ Result<> open_log_file(const std::filesystem::path& path, log::Level threshold, 
     } catch (const spdlog::spdlog_ex& error) {
         return fail(Code::failed, "cannot open the log: {}", error.what());
     }
-    if (copy_to_stderr) logger->sinks().push_back(std::make_shared<spdlog::sinks::stderr_sink_mt>());
+    const bool to_journal = copy_to_stderr && stderr_is_journal();
+    if (copy_to_stderr && !to_journal) {
+        logger->sinks().push_back(std::make_shared<spdlog::sinks::stderr_sink_mt>());
+    }
     logger->set_pattern("%Y-%m-%d %H:%M:%S.%e %l: %v");
     logger->set_level(spdlog::level::debug);
     logger->flush_on(spdlog::level::debug);
-    log::set_sink(threshold, [logger](log::Level level, std::string_view message) {
+    log::set_sink(threshold, [logger, to_journal](log::Level level, std::string_view message) {
         logger->log(spdlog_level(level), spdlog::string_view_t(message));
+        if (to_journal) write_to_journal(journal_priority(level), message);
     });
     return {};
 }

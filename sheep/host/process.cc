@@ -2,14 +2,40 @@
 
 #include <fcntl.h>
 #include <sys/signalfd.h>
+#include <sys/stat.h>
+#include <systemd/sd-daemon.h>
 
 #include <cerrno>
 #include <csignal>
 #include <cstdio>
+#include <cstdlib>
+#include <string>
 
 namespace sheepfold::host {
 
+bool stderr_is_journal() {
+    // The variable is inherited even where stderr is not, so it must name this very stream.
+    const char* stream = std::getenv("JOURNAL_STREAM");  // NOLINT(concurrency-mt-unsafe): none sets it.
+    struct stat status{};
+    return stream != nullptr && fstat(STDERR_FILENO, &status) == 0 &&
+           fmt::format("{}:{}", status.st_dev, status.st_ino) == stream;
+}
+
+void write_to_journal(std::string_view priority, std::string_view message) {
+    std::string lines(priority);
+    for (const char character : message) {
+        lines += character;
+        if (character == '\n') lines += priority;
+    }
+    lines += '\n';
+    std::fputs(lines.c_str(), stderr);
+}
+
 void complain(std::string_view message) {
+    if (stderr_is_journal()) {
+        write_to_journal(SD_ERR, message);
+        return;
+    }
     // fmt::print would throw if stderr is closed or full.
     std::fputs(fmt::format("sheep: {}\n", message).c_str(), stderr);
 }

@@ -7,6 +7,12 @@
 
 namespace sheepfold::host {
 
+/// Whether systemd has connected stderr to its journal.
+bool stderr_is_journal();
+
+/// Writes to stderr, with a priority such as SD_ERR before each line.
+void write_to_journal(std::string_view priority, std::string_view message);
+
 /// Tells the user on stderr.
 void complain(std::string_view message);
 

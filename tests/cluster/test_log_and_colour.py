@@ -2,9 +2,10 @@
 
 import os
 import pty
+import re
 import subprocess
 
-from harness import COLLIE, MIB
+from harness import COLLIE, MIB, PATIENCE_SECONDS, SHEEP, wait_until
 
 
 def test_a_full_log_is_rotated_and_three_older_ones_are_kept(empty):
@@ -17,6 +18,29 @@ def test_a_full_log_is_rotated_and_three_older_ones_are_kept(empty):
     sizes = {path.name: path.stat().st_size for path in node.store.glob("sheep.*.log")}
     assert sizes == {"sheep.1.log": 8 * MIB + 3, "sheep.2.log": 8 * MIB + 2, "sheep.3.log": 8 * MIB + 1}
     assert node.log_tail().count("starts in") == 1
+
+
+def test_the_journal_gets_priorities_and_no_other_stream_does(empty, tmp_path):
+    node = empty.add_node()
+    journal = tmp_path / "journal"
+    journal.touch()
+    env = {"JOURNAL_STREAM": f"{journal.stat().st_dev}:{journal.stat().st_ino}"}
+    command = [str(word) for word in (SHEEP, "-f", node.store, "-p", node.port, *node.options)]
+
+    with journal.open("a") as stream, subprocess.Popen(command, stderr=stream, env=env) as sheep:
+        try:
+            wait_until(lambda: "listening on" in journal.read_text(), "the sheep to start")
+            for refused in (command, [SHEEP, "--unknown"]):
+                subprocess.run(refused, stderr=stream, env=env, timeout=PATIENCE_SECONDS)
+            elsewhere = subprocess.run(command, capture_output=True, env=env, timeout=PATIENCE_SECONDS)
+        finally:
+            sheep.kill()
+    lines = journal.read_text().splitlines()
+    assert all(re.match("<[3467]>", line) for line in lines), lines
+    assert any(line.startswith("<6>listening on") for line in lines)
+    assert "<3>Try 'sheep --help'." in lines and sum(line.startswith("<3>") for line in lines) == 3
+    assert elsewhere.stderr.startswith(b"sheep: ")
+    assert " info: listening on" in node.log_tail()
 
 
 def test_colour_is_for_a_terminal_that_wants_it(empty):
