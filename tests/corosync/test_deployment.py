@@ -12,7 +12,9 @@ from harness import COLLIE, MIB, PATIENCE_SECONDS, ROOT, run, wait_until
 KEYS = "/etc/sheepfold"
 UNIT = "/usr/lib/systemd/system/sheep@.service"
 STORE = "/var/lib/sheepfold/disk0"
+SOCKETS = "/run/sheepfold/disk0"
 AS_THE_UNIT = ["setpriv", "--reuid=sheepfold", "--regid=sheepfold", "--init-groups", "--no-new-privs"]
+AS_A_GUEST = ["setpriv", "--reuid=libvirt-qemu", "--regid=libvirt-qemu", "--init-groups"]
 
 
 def test_only_hosts_with_the_key_form_the_cluster(hosted_cluster, tmp_path, monkeypatch):
@@ -41,19 +43,26 @@ def install(host, package, folder):
         work.mkdir()
         layers = f"lowerdir=/{name},upperdir={upper},workdir={work}"
         host.run("mount", "-t", "overlay", "-o", layers, "overlay", f"/{name}")
-    host.run("dpkg", "--install", package)
+    host.run("dpkg", "--no-triggers", "--path-include=*", "--install", package)
     host.run("systemd-analyze", "verify", "sheep@disk0.service")
     (folder / "disk").mkdir()
     host.run("mount", "--mkdir", "--bind", folder / "disk", STORE)
     host.run("chown", "sheepfold:", STORE)
+    host.run("install", "-d", "-o", "sheepfold", "-g", "sheepfold", "-m", "750", SOCKETS)
+    # What libvirt-daemon-system brings.
+    host.run("useradd", "--system", "--user-group", "libvirt-qemu", check=False)
+    host.run("mkdir", "-p", "/etc/apparmor.d/local/abstractions")
 
 
 @pytest.mark.skipif(not os.environ.get("SHEEPFOLD_SLOW_TESTS"), reason="slow: set SHEEPFOLD_SLOW_TESTS=1")
 def test_the_deployment_page_works_from_the_package(make_hosts, tmp_path):
     page = (ROOT / "docs/deploying.md").read_text()
-    keygen, config, formatting = re.findall(r"^   ```\w+\n(.*?)^   ```", page, re.S | re.M)
-    package = run(ROOT / "scripts/package", tmp_path).text.strip()
+    steps = re.findall(r"^   ```\w+\n(.*?)^   ```", page, re.S | re.M)
+    keygen, config, formatting, access, first_guest = steps
+    package = run(ROOT / "scripts/package", "--no-build", tmp_path).text.splitlines()[0]
     hosts = list(make_hosts(3))
+    # The hosts share /srv with the real system.
+    config = config.replace("/srv/", f"{STORE}-")
 
     def shell(host, script):
         script = script.replace("192.0.2.1", host.address)
@@ -61,21 +70,25 @@ def test_the_deployment_page_works_from_the_package(make_hosts, tmp_path):
 
     for host in hosts:
         install(host, package, tmp_path / str(host))
-    shell(hosts[0], keygen + f"tar -cf {tmp_path}/keys.tar {KEYS}/cluster.key {KEYS}/keys.psk")
+    shell(hosts[0], keygen + f"tar -cf {tmp_path}/keys.tar {KEYS}/cluster.key")
     # Corosync looks for this folder beside its configuration, which the hosts keep elsewhere.
     shutil.copytree(tmp_path / "host1/etc/corosync/uidgid.d", hosts[0].log.parent / "uidgid.d")
     for host in hosts:
         shell(host, f"tar -C / -xf {tmp_path}/keys.tar; echo {shlex.quote(config)} >> {KEYS}/disk0.conf")
+        host.run("install", "-d", "-o", "sheepfold", f"{STORE}-nvme0", f"{STORE}-nvme1")
         host.restart_corosync()
         command = shell(host, f"sed -n 's/%i/disk0/g; s/^ExecStart=//p' {UNIT}")
-        host.spawn(*AS_THE_UNIT, *command.split())
+        host.spawn(*AS_THE_UNIT, *command.split(), umask=0o007)
 
-    collie = f"collie -a 192.0.2.1 --key-file {KEYS}/cluster.key"
+    collie = f"collie --key-file {KEYS}/cluster.key"
     wait_until(lambda: shell(hosts[0], f"{collie} node list -r || true").count("\n") == 3, "three nodes")
-    assert "with TLS" in shell(hosts[0], formatting)
     data = os.urandom(MIB).hex()
     (tmp_path / "image").write_text(data)
-    uri = f"nbds://qemu@{hosts[1].address}/disk?tls-psk-file={KEYS}/keys.psk"
-    hosts[0].run("nbdcopy", tmp_path / "image", uri)
+    run("qemu-img", "convert", "-O", "qcow2", tmp_path / "image", tmp_path / "debian.qcow2")
+    # So that the guest's VDI has another id than the example's.
+    formatting += "collie vdi create older 1M\n"
+    shell(hosts[1], f"cd {tmp_path}; virsh() {{ :; }}\n{formatting}{access}{first_guest}")
+    (disk,) = re.findall(r"value='(driver=nbd,[^']*)'", (tmp_path / "web.xml").read_text())
+    assert "20 GiB" in hosts[1].run(*AS_A_GUEST, "qemu-img", "info", "--image-opts", disk).stdout
     hosts[1].kill()
-    assert shell(hosts[2], f"{collie} vdi read disk 0 {len(data)}") == data
+    assert shell(hosts[2], f"{collie} vdi read web 0 {len(data)}") == data
