@@ -27,6 +27,7 @@ common_library = static_library(
   'io/event_loop.cc',
   'io/key.cc',
   'io/keychain.cc',
+  'io/nvme_names.cc',
   'io/random.cc',
   'io/tls_network.cc',
   'io/tls_session.cc',
@@ -38,7 +39,7 @@ common_library = static_library(
   include_directories: public_headers,
   # Placement must round alike on every CPU.
   cpp_args: ['-ffp-contract=off', get_option('b_sanitize').contains('address') ? '-DSHEEPFOLD_NO_POOLS' : []],
-  dependencies: [fmt, gnutls, threads, uring, xxhash],
+  dependencies: [fmt, gnutls, isal, threads, uring, xxhash],
 )
 common = declare_dependency(
   link_with: common_library,

@@ -73,13 +73,14 @@ _sheepfold_collie() {
         case $previous:$word in
         -[ap]:* | --address:* | --port:* | --key-file:*) target+=("$previous" "$word") ;;
         -[sFcin]:* | --timeout:* | --snapshot:* | --from:* | --client:* | --copies:* | --index:* | --iops:* | \
-            --bandwidth:* | --for:* | --nbd:* | *:-*) ;;
+            --bandwidth:* | --for:* | --nbd:* | --host-nqn:* | *:-*) ;;
         *) if ((${#path[@]} < 2)) || [[ ${path[*]} == "node md" ]]; then path+=("$word"); else operands+=("${word//\\/}"); fi ;;
         esac
         previous=$word
     done
     case $previous in
-    -[apcin] | --address | --port | --key-file | --timeout | --copies | --index | --iops | --bandwidth | --for | --nbd)
+    -[apcin] | --address | --port | --key-file | --timeout | --copies | --index | --iops | --bandwidth | --for | --nbd | \
+        --host-nqn)
         return 0
         ;;
     esac

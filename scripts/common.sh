@@ -53,7 +53,7 @@ configure_with_sanitizer() {
 }
 
 # shellcheck disable=SC2034 # For the scripts that source this.
-fuzzers=(backup journal nbd peer)
+fuzzers=(backup journal nbd nvme peer)
 
 # run_fuzzer NAME LIBFUZZER_ARGUMENT...
 run_fuzzer() {

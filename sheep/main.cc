@@ -12,7 +12,8 @@ namespace {
 /// Returns only if the process could not be set up. Each step must precede the first thread.
 Error launch(Options options) {
     if (const auto prepared = prepare_process(); !prepared) return prepared.error();
-    const auto seats = share_out_descriptors(claim_descriptors(), options.disks.size());
+    const auto seats =
+        share_out_descriptors(claim_descriptors(), options.disks.size(), options.nvme.has_value());
     if (!seats) return seats.error();
     std::optional<Background> background;
     if (!options.foreground) {

@@ -11,6 +11,7 @@ subdir('control/catalog')
 subdir('control/group')
 subdir('control/membership')
 subdir('frontend/nbd')
+subdir('frontend/nvme')
 subdir('host')
 subdir('monitor')
 subdir('net')
@@ -22,7 +23,7 @@ subdir('storage/replica')
 subdir('storage/store')
 subdir('volume')
 
-core_dependencies = [common, admin_messages, findings, peer_messages]
+core_dependencies = [common, isal, admin_messages, findings, peer_messages]
 core = declare_dependency(
   link_with: static_library('core', core_sources, include_directories: sheep_headers, dependencies: core_dependencies),
   include_directories: sheep_headers,

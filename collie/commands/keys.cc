@@ -10,9 +10,10 @@
 #include "admin.pb.h"
 #include "commands/waiting.h"
 #include "output/table.h"
+#include "sheepfold/base/text.h"
 #include "sheepfold/base/units.h"
 #include "sheepfold/io/descriptor.h"
-#include "sheepfold/io/key.h"
+#include "sheepfold/io/nvme_names.h"
 #include "words.h"
 
 namespace sheepfold::collie {
@@ -34,6 +35,8 @@ constexpr Parameter kPatterns{Parameter::Kind::repeatable, "--vdi",
 constexpr Parameter kReadOnly{Parameter::Kind::flag, "--read-only", "It may change nothing"};
 constexpr Parameter kAdmin{Parameter::Kind::flag, "--admin",
                            "It may manage those VDIs and, without --vdi, the cluster"};
+constexpr Parameter kHostNqn{Parameter::Kind::option, "--host-nqn",
+                             "Let this NVMe host connect as the client, and print its secrets", "NQN"};
 
 Result<> create_private_file(const std::string& path, std::string_view text) {
     const std::string action = "cannot write " + quoted_text(path);
@@ -66,7 +69,8 @@ Json client_json(const pb::Client& client) {
         .set("name", client.name())
         .set("vdis", Json::array_of(client.patterns()))
         .set("read_only", client.read_only())
-        .set("admin", client.admin());
+        .set("admin", client.admin())
+        .set("host_nqn", client.host_nqn());
 }
 
 Result<Report> keygen(Session& /*session*/, const Arguments& arguments) {
@@ -75,6 +79,14 @@ Result<Report> keygen(Session& /*session*/, const Arguments& arguments) {
     const std::string path = arguments.text(kFile);
     if (const auto key = make_key_file(path, arguments.text(kClient)); !key) return pass_on(key);
     return Report{.json = Json().set("file", path)};
+}
+
+/// Under the names of nvme-cli's options.
+void add_nvme_secrets(const Key& key, Report& report) {
+    const std::string host = nvme_secret(key, NvmeRole::host);
+    const std::string controller = nvme_secret(key, NvmeRole::controller);
+    report.text = fmt::format("dhchap-secret {}\ndhchap-ctrl-secret {}\n", host, controller);
+    if (report.json) report.json->set("dhchap_secret", host).set("dhchap_ctrl_secret", controller);
 }
 
 /// The file comes first, so that no key is ever in force that nobody has.
@@ -86,6 +98,9 @@ Result<Report> add_client(Session& session, const Arguments& arguments) {
     for (const std::string& pattern : arguments.texts(kPatterns)) client.add_patterns(pattern);
     client.set_read_only(arguments.has(kReadOnly));
     client.set_admin(arguments.has(kAdmin));
+    client.set_host_nqn(std::string(trimmed(arguments.text(kHostNqn))));
+    if (const auto named = check_host_nqn(client.host_nqn()); arguments.has(kHostNqn) && !named)
+        return fail(Code::invalid, "--host-nqn: {}", named.error().message);
     if (const auto serves = session.ask<pb::ClientList>(wire::Method::client_list); !serves)
         return pass_on(serves);
     const std::string path = arguments.text(kFile);
@@ -95,6 +110,7 @@ Result<Report> add_client(Session& session, const Arguments& arguments) {
     const auto added = session.ask<pb::Nothing>(wire::Method::client_add, wire::to_message(client));
     if (added) {
         Report report{.json = client_json(client).set("file", path)};
+        if (arguments.has(kHostNqn)) add_nvme_secrets(*key, report);
         for (const std::string& pattern : client.patterns()) {
             if (pattern.contains(','))
                 report.warnings.push_back(
@@ -186,7 +202,7 @@ Family client_family() {
             {
                 {"add",
                  "Make a key for a new client, and write it to FILE",
-                 {&kClientName, &kFile, &kPatterns, &kReadOnly, &kAdmin},
+                 {&kClientName, &kFile, &kPatterns, &kReadOnly, &kAdmin, &kHostNqn},
                  add_client},
                 {"list", "Show the clients and their rights", {}, list_clients},
                 {"remove", "End a client's key, and cut off its connections", {&kClientName}, remove_client},

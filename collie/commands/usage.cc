@@ -54,6 +54,7 @@ std::string status_text(const pb::VdiStatus& status) {
     };
     line("Name:", full_name(vdi));
     line("Export:", fmt::format("@{}", vdi.id()));
+    line("NQN:", status.nqn());
     line("Size:", fmt::format("{}, in {}", format_size(vdi.size()), counted(vdi.copies(), "copy", "copies")));
     line("Used:",
          fmt::format("{}; {} with its {}", format_size(vdi.used()), format_size(vdi.used_with_snapshots()),
@@ -76,6 +77,7 @@ std::string status_raw(const pb::VdiStatus& status) {
         "{}\n",
         vdi.id(), vdi.size(), vdi.used(), vdi.used_with_snapshots(), status.writable(), vdi.is_protected(),
         vdi.iops(), vdi.bandwidth());
+    text += fmt::format("nqn {}\n", status.nqn());
     for (const pb::LockHolder& holder : vdi.locks()) text += fmt::format("lock {}\n", describe(holder));
     for (const pb::AttachedClient& client : status.clients()) {
         text += fmt::format("client {} {} {} {}\n", client.node(), client.protocol(),
@@ -101,6 +103,7 @@ Result<Report> status(Session& session, const Arguments& arguments) {
     const pb::VdiInfo& vdi = found->vdi();
     return Report{.text = (arguments.has(kRaw) ? status_raw : status_text)(*found),
                   .json = vdi_json(vdi)
+                              .set("nqn", found->nqn())
                               .set("clients", clients)
                               .set("used", vdi.used())
                               .set("shared", vdi.shared())

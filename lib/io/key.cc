@@ -80,8 +80,11 @@ std::string Key::hex() const {
 }
 
 std::string Key::fingerprint() const {
-    constexpr std::string_view kPurpose = "fingerprint";
-    return Key(sign(kPurpose).substr(kPurpose.size(), kFingerprintBytes)).hex();
+    return derive("fingerprint").hex().substr(0, 2 * kFingerprintBytes);
+}
+
+Key Key::derive(std::string_view purpose) const {
+    return Key(sign(purpose).substr(purpose.size()));
 }
 
 std::string Key::sign(std::string_view message) const {

@@ -4,6 +4,7 @@
 
 #include "api/requests.h"
 #include "api/room.h"
+#include "sheepfold/io/nvme_names.h"
 
 namespace sheepfold::api {
 namespace {
@@ -198,6 +199,7 @@ Task<Result<pb::VdiStatus>> vdi_status(Context& context, const pb::VdiQuery& req
 
     pb::VdiStatus status;
     pb::VdiInfo& info = *status.mutable_vdi() = info_of(context, vdi);
+    status.set_nqn(subsystem_nqn(context.membership.log().latest().parameters.cluster, vdi.id));
     if (!vdi.is_snapshot()) status.set_snapshots(catalog.own_snapshots(vdi).size());
     const pb::Activity activity = co_await gather_activity(context, vdi.id);
     *status.mutable_clients() = activity.clients();

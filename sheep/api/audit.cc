@@ -95,6 +95,7 @@ struct Narrator {
         std::string text = "client add " + a.client.name + flag(a.client.read_only, "--read-only") +
                            flag(a.client.admin, "--admin");
         for (const std::string& pattern : a.client.patterns) text += " --vdi " + quoted_text(pattern);
+        if (!a.client.host_nqn.empty()) text += " --host-nqn " + quoted_text(a.client.host_nqn);
         return text;
     }
     std::string operator()(const catalog::RemoveClient& a) const { return "client remove " + a.name; }

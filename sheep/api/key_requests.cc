@@ -66,7 +66,8 @@ Task<Result<pb::Nothing>> client_add(Context& context, const pb::Client& request
                             .patterns = {request.patterns().begin(), request.patterns().end()},
                             .read_only = request.read_only(),
                             .admin = request.admin(),
-                            .created = wall_time()}};
+                            .created = wall_time(),
+                            .host_nqn = request.host_nqn()}};
     if (auto done = co_await context.change(std::move(add), caller); !done) co_return pass_on(done);
     co_await context.await_members();
     co_return pb::Nothing();
@@ -89,6 +90,7 @@ Task<Result<pb::ClientList>> client_list(Context& context, const pb::Nothing& /*
         out.mutable_patterns()->Add(client->patterns.begin(), client->patterns.end());
         out.set_read_only(client->read_only);
         out.set_admin(client->admin);
+        out.set_host_nqn(client->host_nqn);
         out.set_unix_seconds(client->created.time_since_epoch() / 1s);
     }
     co_return list;

@@ -69,6 +69,7 @@ void declare_options(CLI::App& app, Arguments& into) {
     app.add_option("--nbd", into.nbd, "[ADDRESS:]PORT, unix:PATH or off; may repeat (default: --port + 3809)")
         ->type_name("WHERE")
         ->allow_extra_args(false);
+    text("--nvme", "WHERE", into.nvme, "[ADDRESS:]PORT for NVMe over TCP, usually 4420, or off (default)");
     text("-s,--disk-space", "SIZE", into.disk_space,
          fmt::format("Most that DIR may take as a disk, from {} to {} (default: its file system)",
                      format_size(kMinStoreBytes), format_size(kMaxStoreBytes)));

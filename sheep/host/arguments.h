@@ -22,6 +22,7 @@ struct Arguments {
     std::vector<std::string> disks;
     std::optional<std::string> threads;
     std::optional<std::string> cache;
+    std::optional<std::string> nvme;
     std::optional<std::string> http;
     std::optional<std::string> key_file;
     std::optional<std::string> nbd_psk;

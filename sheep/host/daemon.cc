@@ -11,8 +11,10 @@
 
 #include "api/context.h"
 #include "frontend/nbd/server.h"
+#include "frontend/nvme/server.h"
 #include "host/disk_folders.h"
 #include "host/log_file.h"
+#include "host/node_fabric.h"
 #include "host/node_keys.h"
 #include "host/pid_file.h"
 #include "host/process.h"
@@ -124,6 +126,11 @@ private:
             if (!http) co_return fail(http.error().code, "{} (see --http)", http.error().message);
             http_ = std::move(*http);
         }
+        if (const std::optional<Address> address = options_.nvme) {
+            auto nvme = co_await network_.listen(*address);
+            if (!nvme) co_return fail(nvme.error().code, "{} (see --nvme)", nvme.error().message);
+            nvme_listener_ = std::move(*nvme);
+        }
         co_return co_await bind_nbd(false);
     }
 
@@ -185,6 +192,12 @@ private:
         return {};
     }
 
+    [[nodiscard]] std::optional<Address> nvme_portal() const {
+        return options_.nvme.transform([this](const Address& bound) {
+            return bound.is_wildcard() ? options_.advertised.with_port(bound.port) : bound.with_scope(0);
+        });
+    }
+
     Result<> build_node() {
         const auto available = directory_.file_system_bytes();
         if (!available) return pass_on(available);
@@ -209,6 +222,7 @@ private:
                            .zone = options_.zone,
                            .zone_name = options_.zone_name,
                            .host_name = host_name(),
+                           .nvme_portal = nvme_portal(),
                            .directory = real_directory_,
                            .capacity = capacity,
                            .memory_capacity = options_.disk_space.value_or(NodeConfig().memory_capacity),
@@ -247,6 +261,12 @@ private:
         keys_.on_first_client([this] {
             for (const Address& address : options_.nbd_for_clients) spawn(serve_named_clients(address));
         });
+        if (const std::optional<Address> portal = nvme_portal()) {
+            fabric_ = std::make_unique<NodeFabric>(node_->management(), *portal);
+            nvme_server_ = std::make_unique<nvme::Server>(node_->volumes(), *fabric_, random_, seats_.nvme);
+            spawn(nvme_server_->serve(*nvme_listener_));
+            log::info("serving NVMe over TCP on {}", to_string(*portal));
+        }
         if (options_.http) {
             monitor::publish(*http_, node_->management(), [this] { return nbd_server_->traffic(); });
             log::info("serving the status page and /metrics at http://{}/", to_string(*options_.http));
@@ -273,6 +293,7 @@ private:
     [[noreturn]] void exit(const Result<>& outcome) {
         if (peer_listener_) peer_listener_->shut_down();
         for (const NbdListener& nbd : nbd_listeners_) nbd.listener->shut_down();
+        if (nvme_listener_) nvme_listener_->shut_down();
         if (outcome) {
             log::info("stopped");
         } else {
@@ -298,12 +319,15 @@ private:
     std::vector<std::filesystem::path> pid_files_;
     std::unique_ptr<Listener> peer_listener_;
     std::vector<NbdListener> nbd_listeners_;
+    std::unique_ptr<Listener> nvme_listener_;
     std::unique_ptr<monitor::HttpServer> http_;
     std::unique_ptr<KeyValue> epochs_;
     unsigned threads_started_ = 0;
     std::unique_ptr<group::Group> group_;
     std::unique_ptr<Node> node_;
     std::unique_ptr<nbd::Server> nbd_server_;
+    std::unique_ptr<NodeFabric> fabric_;
+    std::unique_ptr<nvme::Server> nvme_server_;
     /// Stderr shows the log or is the log, so a message to both would appear twice.
     bool stderr_shows_log_ = false;
     bool serving_ = false;

@@ -33,7 +33,7 @@ std::uint64_t claim_descriptors() {
     return error.value() == EMFILE ? 0 : available;
 }
 
-Result<Seats> share_out_descriptors(std::uint64_t available, std::size_t disks) {
+Result<Seats> share_out_descriptors(std::uint64_t available, std::size_t disks, bool serves_nvme) {
     if (available < kLeastDescriptors) {
         return fail(
             Code::failed,
@@ -43,9 +43,11 @@ Result<Seats> share_out_descriptors(std::uint64_t available, std::size_t disks) 
     }
     const std::uint64_t for_clients =
         available - std::min(kFullReserve + disks * kReservePerDisk, available / 2);
-    Seats seats{.nbd = std::min<std::uint64_t>(net::kMaxSeats, for_clients * 3 / 4)};
-    seats.http = std::min(kMaxHttpSeats, (for_clients - seats.nbd) / 4);
-    seats.collie = std::min<std::uint64_t>(net::kMaxSeats, for_clients - seats.nbd - seats.http);
+    Seats seats{.nbd = std::min<std::uint64_t>(net::kMaxSeats, for_clients * 3 / (serves_nvme ? 8 : 4))};
+    seats.nvme = serves_nvme ? seats.nbd : 0;
+    const std::uint64_t rest = for_clients - seats.nbd - seats.nvme;
+    seats.http = std::min(kMaxHttpSeats, rest / 4);
+    seats.collie = std::min<std::uint64_t>(net::kMaxSeats, rest - seats.http);
     return seats;
 }
 

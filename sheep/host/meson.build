@@ -6,6 +6,7 @@ host_sources += files(
   'descriptors.cc',
   'disk_folders.cc',
   'log_file.cc',
+  'node_fabric.cc',
   'node_keys.cc',
   'options.cc',
   'pid_file.cc',

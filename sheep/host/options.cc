@@ -166,6 +166,15 @@ Result<> read_addresses(const Arguments& given, Options& options) {
                         quoted_text(*given.http));
         options.http = *address;
     }
+    if (given.nvme && keyword(*given.nvme) != "off") {
+        const auto address = parse_tcp_address(*given.nvme, options.bind, "[ADDRESS:]PORT or off");
+        if (!address) return blame("--nvme", address);
+        if (*address == options.bind || *address == options.http ||
+            std::ranges::count(options.nbd, Endpoint(*address)) > 0)
+            return fail(Code::invalid, "--nvme: {} is already taken by --port, --nbd or --http",
+                        quoted_text(*given.nvme));
+        options.nvme = *address;
+    }
     return {};
 }
 
@@ -212,6 +221,8 @@ Result<> check_exposure(const Arguments& given, Options& options) {
     if (!options.key && !options.bind.is_loopback()) {
         return refuse_exposure(options.bind, "--key-file ('collie cluster keygen FILE' makes one)");
     }
+    if (!options.key && options.nvme && !options.nvme->is_loopback())
+        return refuse_exposure(*options.nvme, "--key-file");
     if (!options.key && options.http && !options.http->is_loopback()) {
         return fail(Code::invalid, "--http: {} is not a loopback address; pass --key-file or --insecure",
                     to_string(*options.http));

@@ -35,6 +35,7 @@ struct Options {
     std::vector<Endpoint> nbd;
     /// These stay closed until the cluster has a client.
     std::vector<Address> nbd_for_clients;
+    std::optional<Address> nvme;
     std::optional<Address> http;
     std::optional<Key> key;
     /// Null unless NBD over TCP needs TLS.

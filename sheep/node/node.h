@@ -1,10 +1,9 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <string>
-
-#include <functional>
 #include <vector>
 
 #include "control/group/group.h"
@@ -47,6 +46,8 @@ struct NodeConfig {
     /// For listings. Either may be empty.
     std::string zone_name;
     std::string host_name;
+    /// Where hosts reach its NVMe target.
+    std::optional<Address> nvme_portal;
     /// The real path of its own directory.
     std::string directory;
     /// The most that the directory may take while it is a disk.

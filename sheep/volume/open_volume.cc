@@ -40,6 +40,8 @@ public:
     void close() override { shared_->close(attachment_.client); }
     void on_revoked(std::function<void()> hang_up) override { attachment_.hang_up = std::move(hang_up); }
 
+    void set_path(Path path) override { attachment_.path = std::move(path); }
+
     void on_resized(std::function<void()> tell) override {
         attachment_.see_size = [this, tell = std::move(tell)](std::uint64_t size) {
             if (std::exchange(size_, size) != size) tell();

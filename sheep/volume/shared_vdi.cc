@@ -6,6 +6,8 @@ namespace sheepfold::volume {
 namespace {
 
 constexpr Duration kRepeatPause = 50ms;
+/// A hand-over waits meanwhile, and must not give up first.
+constexpr Duration kConfirmationTime = 2500ms;
 
 bool is_aligned_in_memory(const Buffer& data) {
     return reinterpret_cast<std::uintptr_t>(data.data()) % kBlockBytes == 0;
@@ -77,6 +79,12 @@ Task<Result<>> SharedVdi::write(Attachment& attachment, Piece piece, Buffer data
         attachment.unread_since.reset();
         {
             const Gate::Pass pass(ownership_->passes());
+            if (const OwnerGeneration generation = (*admitted)->claim.generation;
+                attachment.path.number == 0) {
+                confirmed_ = {};
+            } else if (confirmed_ != std::pair(attachment.path.number, generation)) {
+                if (auto used = co_await confirm_path(attachment, generation); !used) co_return used;
+            }
             auto outcome = co_await try_write(**admitted, change);
             if (outcome || !is_passing(outcome.error())) co_return outcome;
             // If only some holders have it, the epoch has ended, and peering settles it before anything is
@@ -86,6 +94,26 @@ Task<Result<>> SharedVdi::write(Attachment& attachment, Piece piece, Buffer data
         }
         co_await pause(**admitted);
     }
+}
+
+/// The write holds its place in line and keeps the VDI here. So if the client still uses the path, any
+/// repeat comes after it.
+Task<Result<>> SharedVdi::confirm_path(Attachment& attachment, OwnerGeneration generation) {
+    const std::pair wanted(attachment.path.number, generation);
+    const auto turn = co_await confirming_.acquire();
+    if (confirmed_ == wanted) co_return {};
+    if (attachment.client.closed) co_return fail(Code::closed, "the volume has been closed");
+    confirmed_ = {};
+    Task<bool> asking = attachment.path.is_still_used(now() + kConfirmationTime);
+    if (const bool answered = co_await asking; answered) {
+        confirmed_ = wanted;
+        co_return {};
+    }
+    log::warning("dropping the writes of a client at {}, which seems to have given up that path",
+                 attachment.info.remote_host);
+    close(attachment.client);
+    if (attachment.hang_up) attachment.hang_up();
+    co_return fail(Code::closed, "the client has given up the path");
 }
 
 std::unexpected<Error> SharedVdi::drop_late_writes(const Client& client, const Error& cause) {

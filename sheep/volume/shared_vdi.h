@@ -45,6 +45,7 @@ public:
         std::function<void(std::uint64_t)> see_size;
         Gate writes;
         std::optional<Volume::Mark> unread_since;
+        Path path;
         VolumeInfo info;
         WallTime since = wall_time();
     };
@@ -72,6 +73,7 @@ private:
 
     /// Passes on why a write was not admitted.
     std::unexpected<Error> drop_late_writes(const Client& client, const Error& cause);
+    Task<Result<>> confirm_path(Attachment& attachment, OwnerGeneration generation);
     Task<Result<>> try_write(const Access& access, Change& change);
     Task<Result<Buffer>> fill_edges(const Access& access, const Change& change);
     Task<Result<bool>> changes_nothing(const Access& access, const Change& change,
@@ -89,6 +91,9 @@ private:
     std::shared_ptr<Ownership> ownership_;
     RangeLock::Table locks_;
     IntrusiveList<Attachment> attachments_;
+    /// The path that alone has written since its client answered, in that generation. 0 for none.
+    std::pair<std::uint64_t, OwnerGeneration> confirmed_;
+    Semaphore confirming_{1};
 };
 
 }  // namespace sheepfold::volume

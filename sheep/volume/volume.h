@@ -31,6 +31,15 @@ struct Snapshot {
     std::string tag;
 };
 
+/// One of several ways by which a client reaches a VDI. Once it gives a path up, it repeats its writes on
+/// another, and the first tries may still arrive.
+struct Path {
+    /// Not 0, and the same for all volumes that are given up together.
+    std::uint64_t number = 0;
+    /// Whether the client, by the deadline, has answered something that was sent after the call.
+    std::function<Task<bool>(Instant deadline)> is_still_used;
+};
+
 /// One client's open VDI, on the thread that has the VDI. Calls may overlap, have any alignment, and wait
 /// while the cluster does not serve. A change is durable, and visible through every node, when its call
 /// returns.
@@ -67,6 +76,10 @@ public:
     /// Says that the client's requests have long lain unread, or that all those have been read. Its next
     /// change then closes the volume if the client may have gone on through another node meanwhile.
     virtual void set_unread_since(std::optional<Mark> mark) = 0;
+
+    /// From now on, its client is asked before a write if anybody else may have written since it last
+    /// answered. If it does not answer, the volume is revoked.
+    virtual void set_path(Path path) = 0;
 
     /// Fails the calls that have not reached a holder yet. Call it as soon as the client is gone: the client
     /// may repeat them through another node and then move on.

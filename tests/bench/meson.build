@@ -1,3 +1,3 @@
-foreach name : ['grow_catalog', 'read_inside']
+foreach name : ['grow_catalog', 'load_client', 'read_inside']
   executable(name, name + '.cc', include_directories: test_headers, dependencies: [host, uring, quick_allocator])
 endforeach

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import chart
 import fairness
+import front_ends
 import large
 import scale
 import servers
@@ -111,4 +112,5 @@ def tls(folder: Path, arguments: argparse.Namespace) -> None:
 
 SUITES = {suite.__name__: suite
           for suite in (peers, release, steady, nodes, vdis, tls, slowness.slow, slowness.busy,
-                        scale.catalog, scale.threads, large.cache, large.merge, large.memory, fairness.limits)}
+                        scale.catalog, scale.threads, large.cache, large.merge, large.memory, fairness.limits,
+                        front_ends.nvme)}

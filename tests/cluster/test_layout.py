@@ -7,7 +7,7 @@ from harness import ROOT
 # From the top down. Folders on one line know nothing of each other.
 LAYERS = [
     ["host"],
-    ["node", "monitor", "frontend/nbd"],
+    ["node", "monitor", "frontend/nbd", "frontend/nvme"],
     ["api", "frontend"],
     ["volume", "storage/disks"],
     ["storage/replica"],

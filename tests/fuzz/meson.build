@@ -2,6 +2,7 @@ fuzzers = {
   'backup': [files('../../collie/transfer/backup_stream.cc'), [admin_messages, common]],
   'journal': [[], simulator],
   'nbd': [[], core],
+  'nvme': [[], core],
   'peer': [[], simulator],
 }
 foreach name, parts : fuzzers

@@ -24,6 +24,9 @@ public:
     /// Tells keys apart, and gives none away.
     [[nodiscard]] std::string fingerprint() const;
 
+    /// Another key, which does not give this one away.
+    [[nodiscard]] Key derive(std::string_view purpose) const;
+
     /// The message, followed by its HMAC-SHA256.
     [[nodiscard]] std::string sign(std::string_view message) const;
     /// The message alone, if this key signed it.

@@ -3,7 +3,7 @@
 #include "control/catalog/actions.h"
 #include "control/catalog/names.h"
 #include "sheepfold/base/units.h"
-#include "sheepfold/io/key.h"
+#include "sheepfold/io/nvme_names.h"
 
 namespace sheepfold::catalog {
 namespace {
@@ -110,6 +110,13 @@ Result<> perform(Catalog& catalog, const AddClient& add) {
     }
     if (catalog.clients.contains(client.name))
         return fail(Code::exists, "a client named {} already exists", quoted_text(client.name));
+    if (!client.host_nqn.empty()) {
+        if (auto named = check_host_nqn(client.host_nqn); !named) return named;
+        for (const auto& [name, other] : catalog.clients) {
+            if (other->host_nqn == client.host_nqn)
+                return fail(Code::exists, "the client {} has that NQN already", quoted_text(name));
+        }
+    }
     if (catalog.clients.size() >= kMaxClients)
         return fail(Code::full, "a cluster has at most {} clients", kMaxClients);
     catalog.clients.put(client.name, std::make_shared<Client>(client));

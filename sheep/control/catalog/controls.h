@@ -49,6 +49,8 @@ struct Client {
     /// It manages the VDIs that it sees and, if it has no patterns, the cluster.
     bool admin = false;
     WallTime created;
+    /// Of the NVMe host that authenticates as this client, if any.
+    std::string host_nqn;
 
     /// A pattern without '@' covers a VDI's snapshots too.
     [[nodiscard]] bool sees(const std::string& full_name) const;

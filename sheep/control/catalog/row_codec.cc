@@ -110,6 +110,7 @@ pb::Client to_proto(const Client& client) {
     out.mutable_patterns()->Add(client.patterns.begin(), client.patterns.end());
     out.set_read_only(client.read_only);
     out.set_admin(client.admin);
+    out.set_host_nqn(client.host_nqn);
     out.set_created_microseconds(client.created.time_since_epoch().count());
     return out;
 }
@@ -120,7 +121,8 @@ Client from_proto(const pb::Client& client) {
             .patterns = {client.patterns().begin(), client.patterns().end()},
             .read_only = client.read_only(),
             .admin = client.admin(),
-            .created = WallTime(WallTime::duration(client.created_microseconds()))};
+            .created = WallTime(WallTime::duration(client.created_microseconds())),
+            .host_nqn = client.host_nqn()};
 }
 
 pb::LogEntry to_proto(const LogEntry& entry) {

@@ -106,6 +106,10 @@ pb::Report encode_report(const Report& report) {
     out.set_version(report.software.version);
     out.set_host_name(report.software.host_name);
     out.set_zone_name(report.software.zone_name);
+    if (const std::optional<Address>& portal = report.software.nvme_portal) {
+        out.set_nvme_ip(portal->ip.data(), portal->ip.size());
+        out.set_nvme_port(portal->port);
+    }
     *out.mutable_cluster() = to_proto(report.cluster);
     out.set_generation(report.generation);
     out.set_epoch(report.epoch.value);
@@ -165,6 +169,11 @@ Report decode_report(const pb::Report& report) {
                                                   .version = report.version().substr(0, kMaxNameBytes)};
     if (catalog::check_text("", report.host_name())) out.software.host_name = report.host_name();
     if (catalog::check_text("", report.zone_name())) out.software.zone_name = report.zone_name();
+    if (Address portal{.port = static_cast<std::uint16_t>(report.nvme_port())};
+        report.nvme_ip().size() == portal.ip.size()) {
+        std::ranges::copy(report.nvme_ip(), portal.ip.begin());
+        out.software.nvme_portal = portal;
+    }
     for (const pb::Uuid& node : report.awaited()) out.awaited.emplace(from_proto(node));
     return out;
 }

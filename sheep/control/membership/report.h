@@ -47,6 +47,8 @@ struct Software {
     /// For listings. Either may be empty.
     std::string host_name;
     std::string zone_name;
+    /// Where it serves NVMe over TCP.
+    std::optional<Address> nvme_portal;
 
     bool operator==(const Software&) const = default;
 };

@@ -166,6 +166,7 @@ public:
         disk_.changed.notify_all();
     }
 
+    void set_path(volume::Path /*path*/) override {}
     void on_resized(std::function<void()> /*tell*/) override {}
 
     void on_revoked(std::function<void()> hang_up) override {
