@@ -52,7 +52,6 @@ class Completion:
 class Queue:
     def __init__(self, port: int, digests: bool = False, alignment: int = 4) -> None:
         self.socket = socket.create_connection(("127.0.0.1", port), PATIENCE_SECONDS)
-        self.input = self.socket.makefile("rb")
         self.digests = digests
         self.alignment = alignment
         self.last_id = 0
@@ -62,13 +61,16 @@ class Queue:
         assert self.take(128)[11] == 3 * digests
 
     def close(self) -> None:
-        self.input.close()
         self.socket.close()
 
     def take(self, size: int) -> bytes:
-        data = self.input.read(size)
-        if len(data) < size:
-            raise ConnectionError("the sheep has hung up")
+        """Unbuffered, so that `select` sees all that is left."""
+        data = b""
+        while len(data) < size:
+            part = self.socket.recv(size - len(data))
+            if not part:
+                raise ConnectionError("the sheep has hung up")
+            data += part
         return data
 
     def pdu(self, kind: int, fields: bytes, data: bytes = b"", flags: int = 0) -> bytes:

@@ -139,7 +139,8 @@ def test_a_malformed_pdu_ends_only_its_own_connection(empty, pdu):
 
 def write_answering_events(host, offset, data):
     command = host.begin_write(offset, data)
-    while host.io.socket not in select.select([host.io.socket, host.admin.socket], [], [])[0]:
+    while (host.event_request in host.admin.done
+           or host.io.socket not in select.select([host.io.socket, host.admin.socket], [], [])[0]):
         assert host.next_event() == ACCESS_CHANGED
     assert host.io.completion(command).status == 0
 
@@ -180,7 +181,8 @@ def test_a_write_that_waits_can_be_aborted_and_a_node_that_does_not_serve_lets_g
 
 def test_a_silent_host_is_dropped(empty):
     port, = start_with_nvme(empty, count=1)
-    assert_cut_off(Controller(port, create(empty), keep_alive_ms=1000).io)
+    host = Controller(port, create(empty), keep_alive_ms=1000)
+    assert_cut_off(host.io)
     wait_until(lambda: "keep-alives have stopped" in empty.nodes[0].log_tail(), "the reason")
 
 
