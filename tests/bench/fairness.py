@@ -24,8 +24,10 @@ def limits(folder: Path, arguments: argparse.Namespace) -> None:
         flood, quiet = (servers.vdi_server(cluster, first, name, 256 * MIB) for name in ("flood", "quiet"))
         elsewhere = Server("flood", {**flood.options, "uri": second.uri("flood")})
 
-        for workload, clients, iops, mib in ((FLOOD, [flood], FLOOD_IOPS, 0), ("randread-qd32", [flood], 5000, 0),
-                                             ("seqread-qd4", [flood], 0, 50), ("seqwrite-qd4", [flood], 0, 20),
+        for workload, clients, iops, mib in ((FLOOD, [flood], FLOOD_IOPS, 0),
+                                             ("randread-qd32", [flood], 5000, 0),
+                                             ("seqread-qd4", [flood], 0, 50),
+                                             ("seqwrite-qd4", [flood], 0, 20),
                                              (FLOOD, [flood, elsewhere], FLOOD_IOPS, 0)):
             cluster.collie("vdi", "limit", "flood", "--iops", iops, "--bandwidth", mib * MIB)
             runs = [start_fio(client, workload, runtime=LIMIT_SECONDS) for client in clients]

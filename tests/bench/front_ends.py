@@ -18,7 +18,8 @@ def nvme(folder: Path, arguments: argparse.Namespace) -> None:
         gateway.options += ["--nvme", port]
         cluster.start_formatted()
         servers.vdi_server(cluster, gateway, "disk")
-        targets = {"nvme": (port, gateway.json("vdi", "status", "disk")["nqn"]), "nbd": (gateway.nbd_port, "disk")}
+        targets = {"nvme": (port, gateway.json("vdi", "status", "disk")["nqn"]),
+                   "nbd": (gateway.nbd_port, "disk")}
         for load in LOADS:
             ratios = []
             for number in range(arguments.rounds):
@@ -26,4 +27,5 @@ def nvme(folder: Path, arguments: argparse.Namespace) -> None:
                                          arguments.runtime, servers.GIB).text)
                          for name in sorted(targets, reverse=number % 2 == 1)}
                 ratios.append(rates["nvme"] / rates["nbd"])
-            print(f"{load[0]} of {load[1] // KIB} KiB at depth {load[2]}: {spread(ratios)} of NBD's rate", flush=True)
+            print(f"{load[0]} of {load[1] // KIB} KiB at depth {load[2]}: {spread(ratios)} of NBD's rate",
+                  flush=True)

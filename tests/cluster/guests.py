@@ -15,9 +15,11 @@ from harness import COLLIE, PATIENCE_SECONDS, Node, Output
 class Qemu(contextlib.AbstractContextManager["Qemu"]):
     """qemu-io, which takes one command after another on one attachment."""
 
-    def __init__(self, node: Node, export: str, *options: str, reconnect: bool = False, tls: bool = False) -> None:
+    def __init__(self, node: Node, export: str, *options: str, reconnect: bool = False,
+                 tls: bool = False) -> None:
         image = f"driver=nbd,host=127.0.0.1,port={node.nbd_port},export={export}"
-        image += f",reconnect-delay={PATIENCE_SECONDS if reconnect else 0}" + (",tls-creds=tls" if tls else "")
+        image += f",reconnect-delay={PATIENCE_SECONDS if reconnect else 0}"
+        image += ",tls-creds=tls" if tls else ""
         self._process = subprocess.Popen(["qemu-io", *options, "--image-opts", image], stdin=subprocess.PIPE,
                                          stdout=subprocess.PIPE, stderr=subprocess.STDOUT, bufsize=0)
         self.greeting = self._until_prompt()

@@ -218,7 +218,8 @@ class Cluster(contextlib.AbstractContextManager["Cluster"]):
         self.ports.__exit__(*details)
         shutil.rmtree(self.folder)
 
-    def add_node(self, store: Path | None = None, zone: int | str | None = None, gateway: bool = False) -> Node:
+    def add_node(self, store: Path | None = None, zone: int | str | None = None,
+                 gateway: bool = False) -> Node:
         """Does not start it. By default it has a new store and a zone of its own."""
         index = len(self.nodes)
         role = ["--gateway"] if gateway else ["-s", self.disk_space]

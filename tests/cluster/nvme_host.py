@@ -57,7 +57,8 @@ class Queue:
         self.last_id = 0
         self.unsent: dict[int, bytes] = {}
         self.done: dict[int, Completion] = {}
-        self.socket.sendall(struct.pack("<BBBBIHBB116x", 0, 0, 128, 0, 128, 0, alignment // 4 - 1, 3 * digests))
+        self.socket.sendall(struct.pack("<BBBBIHBB116x", 0, 0, 128, 0, 128, 0, alignment // 4 - 1,
+                                        3 * digests))
         assert self.take(128)[11] == 3 * digests
 
     def close(self) -> None:
@@ -118,7 +119,8 @@ class Queue:
         data = self.unsent.pop(command)
         half = len(data) // 2
         for offset, part in ((0, data[:half]), (half, data[half:])):
-            self.socket.sendall(self.pdu(HOST_DATA, struct.pack("<HHII4x", command, tag, offset, len(part)), part,
+            self.socket.sendall(self.pdu(HOST_DATA, struct.pack("<HHII4x", command, tag, offset, len(part)),
+                                         part,
                                          4 * bool(offset)))
 
     def call(self, opcode: int, dwords: Iterable[int] = (), data: bytes = b"", length: int = 0,
@@ -142,7 +144,8 @@ class Queue:
 
         own, other = (base64.b64decode(secret.split(":")[2])[:-4] for secret in secrets)
         challenge = exchange(struct.pack("<4xHxBBxBB30s30s", 7, 1, 1, 1, 1, b"\1", b"\0"))
-        proof = hmac.digest(own, challenge[16:48] + challenge[12:16] + f"\7\0\0HostHost{host}\0{subsystem}".encode(),
+        proof = hmac.digest(own, challenge[16:48] + challenge[12:16]
+                            + f"\7\0\0HostHost{host}\0{subsystem}".encode(),
                             "sha256")
         question = os.urandom(32)
         success = exchange(struct.pack("<BB2xHBxBxHI", 1, 2, 7, 32, 1, 0, 9) + proof + question)

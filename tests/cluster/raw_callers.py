@@ -61,10 +61,12 @@ def dial_as_collie(node: Node) -> socket.socket:
 
 
 @contextlib.contextmanager
-def dial_with_key(node: Node, name: str, key: str, wanted: bytes, requests: bytes = b"") -> Iterator[IO[bytes]]:
-    """Says hello to the node with that id, and yields what comes back. Python's ssl has no pre-shared keys."""
+def dial_with_key(node: Node, name: str, key: str, wanted: bytes,
+                  requests: bytes = b"") -> Iterator[IO[bytes]]:
+    """Greets the node with that id, and yields what comes back. Python's ssl has no pre-shared keys."""
     command = ["openssl", "s_client", "-quiet", "-connect", node.address, "-psk_identity", name, "-psk", key]
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as tls:
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE,
+                          stderr=subprocess.DEVNULL) as tls:
         assert tls.stdin and tls.stdout
         tls.stdin.write(b"SHEEPFLD" + struct.pack(">I", 1) + wanted + requests)
         tls.stdin.flush()

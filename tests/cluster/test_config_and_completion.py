@@ -73,5 +73,6 @@ def test_completion_offers_tags_and_nodes(single):
     single.collie("vdi", "delete", "db", "--trash")
     assert complete(COLLIE, "-p", port, "vdi", "undelete", "") == ["db"]
     assert complete(COLLIE, "-p", port, "cluster", "set", "tr") == ["trash", "trash-time"]
-    for words in (["vdi", "limit", "web", "--iops"], ["vdi", "resize", "web"], ["node", "maintenance", "0", "--for"]):
+    for words in (["vdi", "limit", "web", "--iops"], ["vdi", "resize", "web"],
+                  ["node", "maintenance", "0", "--for"]):
         assert complete(COLLIE, "-p", port, *words, "") == [""]

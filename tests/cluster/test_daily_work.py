@@ -64,7 +64,8 @@ def test_several_disks_are_frozen_at_one_instant_or_not_at_all(cluster):
             wait_until(lambda: counter[0] > before + 1, "the guest to write")
             node = cluster.nodes[number % 3]
             tag = node.collie("vdi", "snapshot", *disks).text.strip()
-            log, data, index = (int.from_bytes(node.collie("vdi", "read", f"{name}@{tag}", 0, 8).stdout, "big")
+            log, data, index = (int.from_bytes(node.collie("vdi", "read", f"{name}@{tag}", 0, 8).stdout,
+                                               "big")
                                 for name in disks)
             assert before < index + 1 and index <= data <= log <= index + 1
     finally:
@@ -84,7 +85,8 @@ def test_space_counts_snapshots_and_what_is_promised_can_be_written(new_cluster)
     cluster.write_random("golden", 2 * MIB)
     cluster.collie("vdi", "clone", "golden@v1", "vm")
     cluster.write_random("vm", MIB)
-    listed = {vdi["name"]: vdi["used_with_snapshots"] for vdi in cluster.json("vdi", "list")["vdis"] if not vdi["tag"]}
+    listed = {vdi["name"]: vdi["used_with_snapshots"] for vdi in cluster.json("vdi", "list")["vdis"]
+              if not vdi["tag"]}
     assert listed == {"golden": 6 * MIB, "vm": MIB}
     status = cluster.json("vdi", "status", "golden")
     assert (status["used"], status["used_with_snapshots"], status["snapshots"]) == (2 * MIB, 6 * MIB, 1)

@@ -28,7 +28,8 @@ def test_an_address_may_have_its_port(single):
 
 
 def test_a_typo_is_never_answered_with_a_command_that_destroys(port):
-    for words in (["vdi", "select"], ["vdi", "delte"], ["cluster", "form"], ["node", "list2", "x"], ["node", "last"],
+    for words in (["vdi", "select"], ["vdi", "delte"], ["cluster", "form"], ["node", "list2", "x"],
+                  ["node", "last"],
                   ["client", "delete"], ["vdi", "remove"]):
         said = run(COLLIE, "-p", port, *words, code=64).stderr
         assert not any(f"{word}'?" in said for word in ("delete", "format", "lost", "kill", "remove"))
@@ -39,7 +40,8 @@ def test_what_will_disappoint_is_warned_of(cluster, tmp_path):
     assert cluster.collie("vdi", "create", "vm", MIB, "-c", 3).stderr == ""
     assert "only 3 of the 4" in cluster.collie("vdi", "alter-copy", "vm", "-c", 4).stderr
     run("qemu-img", "create", "-f", "qcow2", tmp_path / "image", "1M")
-    assert "qemu-img convert" in cluster.collie("vdi", "write", "vm", stdin=(tmp_path / "image").read_bytes()).stderr
+    assert "qemu-img convert" in cluster.collie("vdi", "write", "vm",
+                                                stdin=(tmp_path / "image").read_bytes()).stderr
     assert cluster.collie("vdi", "write", "vm", stdin=b"raw bytes").stderr == ""
     assert "only 3 of the 5" in cluster.collie("cluster", "format", "-f", "-c", 5).stderr
 

@@ -103,7 +103,8 @@ def test_promtool_accepts_the_metrics_the_rules_and_the_dashboard_and_the_manual
     assert names((ROOT / "examples/alerts.yml").read_text()) < names(text.decode())
 
     panels = json.loads((ROOT / "examples/grafana-dashboard.json").read_text())["panels"]
-    queries = [target["expr"].replace("$__rate_interval", "1m") for panel in panels for target in panel["targets"]]
+    queries = [target["expr"].replace("$__rate_interval", "1m") for panel in panels
+               for target in panel["targets"]]
     assert queries and names(" ".join(queries)) < names(text.decode())
     rules = [{"record": f"query{number}", "expr": query} for number, query in enumerate(queries)]
     (tmp_path / "queries.yml").write_text(json.dumps({"groups": [{"name": "dashboard", "rules": rules}]}))
@@ -178,7 +179,8 @@ def test_series_are_bounded_and_names_stay_text(empty):
     run("promtool", "check", "metrics", stdin=request(node, "/metrics")[1])
     seen = metrics(node)
     assert seen[r'vdi_bytes_total{vdi="a\"b\\c",op="write"}'] == 3 * 512
-    assert (sum(name.startswith("vdi_requests_total") for name in seen), seen["vdis_without_series"]) == (200, 2)
+    assert sum(name.startswith("vdi_requests_total") for name in seen) == 200
+    assert seen["vdis_without_series"] == 2
 
 
 def test_an_alert_about_the_cluster_fires_once():

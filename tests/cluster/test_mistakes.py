@@ -9,7 +9,8 @@ from harness import COLLIE, MIB, run, wait_until
 
 
 def names(cluster, *options):
-    return [f"{vdi['name']}@{vdi['tag']}".rstrip("@") for vdi in cluster.json("vdi", "list", *options)["vdis"]]
+    return [f"{vdi['name']}@{vdi['tag']}".rstrip("@")
+            for vdi in cluster.json("vdi", "list", *options)["vdis"]]
 
 
 def test_what_is_protected_is_neither_deleted_nor_rolled_back_nor_formatted_away(single):
@@ -17,7 +18,8 @@ def test_what_is_protected_is_neither_deleted_nor_rolled_back_nor_formatted_away
     single.collie("vdi", "snapshot", "vm@empty")
     data = single.write_random("vm", MIB)
     single.collie("vdi", "protect", "vm")
-    for command in ("vdi delete vm", "vdi delete vm --trash -f", "vdi rollback -f vm@empty", "cluster format -f -c 1"):
+    for command in ("vdi delete vm", "vdi delete vm --trash -f", "vdi rollback -f vm@empty",
+                    "cluster format -f -c 1"):
         assert "is protected" in single.collie(*command.split(), code=1).stderr
     single.collie("vdi", "protect", "vm@empty")
     single.collie("vdi", "unprotect", "vm")
@@ -49,7 +51,8 @@ def test_the_trash_keeps_all_through_a_crash_and_frees_it_in_time(cluster):
     cluster.collie("vdi", "undelete", "vm", code=5)
     cluster.assert_serves("vm", new)
     cluster.assert_serves("vm@old", old)
-    assert cluster.json("vdi", "listattr", "vm")["attributes"] == [{"key": "owner", "size": 3, "value": "web"}]
+    assert cluster.json("vdi", "listattr",
+                        "vm")["attributes"] == [{"key": "owner", "size": 3, "value": "web"}]
     assert cluster.collie("vdi", "listattr", "vm", "-r").text == "owner 3\n"
 
     cluster.collie("vdi", "delete", "vm@old")

@@ -52,7 +52,8 @@ def test_every_node_serves_the_same_disk_under_its_own_controller_id(empty):
     paths[0].write(512, data)
     paths[1].write(0, b"a" * KIB)
     assert paths[2].read(0, MIB) == b"a" * KIB + data[512:-512]
-    wait_until(lambda: [path.log(0x0c, 52)[32] for path in paths] == [2, 2, 1], "the owner to be the best path")
+    wait_until(lambda: [path.log(0x0c, 52)[32] for path in paths] == [2, 2, 1],
+               "the owner to be the best path")
     assert {client["protocol"] for client in empty.json("vdi", "status", "vm")["clients"]} == {"nvme"}
     assert status_of(lambda: Controller(ports[0], nqn + "0")) == 0x182
 
@@ -186,7 +187,8 @@ def test_a_silent_host_is_dropped(empty):
     wait_until(lambda: "keep-alives have stopped" in empty.nodes[0].log_tail(), "the reason")
 
 
-def test_a_keyed_cluster_serves_only_hosts_that_authenticate_and_only_their_vdis(empty, tmp_path, monkeypatch):
+def test_a_keyed_cluster_serves_only_hosts_that_authenticate_and_only_their_vdis(empty, tmp_path,
+                                                                                 monkeypatch):
     monkeypatch.setenv("SHEEPFOLD_KEY_FILE", str(tmp_path / "key"))
     run(COLLIE, "cluster", "keygen", tmp_path / "key")
     ports = start_with_nvme(empty, "--key-file", tmp_path / "key", count=2)

@@ -17,7 +17,7 @@ pytestmark = needs_guest
 @pytest.fixture(scope="module")
 def booted(tmp_path_factory):
     with Guest(tmp_path_factory.mktemp("guest"), modules=["hmac", "nvme_tcp"], programs=["nvme"]) as guest:
-        guest.run(f"mkdir /etc/nvme; echo {HOST_NQN} > /etc/nvme/hostnqn; echo {HOST_NQN[-36:]} > /etc/nvme/hostid")
+        guest.run(f"mkdir /etc/nvme; cd /etc/nvme; echo {HOST_NQN} > hostnqn; echo {HOST_NQN[-36:]} > hostid")
         yield guest
 
 
@@ -30,8 +30,8 @@ def guest(booted):
 
 
 def connect(guest, port, nqn, options="", code=0):
-    return guest.run(f"nvme connect -t tcp -a {HOST} -s {port} -n {nqn} --ctrl-loss-tmo -1 --reconnect-delay 1 {options}",
-                     code=code)
+    return guest.run(f"nvme connect -t tcp -a {HOST} -s {port} -n {nqn} --ctrl-loss-tmo -1 "
+                     f"--reconnect-delay 1 {options}", code=code)
 
 
 def await_paths(guest, count):

@@ -156,7 +156,8 @@ def test_a_clients_key_does_not_make_a_sheep(keyed):
     with raw_callers.dial_with_key(node, name, key, wanted) as as_peer:
         assert len(as_peer.read()) == 28
     wait_until(lambda: "poses as a sheep" in node.log_tail(), "the refusal")
-    with raw_callers.dial_with_key(node, name, key, bytes(16), raw_callers.frame(0x100) + raw_callers.frame(0x202)) as said:
+    with raw_callers.dial_with_key(node, name, key, bytes(16), raw_callers.frame(0x100)
+                                   + raw_callers.frame(0x202)) as said:
         said.read(28)
         for _ in range(2):
             status, head = struct.unpack(">2xB9xI8x", said.read(24))
