@@ -33,7 +33,7 @@ Task<Result<pb::Recovery>> cluster_recover(Context& context, const pb::Recover& 
 Task<Result<pb::Upgraded>> cluster_upgrade(Context& context, const pb::Upgrade& request,
                                            const Caller& caller);
 /// Code::retry while a shard that it has to look into does not serve.
-Task<Result<pb::LostRanges>> lost_ranges(Context& context, const pb::LostQuery& request);
+Task<Result<pb::LostRanges>> lost_ranges(Context& context, const pb::LostQuery& query);
 Task<Result<pb::Health>> cluster_health(Context& context, const pb::HealthQuery& request);
 Task<Result<pb::Checked>> cluster_check(Context& context, const pb::Check& request);
 Task<Result<pb::ObjectCopies>> cluster_object(Context& context, const pb::ObjectQuery& request);

@@ -175,7 +175,7 @@ double measure(const Load& load, unsigned depth, std::chrono::seconds time, std:
     Client client(load);
     std::mt19937_64 random(std::random_device{}());
     const auto anywhere = [&] { return random() % (disk_bytes / load.data.size()) * load.data.size(); };
-    for (std::uint16_t id = 0; id < depth; ++id) client.submit(id, anywhere());
+    for (unsigned id = 0; id < depth; ++id) client.submit(static_cast<std::uint16_t>(id), anywhere());
     std::uint64_t done = 0;
     for (const auto end = std::chrono::steady_clock::now() + time; std::chrono::steady_clock::now() < end;
          ++done)

@@ -46,8 +46,8 @@ bool needs_level_2(const Action& action) {
 }
 
 const Controls& Vdi::controls() const {
-    static const Controls kDefault;
-    return own_controls ? *own_controls : kDefault;
+    static const Controls none;
+    return own_controls ? *own_controls : none;
 }
 
 void Vdi::set_controls(Controls changed) {

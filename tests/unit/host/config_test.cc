@@ -16,7 +16,7 @@ protected:
     Result<Options> read(const std::string& text, std::vector<std::string> words = {}) {
         std::ofstream(path) << text;
         words.insert(words.end(), {"--config", path, "/store"});
-        auto invocation = parse_command_line(std::move(words));
+        auto invocation = parse_command_line(words);
         if (!invocation) return pass_on(invocation);
         return std::get<Options>(std::move(*invocation));
     }

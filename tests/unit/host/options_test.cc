@@ -12,7 +12,7 @@ using Words = std::vector<std::string>;
 /// Throws if the words are refused.
 Options parse(Words words) {
     words.emplace_back("/store");
-    auto invocation = parse_command_line(std::move(words));
+    auto invocation = parse_command_line(words);
     if (!invocation) throw std::runtime_error(invocation.error().message);
     return std::get<Options>(std::move(*invocation));
 }
