@@ -17,6 +17,7 @@ executable(
   'commands/node.cc',
   'commands/settings.cc',
   'commands/snapshots.cc',
+  'commands/storage.cc',
   'commands/tree.cc',
   'commands/upgrade.cc',
   'commands/usage.cc',

@@ -23,6 +23,7 @@ common_library = static_library(
   'base/units.cc',
   'cluster/epoch_record.cc',
   'cluster/placement.cc',
+  'cluster/storage.cc',
   'io/channel.cc',
   'io/event_loop.cc',
   'io/key.cc',

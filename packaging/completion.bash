@@ -73,14 +73,14 @@ _sheepfold_collie() {
         case $previous:$word in
         -[ap]:* | --address:* | --port:* | --key-file:*) target+=("$previous" "$word") ;;
         -[sFcin]:* | --timeout:* | --snapshot:* | --from:* | --client:* | --copies:* | --index:* | --iops:* | \
-            --bandwidth:* | --for:* | --nbd:* | --host-nqn:* | *:-*) ;;
+            --bandwidth:* | --for:* | --nbd:* | --host-nqn:* | --class:* | --write-class:* | *:-*) ;;
         *) if ((${#path[@]} < 2)) || [[ ${path[*]} == "node md" ]]; then path+=("$word"); else operands+=("${word//\\/}"); fi ;;
         esac
         previous=$word
     done
     case $previous in
     -[apcin] | --address | --port | --key-file | --timeout | --copies | --index | --iops | --bandwidth | --for | --nbd | \
-        --host-nqn)
+        --host-nqn | --class | --write-class)
         return 0
         ;;
     esac

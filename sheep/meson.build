@@ -7,6 +7,7 @@ host_sources = []
 host_dependencies = []
 
 subdir('api')
+subdir('coding')
 subdir('control/catalog')
 subdir('control/group')
 subdir('control/membership')

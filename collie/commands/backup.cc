@@ -77,14 +77,14 @@ Result<Report> backup(Session& session, const Arguments& arguments) {
 }
 
 Result<pb::Restore> request_for(const BackupHeader& header, const Arguments& arguments,
-                                std::uint64_t copies) {
+                                const StorageOptions& storage) {
     if (header.base.empty() && arguments.has(kOnto))
         return fail(Code::failed, "this is a full backup, which makes a new VDI; leave out -s");
     pb::Restore request;
     request.set_name(arguments.text(kVdiName));
     request.set_tag(header.tag);
     request.set_size(header.size);
-    request.set_copies(static_cast<std::uint32_t>(copies));
+    storage.put(request);
     request.set_unix_seconds(static_cast<std::int64_t>(header.unix_seconds));
     request.set_identity(header.identity);
     // An incremental backup may be all holes, which take no room.
@@ -114,14 +114,14 @@ Result<> fill(Session& session, BackupReader& stream, std::uint64_t size) {
 }
 
 Result<Report> restore(Session& session, const Arguments& arguments) {
-    const auto copies = arguments.number(kVdiCopies, 1, kMaxCopies);
-    if (!copies) return pass_on(copies);
+    const auto storage = StorageOptions::parse_for(session, arguments);
+    if (!storage) return pass_on(storage);
     if (isatty(STDIN_FILENO) != 0)
         return fail(Code::invalid, "the backup comes from stdin; redirect it from a file or a pipe");
     BackupReader stream;
     const auto header = stream.begin();
     if (!header) return pass_on(header);
-    const auto request = request_for(*header, arguments, *copies);
+    const auto request = request_for(*header, arguments, *storage);
     if (!request) return pass_on(request);
     if (const auto staged = session.call(Method::vdi_stage, wire::to_message(*request), session.deadline());
         !staged)
@@ -158,7 +158,7 @@ Command backup_command() {
 Command restore_command() {
     return {"restore",
             "Make a snapshot, and a VDI on it, from a backup on stdin",
-            {&kVdiName, &kOnto, &kVdiCopies, &kTrust},
+            {&kVdiName, &kOnto, &kVdiCopies, &kClass, &kWriteClass, &kTrust},
             restore};
 }
 

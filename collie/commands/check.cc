@@ -149,10 +149,14 @@ Result<Report> object(Session& session, const Arguments& arguments) {
             report.warnings.push_back(fmt::format("{} did not answer: {}", copy.address(), copy.error()));
             continue;
         }
-        table.add({std::to_string(copy.layer()), copy.address(), copy.holder() ? "holder" : "old",
-                   copy.version(), copy.wanted()});
-        copies.append(Json()
-                          .set("layer", copy.layer())
+        std::string role = copy.holder() ? "holder" : "old";
+        Json entry;
+        if (copy.has_fragment()) {
+            role = fmt::format("{}fragment-{}", copy.holder() ? "" : "old-", copy.fragment());
+            entry.set("fragment", copy.fragment());
+        }
+        table.add({std::to_string(copy.layer()), copy.address(), role, copy.version(), copy.wanted()});
+        copies.append(entry.set("layer", copy.layer())
                           .set("address", copy.address())
                           .set("holder", copy.holder())
                           .set("version", copy.version())

@@ -6,6 +6,7 @@
 #include "commands/health.h"
 #include "commands/keys.h"
 #include "commands/settings.h"
+#include "commands/storage.h"
 #include "commands/upgrade.h"
 #include "commands/vdi.h"
 #include "commands/waiting.h"
@@ -25,7 +26,8 @@ namespace pb = admin::pb;
 using Kind = Parameter::Kind;
 using wire::Method;
 
-constexpr Parameter kCopies{Kind::option, "-c,--copies", "Copies of each object, one a zone (default 3)",
+constexpr Parameter kCopies{Kind::option, "-c,--copies",
+                            "Copies of each object, one a zone (default 3), or an erasure code such as 4:2",
                             "COPIES"};
 constexpr Parameter kMinCopies{Kind::option, "--min-copies",
                                "Fewest copies that a write may have (default: half, rounded up)", "N"};
@@ -61,10 +63,11 @@ Result<std::optional<std::uint32_t>> max_bad_of(const Arguments& arguments) {
 }
 
 Result<Report> format(Session& session, const Arguments& arguments) {
-    const auto copies = arguments.number(kCopies, 1, kMaxCopies, kDefaultCopies);
-    if (!copies) return pass_on(copies);
-    const auto min_copies =
-        arguments.number(kMinCopies, 1, *copies, default_min_copies(static_cast<unsigned>(*copies)));
+    auto storage = StorageOptions::parse(arguments, kCopies);
+    if (!storage) return pass_on(storage);
+    if (storage->empty()) storage->copies = kDefaultCopies;
+    const unsigned copies = storage->wish.has_code() ? storage->wish.parity + 1 : storage->copies;
+    const auto min_copies = arguments.number(kMinCopies, 1, copies, default_min_copies(copies));
     if (!min_copies) return pass_on(min_copies);
 
     const auto max_bad = max_bad_of(arguments);
@@ -72,7 +75,7 @@ Result<Report> format(Session& session, const Arguments& arguments) {
 
     pb::Format request;
     if (*max_bad) request.set_max_bad(**max_bad);
-    request.set_copies(static_cast<std::uint32_t>(*copies));
+    storage->put(request);
     request.set_min_copies(static_cast<std::uint32_t>(*min_copies));
     request.set_erase(arguments.has(kUnasked));
     auto done = session.ask<pb::Formatted>(Method::cluster_format, wire::to_message(request));
@@ -85,23 +88,27 @@ Result<Report> format(Session& session, const Arguments& arguments) {
     if (!done) return pass_on(done);
 
     const std::string zones = counted(done->zones(), "zone", "zones");
+    const std::string code = code_text(request.storage());
     Report report{.json = Json()
+                              .set("code", code)
                               .set("nodes", done->nodes())
                               .set("zones", done->zones())
-                              .set("copies", *copies)
+                              .set("copies", copies)
                               .set("min_copies", *min_copies)};
     report.text = arguments.has(kRaw)
-                      ? fmt::format("{} {} {} {}\n", done->nodes(), done->zones(), *copies, *min_copies)
+                      ? fmt::format("{} {} {} {}\n", done->nodes(), done->zones(), copies, *min_copies)
                       : fmt::format("Formatted {} in {}: {}, at least {} for a write\n",
                                     counted(done->nodes(), "node", "nodes"), zones,
-                                    counted(*copies, "copy", "copies"), *min_copies);
+                                    (code.empty() ? "" : "coded " + code + ", first as ") +
+                                        counted(copies, "copy", "copies"),
+                                    *min_copies);
     if (done->zones() < *min_copies) {
         report.warnings.push_back(fmt::format(
             "writes will wait, since they need {} and the cluster has {}; format with a smaller -c, or "
             "start sheep in more zones with 'sheep -z ZONE'",
             counted(*min_copies, "zone", "zones"), zones));
     } else if (arguments.has(kCopies)) {
-        report.warnings = warn_of_few_zones(*copies, done->zones());
+        report.warnings = warn_of_few_zones(copies, done->zones());
     }
     return report;
 }
@@ -130,6 +137,7 @@ Json info_json(const pb::ClusterInfo& info) {
         .set("description", info.description())
         .set("uuid", info.uuid())
         .set("copies", info.copies())
+        .set("code", code_text(info.storage()))
         .set("min_copies", info.min_copies())
         .set("level", info.epochs().empty() ? 0 : std::max(info.level(), 1U))
         .set("waiting_for", Json::array_of(info.waiting_for()))

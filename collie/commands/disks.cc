@@ -10,6 +10,7 @@
 #include "sheepfold/base/path.h"
 #include "sheepfold/base/text.h"
 #include "sheepfold/base/units.h"
+#include "sheepfold/cluster/storage.h"
 #include "sheepfold/health/findings.h"
 #include "words.h"
 
@@ -26,6 +27,8 @@ constexpr Parameter kDiskName{Kind::required, "PATH",
                               "The disk's folder or its UUID, as in 'collie node md info'"};
 constexpr Parameter kDiskSize{Kind::option, "-s,--size", "Most that it may take (default: its file system)",
                               "SIZE", true};
+constexpr Parameter kDiskClass{Kind::option, "--class",
+                               "Its class, such as ssd (default: the one that it has had)", "CLASS"};
 constexpr Parameter kSure{Kind::flag, "-f,--force", "Do not ask"};
 
 Result<pb::Usage> ask_for_disks(Session& session, bool all) {
@@ -41,9 +44,14 @@ Result<Report> disk_info(Session& session, const Arguments& arguments) {
     const auto usage = ask_for_disks(session, arguments.has(kAllNodes));
     if (!usage) return pass_on(usage);
     Report report;
-    Table table(
-        arguments.has(kRaw),
-        {{"Address"}, {"Size", kRight}, {"Used", kRight}, {"Room", kRight}, {"State"}, {"UUID"}, {"Path"}});
+    Table table(arguments.has(kRaw), {{"Address"},
+                                      {"Size", kRight},
+                                      {"Used", kRight},
+                                      {"Room", kRight},
+                                      {"State"},
+                                      {"Class"},
+                                      {"UUID"},
+                                      {"Path"}});
     Json disks = Json::array();
     for (const pb::NodeUsage& node : usage->nodes()) {
         if (!node.error().empty()) {
@@ -55,7 +63,7 @@ Result<Report> disk_info(Session& session, const Arguments& arguments) {
         for (const pb::Disk& disk : node.disks()) {
             const std::string state(health::word_for(disk.state()));
             table.add({node.address(), table.size_cell(disk.size()), table.size_cell(disk.used()),
-                       table.size_cell(disk.room()), state, disk.uuid(), disk.path()});
+                       table.size_cell(disk.room()), state, disk.disk_class(), disk.uuid(), disk.path()});
             disks.append(Json()
                              .set("node", node.address())
                              .set("path", disk.path())
@@ -64,6 +72,7 @@ Result<Report> disk_info(Session& session, const Arguments& arguments) {
                              .set("used", disk.used())
                              .set("room", disk.room())
                              .set("state", state)
+                             .set("class", disk.disk_class())
                              .set("trouble", disk.trouble())
                              .set("scrub_age", disk.scrub_age())
                              .set("scrubbed", disk.scrubbed()));
@@ -94,6 +103,11 @@ Result<Report> plug(Session& session, const Arguments& arguments) {
     const auto size = arguments.size(kDiskSize, kMinStoreBytes, kMaxStoreBytes);
     if (!size) return pass_on(size);
     disk->set_size(*size);
+    if (arguments.has(kDiskClass)) {
+        const auto disk_class = parse_disk_class(arguments.text(kDiskClass));
+        if (!disk_class) return fail(Code::invalid, "--class: {}", disk_class.error().message);
+        disk->set_disk_class(*disk_class);
+    }
     if (const auto done = session.ask<pb::Nothing>(Method::disk_plug, wire::to_message(*disk)); !done)
         return pass_on(done);
     return Report{.json = Json().set("plugged", disk->name())};
@@ -153,7 +167,7 @@ Command disks_command() {
         .help = "Inspect, add and remove the disks of the node asked",
         .commands = {
             {"info", "Show the disks, with their use and state", {&kAllNodes}, disk_info},
-            {"plug", "Add a disk, or take one back", {&kDiskPath, &kDiskSize}, plug},
+            {"plug", "Add a disk, or take one back", {&kDiskPath, &kDiskSize, &kDiskClass}, plug},
             {"unplug", "Move all data off a disk, and wait until it is safe elsewhere", {&kDiskName}, unplug},
             {"lost",
              "Declare that a missing or failed disk will not return",

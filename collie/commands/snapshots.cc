@@ -58,7 +58,10 @@ Result<Report> snapshot(Session& session, const Arguments& arguments) {
 Result<Report> clone(Session& session, const Arguments& arguments) {
     const auto source = named_snapshot(arguments, kSource);
     if (!source) return pass_on(source);
+    const auto storage = StorageOptions::parse_for(session, arguments, true);
+    if (!storage) return pass_on(storage);
     pb::VdiChange change;
+    storage->put(change);
     change.set_name(arguments.text(kTarget));
     change.set_source(source->first + '@' + source->second);
     return change_vdi(session, Method::vdi_clone, change);
@@ -134,7 +137,7 @@ Command snapshot_command() {
 Command clone_command() {
     return {"clone",
             "Make a VDI that starts out as a snapshot and shares its data",
-            {&kSource, &kTarget, &kTag},
+            {&kSource, &kTarget, &kTag, &kVdiCopies, &kClass, &kWriteClass},
             clone};
 }
 

@@ -55,10 +55,13 @@ std::string status_text(const pb::VdiStatus& status) {
     line("Name:", full_name(vdi));
     line("Export:", fmt::format("@{}", vdi.id()));
     line("NQN:", status.nqn());
-    line("Size:", fmt::format("{}, in {}", format_size(vdi.size()), counted(vdi.copies(), "copy", "copies")));
+    const std::string storage = storage_note(vdi.storage());
+    line("Size:", fmt::format("{}, in {}{}", format_size(vdi.size()), counted(vdi.copies(), "copy", "copies"),
+                              storage.empty() ? "" : "; " + storage));
     line("Used:",
          fmt::format("{}; {} with its {}", format_size(vdi.used()), format_size(vdi.used_with_snapshots()),
                      counted(status.snapshots(), "snapshot", "snapshots")));
+    line("Stored:", format_size(vdi.stored()) + " on all disks");
     line("Room:", fmt::format("about {} more can be written", format_size(status.writable())));
     line("Protected:", vdi.is_protected() ? "yes" : "no");
     std::vector<std::string> limits;
@@ -77,7 +80,7 @@ std::string status_raw(const pb::VdiStatus& status) {
         "{}\n",
         vdi.id(), vdi.size(), vdi.used(), vdi.used_with_snapshots(), status.writable(), vdi.is_protected(),
         vdi.iops(), vdi.bandwidth());
-    text += fmt::format("nqn {}\n", status.nqn());
+    text += fmt::format("stored {}\nnqn {}\n", vdi.stored(), status.nqn());
     for (const pb::LockHolder& holder : vdi.locks()) text += fmt::format("lock {}\n", describe(holder));
     for (const pb::AttachedClient& client : status.clients()) {
         text += fmt::format("client {} {} {} {}\n", client.node(), client.protocol(),
@@ -105,6 +108,7 @@ Result<Report> status(Session& session, const Arguments& arguments) {
                   .json = vdi_json(vdi)
                               .set("nqn", found->nqn())
                               .set("clients", clients)
+                              .set("stored", vdi.stored())
                               .set("used", vdi.used())
                               .set("shared", vdi.shared())
                               .set("used_with_snapshots", vdi.used_with_snapshots())

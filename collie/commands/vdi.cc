@@ -38,21 +38,24 @@ Result<Report> warn_of_odd_size(Result<Report> report, std::uint64_t size) {
 Result<Report> create(Session& session, const Arguments& arguments) {
     const auto size = arguments.size(kSize, 1, kMaxVdiBytes);
     if (!size) return pass_on(size);
-    const auto copies = arguments.number(kVdiCopies, 1, kMaxCopies);
-    if (!copies) return pass_on(copies);
+    const auto storage = StorageOptions::parse_for(session, arguments);
+    if (!storage) return pass_on(storage);
 
     pb::CreateVdi request;
     request.set_name(arguments.text(kVdiName));
     request.set_size(*size);
-    request.set_copies(static_cast<std::uint32_t>(*copies));
+    storage->put(request);
     const auto vdi = session.ask<pb::VdiInfo>(Method::vdi_create, wire::to_message(request));
     if (!vdi) return pass_on(vdi);
     return warn_of_odd_size(
-        Report{.json = vdi_json(*vdi), .warnings = warn_of_few_zones(*copies, vdi->zones())}, *size);
+        Report{.json = vdi_json(*vdi),
+               .warnings = warn_of_few_zones(storage->empty() ? 0 : vdi->copies(), vdi->zones())},
+        *size);
 }
 
 std::string notes_on(const pb::VdiInfo& vdi) {
     std::vector<std::string> notes;
+    if (std::string note = storage_note(vdi.storage()); !note.empty()) notes.push_back(std::move(note));
     if (!vdi.locks().empty()) notes.emplace_back("locked");
     if (vdi.is_protected()) notes.emplace_back("protected");
     if (vdi.iops() != 0 || vdi.bandwidth() != 0) notes.emplace_back("limited");
@@ -79,6 +82,7 @@ Result<Report> list(Session& session, const Arguments& arguments) {
             vdis.append(
                 vdi_json(vdi)
                     .set("used", vdi.used())
+                    .set("stored", vdi.stored())
                     .set("shared", vdi.shared())
                     .set("parent", vdi.parent())
                     .set("moving", vdi.moving())
@@ -126,19 +130,6 @@ Result<Report> resize(Session& session, const Arguments& arguments) {
     }
     change.set_size(*size);
     return warn_of_odd_size(change_vdi(session, Method::vdi_resize, change), *size);
-}
-
-Result<Report> alter_copy(Session& session, const Arguments& arguments) {
-    if (!arguments.has(kVdiCopies))
-        return fail(Code::invalid, "give the new number of copies with -c COPIES");
-    const auto copies = arguments.number(kVdiCopies, 1, kMaxCopies);
-    if (!copies) return pass_on(copies);
-    pb::VdiChange change;
-    change.set_name(arguments.text(kVdiName));
-    change.set_copies(static_cast<std::uint32_t>(*copies));
-    const auto vdi = session.ask<pb::VdiInfo>(Method::vdi_alter_copy, wire::to_message(change));
-    if (!vdi) return pass_on(vdi);
-    return Report{.json = vdi_json(*vdi), .warnings = warn_of_few_zones(*copies, vdi->zones())};
 }
 
 Result<Report> cancel(Session& session, const Arguments& arguments) {
@@ -196,7 +187,7 @@ Json vdi_json(const pb::VdiInfo& vdi) {
     for (const pb::LockHolder& holder : vdi.locks())
         locks.append(holder.client().empty() ? Json().set("node", holder.address()).set("uuid", holder.uuid())
                                              : Json().set("client", holder.client()));
-    return Json()
+    return with_storage(Json(), vdi.storage())
         .set("name", vdi.name())
         .set("tag", vdi.tag())
         .set("id", vdi.id())
@@ -228,7 +219,7 @@ Family vdi_family() {
             {
                 {"create",
                  "Make a VDI that reads as zeros and takes no space yet",
-                 {&kVdiName, &kSize, &kVdiCopies},
+                 {&kVdiName, &kSize, &kVdiCopies, &kClass, &kWriteClass},
                  create},
                 {"list", "Show VDIs and snapshots", {&kAnyName, &kInTrash}, list},
                 delete_command(),
@@ -244,10 +235,8 @@ Family vdi_family() {
                 flatten_command(),
                 tree_command(),
                 graph_command(),
-                {"alter-copy",
-                 "Change the number of copies of a VDI and its snapshots",
-                 {&kVdiName, &kVdiCopies},
-                 alter_copy},
+                alter_copy_command(),
+                encode_command(),
                 {"cancel", "End a flatten or an alter-copy, and give its space back", {&kVdiName}, cancel},
                 {"rename", "Give a VDI and its snapshots another name", {&kVdiName, &kNewName}, rename},
                 undelete_command(),

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "admin.pb.h"
+#include "commands/storage.h"
 #include "session.h"
 
 /// The commands of the vdi family, and what they have in common.
@@ -59,8 +60,6 @@ Command restore_command();
 
 inline constexpr Parameter kVdiName{Parameter::Kind::required, "NAME", "The VDI's name, or @ID"};
 inline constexpr Parameter kTag{Parameter::Kind::option, "-s,--snapshot", "The snapshot's tag", "TAG"};
-inline constexpr Parameter kVdiCopies{Parameter::Kind::option, "-c,--copies", "Copies of each object",
-                                      "COPIES"};
 
 /// NAME, or NAME@TAG.
 std::string full_name(const admin::pb::VdiInfo& vdi);

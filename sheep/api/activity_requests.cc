@@ -210,13 +210,14 @@ Task<Result<pb::VdiStatus>> vdi_status(Context& context, const pb::VdiQuery& req
     status.mutable_warnings()->Add(usage.warnings.begin(), usage.warnings.end());
     const catalog::Standing standing = catalog::Standings(catalog, usage.blocks).of(vdi);
     info.set_used(standing.own_blocks * kBlockBytes);
+    info.set_stored(catalog::Standings(catalog, usage.stored).of(vdi).own_blocks * kBlockBytes);
     info.set_shared(standing.shared_blocks * kBlockBytes);
     info.set_used_with_snapshots(
         vdi.is_snapshot() ? info.used() : blocks_with_snapshots(catalog, vdi, usage.blocks) * kBlockBytes);
     const pb::UsageQuery everyone;
     const auto nodes = co_await node_usage(context, everyone);
     if (!nodes) co_return pass_on(nodes);
-    status.set_writable(writable_bytes(context, *nodes, vdi.copies));
+    status.set_writable(writable_bytes(context, *nodes, vdi.scheme));
     co_return status;
 }
 

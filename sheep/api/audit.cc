@@ -31,7 +31,7 @@ struct Narrator {
 
     std::string operator()(const catalog::CreateVdi& a) const {
         return fmt::format("vdi create {} {}{}", quoted_text(a.name), format_size(a.size),
-                           flag(a.copies != 0, fmt::format("-c {}", a.copies)));
+                           options_for(a.copies, a.storage));
     }
     std::string operator()(const catalog::DeleteVdi& a) const {
         return "vdi delete " + name(a.name) + flag(a.trash || catalog.get(kTrash) != 0, "--trash") +
@@ -49,14 +49,15 @@ struct Narrator {
         return fmt::format("vdi rollback {} -s {}", name(a.claim.vdi), quoted_text(a.tag));
     }
     std::string operator()(const catalog::Clone& a) const {
-        return fmt::format("vdi clone {} {}", name(a.snapshot), quoted_text(a.name));
+        return fmt::format("vdi clone {} {}{}", name(a.snapshot), quoted_text(a.name),
+                           options_for(a.copies, a.storage));
     }
     std::string operator()(const catalog::Resize& a) const {
         return fmt::format("vdi resize {} {}", name(a.name), format_size(a.size));
     }
     std::string operator()(const catalog::Flatten& a) const { return "vdi flatten " + name(a.name); }
     std::string operator()(const catalog::AlterCopies& a) const {
-        return fmt::format("vdi alter-copy {} -c {}", name(a.name), a.copies);
+        return fmt::format("vdi alter-copy {}{}", name(a.name), options_for(a.copies, a.storage));
     }
     std::string operator()(const catalog::CancelWork& a) const { return "vdi cancel " + name(a.claim.vdi); }
     std::string operator()(const catalog::SetAttribute& a) const {
@@ -106,7 +107,8 @@ struct Narrator {
         return fmt::format("cluster set {} {}", a.key, a.value);
     }
     std::string operator()(const catalog::Erase& a) const {
-        return fmt::format("cluster format -c {} --min-copies {}", a.copies, a.min_copies);
+        return fmt::format("cluster format{} --min-copies {}", options_for(a.copies, a.storage),
+                           a.min_copies);
     }
     std::string operator()(const catalog::RaiseLevel& a) const {
         return fmt::format("cluster upgrade to level {}", a.level.value);
@@ -171,6 +173,17 @@ Task<Result<pb::Log>> cluster_log(Context& context, const pb::LogQuery& request)
         out.set_what(entry->second->what);
     }
     co_return log;
+}
+
+std::string options_for(unsigned copies, const StorageWish& storage) {
+    std::string text = copies == 0 ? "" : fmt::format(" -c {}", copies);
+    if (storage.has_code()) text = fmt::format(" -c {}:{}", storage.data, storage.parity);
+    for (const auto& [option, name] :
+         {std::pair("--class", storage.disk_class), std::pair("--write-class", storage.write_class)}) {
+        if (name && is_disk_class(*name))
+            text += fmt::format(" {} {}", option, name->empty() ? "any" : *name);
+    }
+    return text;
 }
 
 }  // namespace sheepfold::api

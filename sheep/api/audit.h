@@ -9,5 +9,7 @@ namespace sheepfold::api {
 catalog::LogEntry entry_by(const Caller& caller, std::string what);
 /// `catalog` is from before the action.
 catalog::Order order_by(const Caller& caller, catalog::Action action, const catalog::Catalog& catalog);
+/// As collie takes them, each after a space.
+std::string options_for(unsigned copies, const StorageWish& storage);
 
 }  // namespace sheepfold::api

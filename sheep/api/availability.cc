@@ -62,25 +62,35 @@ std::vector<Member> fetching_members(const State& state, bool rebalancing) {
     return nodes;
 }
 
+std::string zones_present(const EpochRecord& record, const Redundancy& pool) {
+    const std::size_t zones = count_zones(record.members, pool.disk_class);
+    return fmt::format("{} {} present{}", zones, zones == 1 ? "zone is" : "zones are",
+                       pool.disk_class.empty() ? "" : " with a disk of class " + pool.disk_class);
+}
+
 Availability while_serving(const State& state) {
     if (auto awaited = awaited_by_peering(state); !awaited.empty())
         return waiting_for(state, std::move(awaited));
     const EpochRecord& record = state.log.latest();
     const catalog::Catalog& catalog = *state.catalog.committed();
-    unsigned needed = 0;
-    unsigned copies = 0;
-    for (const auto& [key, redundancy] : catalog.redundancies) {
-        if (!membership::is_in_use(redundancy, catalog)) continue;
-        needed = std::max<unsigned>(needed, redundancy.min_copies);
-        copies = std::max<unsigned>(copies, redundancy.copies);
+    // Of those with too few zones, the pools that ask for the most.
+    const Redundancy* stalled = nullptr;
+    const Redundancy* thinned = nullptr;
+    for (const auto& [id, pool] : catalog.redundancies) {
+        if (!membership::is_in_use(pool, catalog)) continue;
+        const std::size_t zones = count_zones(record.members, pool.disk_class);
+        if (!pool.code && zones < pool.min_copies &&
+            (stalled == nullptr || pool.min_copies > stalled->min_copies))
+            stalled = &pool;
+        if (zones < pool.copies && (thinned == nullptr || pool.copies > thinned->copies)) thinned = &pool;
     }
 
-    const std::size_t zones = count_zones(record.members);
-    const std::string present = fmt::format("{} {} present", zones, zones == 1 ? "zone is" : "zones are");
-    if (zones < needed) {
+    if (stalled != nullptr) {
         std::vector<Member> absent = membership::absentees(state.log, catalog);
         const std::string missing = absent.empty() ? "" : "; waiting for " + listed(absent);
-        return {&health::kReadOnly, fmt::format("writes need {} zones, and {}{}", needed, present, missing),
+        return {&health::kReadOnly,
+                fmt::format("writes need {} zones, and {}{}", stalled->min_copies,
+                            zones_present(record, *stalled), missing),
                 std::move(absent)};
     }
     if (const std::vector<Member>& absent = record.leave; !absent.empty()) {
@@ -89,7 +99,12 @@ Availability while_serving(const State& state) {
     }
     if (const std::vector<Member> nodes = fetching_members(state, false); !nodes.empty())
         return {&health::kDegraded, "copies are missing on " + listed(nodes), nodes};
-    if (zones < copies) return {&health::kDegraded, fmt::format("{} for {} copies", present, copies)};
+    if (thinned != nullptr) {
+        const std::string use = thinned->code ? fmt::format("the code {}, which needs {}; encoding waits",
+                                                            to_string(thinned->code), thinned->copies)
+                                              : fmt::format("{} copies", thinned->copies);
+        return {&health::kDegraded, fmt::format("{} for {}", zones_present(record, *thinned), use)};
+    }
     if (const std::vector<Member> nodes = fetching_members(state, true); !nodes.empty())
         return {&health::kRebalancing, "copies are moving to " + listed(nodes), nodes};
     return {};

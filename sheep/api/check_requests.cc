@@ -1,4 +1,5 @@
 #include "api/requests.h"
+#include "coding/generation.h"
 #include "storage/replica/mender.h"
 
 namespace sheepfold::api {
@@ -86,7 +87,14 @@ Task<Result<pb::Checked>> check_disk(replica::ReplicaEpoch& serving, pb::Check r
                                             std::pair(pb::Damage::MENDABLE, &inspection->mendable),
                                             std::pair(pb::Damage::LOST, &inspection->lost)}) {
             damage.set_state(state);
-            add_damage(checked, damage, cursor, *blocks);
+            if (!catalog->code_of(cursor.shard.pool)) {
+                add_damage(checked, damage, cursor, *blocks);
+            } else if (!blocks->empty() && (state != pb::Damage::LOST || request.dry_run())) {
+                // A fragment does not know its blocks' places. What is lost is named exactly at the end.
+                damage.set_offset(coding::object_index(cursor) * kObjectBytes);
+                damage.set_length(kObjectBytes);
+                *checked.add_damage() = damage;
+            }
         }
     }
     (*checked.mutable_cursors())[""] = encode_fields(serving.disk, cursor);
@@ -146,17 +154,28 @@ std::string version_text(Version version) {
 Task<Result<pb::ObjectCopies>> copies_on_disk(replica::ReplicaEpoch& serving,
                                               std::vector<catalog::Layer> chain, std::uint32_t index) {
     pb::ObjectCopies copies;
-    for (const catalog::Layer& layer : chain) {
-        const ObjectId object = layer.object(index, serving.map.record().parameters.buckets);
-        const ObjectState state = serving.store->table().find(object);
-        const bool holder = serving.assignment->has(object.shard);
-        if (!state.exists() && !(holder && layer == chain.front())) continue;
+    const std::uint16_t buckets = serving.map.record().parameters.buckets;
+    const auto add = [&](const ObjectId& object, const ObjectState& state) -> pb::ObjectCopy& {
         pb::ObjectCopy& copy = *copies.add_copies();
-        copy.set_layer(layer.id.value);
+        copy.set_layer(object.layer.value);
         copy.set_address(to_string(serving.cluster.self().address));
-        copy.set_holder(holder);
+        copy.set_holder(serving.assignment->has(object.shard));
         copy.set_version(version_text(state.version));
         copy.set_wanted(version_text(state.wanted));
+        return copy;
+    };
+    for (const catalog::Layer& layer : chain) {
+        const ObjectId object = layer.object(index, buckets);
+        const ObjectState state = serving.store->table().find(object);
+        if (state.exists() || (serving.assignment->has(object.shard) && layer == chain.front()))
+            add(object, state);
+        for (unsigned i = 0; i < layer.scheme.code.fragments() * coding::kSlots; ++i) {
+            const ObjectId fragment =
+                coding::Stripe::of(layer, index, i % coding::kSlots, buckets).fragment(i / coding::kSlots);
+            const ObjectState held = serving.store->table().find(fragment);
+            if (held.exists() && !coding::is_vacancy(held.reported()))
+                add(fragment, held).set_fragment(i / coding::kSlots);
+        }
     }
     co_return copies;
 }

@@ -1,3 +1,4 @@
+#include "api/audit.h"
 #include "api/requests.h"
 #include "api/status.h"
 
@@ -15,7 +16,9 @@ Task<Result<>> erase_cluster(Context& context, const pb::Format& request, const 
                        "a cluster keeps the --store and --max-bad of its first format; to change them, "
                        "start its sheep on empty directories");
     }
-    catalog::Action erase = catalog::Erase{.copies = request.copies(), .min_copies = request.min_copies()};
+    catalog::Action erase = catalog::Erase{.copies = request.copies(),
+                                           .min_copies = request.min_copies(),
+                                           .storage = StorageWish::from(request.storage())};
     co_return co_await context.change(std::move(erase), caller);
 }
 
@@ -48,7 +51,8 @@ Task<Result<pb::Formatted>> cluster_format(Context& context, const pb::Format& r
         membership::FormatOrder order{
             .parameters = {.cluster = ClusterId(context.random.uuid()), .buckets = context.buckets},
             .copies = request.copies(),
-            .min_copies = request.min_copies()};
+            .min_copies = request.min_copies(),
+            .storage = StorageWish::from(request.storage())};
         if (request.has_max_bad()) order.parameters.max_bad = request.max_bad();
         if (auto done = co_await membership.format(order, deadline); !done) co_return pass_on(done);
     } else if (!request.erase()) {
@@ -64,7 +68,9 @@ Task<Result<pb::Formatted>> cluster_format(Context& context, const pb::Format& r
     while (!has_begun() && now() < deadline) co_await membership.stirred().wait_until(deadline);
     if (is_first)
         co_await context.remark(
-            fmt::format("cluster format -c {} --min-copies {}", request.copies(), request.min_copies()),
+            fmt::format("cluster format{} --min-copies {}",
+                        options_for(request.copies(), StorageWish::from(request.storage())),
+                        request.min_copies()),
             caller);
     const std::vector<Member>& members = membership.log().latest().members;
     pb::Formatted formatted;

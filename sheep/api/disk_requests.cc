@@ -19,6 +19,7 @@ Task<Result<pb::Nothing>> disk_plug(Context& context, const pb::DiskRef& request
     if (request.size() != 0 && (request.size() < kMinStoreBytes || request.size() > kMaxStoreBytes))
         co_return fail(Code::invalid, "a disk's size must be from {} to {}", format_size(kMinStoreBytes),
                        format_size(kMaxStoreBytes));
+    if (!is_disk_class(request.disk_class())) co_return fail(Code::invalid, "that is no name of a class");
     // A disk that is absent may be just what the cluster waits for, so this does not wait for it to serve.
     const membership::EpochLog& log = context.membership.log();
     if (!context.disks.has_own_disks()) {
@@ -31,6 +32,7 @@ Task<Result<pb::Nothing>> disk_plug(Context& context, const pb::DiskRef& request
         co_return fail(Code::failed, "a cluster in memory has no disks");
     disks::NamedDisk named{.path = path};
     if (request.size() != 0) named.size = request.size();
+    if (request.has_disk_class()) named.disk_class = request.disk_class();
     if (auto done = co_await context.disks.plug(named); !done) co_return pass_on(done);
     co_await context.remark(
         fmt::format("node md plug {} on {}", quoted_text(path), to_string(context.membership.self().address)),

@@ -17,6 +17,8 @@ struct Suspects {
     std::map<std::uint32_t, std::map<LayerId, BlockSet>> objects;
     /// Indexes whose bad blocks no holder may know of yet.
     std::set<std::uint32_t> unsettled;
+    /// Indexes that have to be read.
+    std::set<std::uint32_t> in_fragments;
     /// If set, there may be more after this index.
     std::optional<std::uint32_t> last_index;
 
@@ -44,6 +46,7 @@ Task<Result<Suspects>> ask_for_damage(const volume::GatewayEpochPointer& serving
             if (!bad) co_return pass_on(bad);
             suspects.objects[object.index()][LayerId(object.layer())] |= *bad;
             if (object.unsettled()) suspects.unsettled.insert(object.index());
+            if (object.in_fragments()) suspects.in_fragments.insert(object.index());
         }
         if (part->has_last_index()) suspects.end_at(part->last_index());
     }
@@ -64,7 +67,7 @@ public:
             if (!suspects) co_return pass_on(suspects);
             for (const auto& [index, layers] : suspects->objects) {
                 if (index * kObjectBytes >= vdi.size) co_return {};
-                const auto found = co_await look_at(chain, index);
+                const auto found = co_await look_at(chain, index, suspects->in_fragments.contains(index));
                 if (!found) co_return pass_on(found);
                 add_object(vdi, index, *found, layers);
                 if (now() < deadline_ && ranges.ranges_size() < kRangesInAPage) continue;
@@ -82,8 +85,10 @@ public:
     pb::LostRanges ranges;
 
 private:
-    Task<Result<Findings>> look_at(std::span<const catalog::Layer> chain, std::uint32_t index) {
-        const volume::Lookup whole{.index = index, .range = kWholeObject, .with_data = false};
+    Task<Result<Findings>> look_at(std::span<const catalog::Layer> chain, std::uint32_t index,
+                                   bool with_data = false) {
+        const volume::Lookup whole{
+            .index = index, .range = kWholeObject, .with_data = with_data, .takes_lost = true};
         auto found = co_await volume::look_up(serving_, chain, whole);
         if (!found) co_return fail(Code::retry, "{}", found.error().message);
         co_return std::move(*found);

@@ -30,13 +30,19 @@ Result<> check_copies_stay(const membership::State& state, const membership::Nod
             report == nullptr || report->catching_up || report->rebuilding)
             return fail(Code::retry, "{} has yet to catch up", address);
     }
-    for (const auto& [copies, redundancy] : catalog.redundancies) {
-        if (!catalog.first_use_of(copies)) continue;
-        const Placement placement(record, redundancy);
-        for (std::uint16_t bucket = 0; bucket < record.parameters.buckets; ++bucket) {
-            if (std::ranges::all_of(placement.holders(bucket).nodes,
-                                    [&](const Member* node) { return going.contains(node->id); }))
-                return fail(Code::failed, "some data of the VDIs with -c {} is nowhere else", copies);
+    for (const auto& [id, pool] : catalog.redundancies) {
+        if (!catalog.first_use_of(id)) continue;
+        const Placement placement(record, pool);
+        std::size_t staying = 0;
+        for (std::uint16_t bucket = 0; bucket < pool.shards(record.parameters.buckets); ++bucket) {
+            staying += std::ranges::count_if(placement.holders(bucket).nodes,
+                                             [&](const Member* node) { return !going.contains(node->id); });
+            if ((bucket + 1U) % pool.width() != 0 || std::exchange(staying, 0) >= pool.needed_to_read())
+                continue;
+            if (pool.code)
+                return fail(Code::failed, "some data of the VDIs with -c {} would have too few fragments",
+                            to_string(pool.code));
+            return fail(Code::failed, "some data of the VDIs with -c {} is nowhere else", pool.copies);
         }
     }
     return {};

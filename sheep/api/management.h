@@ -68,6 +68,8 @@ Task<Result<pb::VdiInfo>> vdi_flatten(Context& context, const pb::VdiChange& req
 Task<Result<pb::VdiInfo>> vdi_alter_copy(Context& context, const pb::VdiChange& request,
                                          const Caller& caller);
 Task<Result<pb::VdiInfo>> vdi_cancel(Context& context, const pb::VdiName& request, const Caller& caller);
+Task<Result<pb::Encoding>> vdi_encode(Context& context, const pb::EncodeQuery& request);
+Task<Result<pb::Nothing>> encode_due(Context& context, const pb::DueObjects& request);
 Task<Result<pb::Nothing>> vdi_setattr(Context& context, const pb::Attribute& request, const Caller& caller);
 Task<Result<pb::Attribute>> vdi_getattr(Context& context, const pb::Attribute& request);
 Task<Result<pb::VdiList>> vdi_list(Context& context, const pb::VdiQuery& request, const Caller& caller);

@@ -9,6 +9,7 @@ core_sources += files(
   'control_requests.cc',
   'diagnosis.cc',
   'disk_requests.cc',
+  'encoding.cc',
   'health_request.cc',
   'key_requests.cc',
   'laggards.cc',

@@ -16,6 +16,7 @@ pb::Disk describe_disk(const disks::Slot& slot, const disks::Disk::Status& statu
     disk.set_state(drains || slot.leaving ? pb::Disk::DRAINING : static_cast<pb::Disk::State>(slot.state));
     disk.set_trouble(slot.trouble);
     disk.set_size(slot.entry.size);
+    disk.set_disk_class(slot.entry.disk_class);
     disk.set_usable(space.usable);
     disk.set_used(space.used);
     disk.set_room(space.room);
@@ -134,7 +135,7 @@ Task<Result<pb::Usage>> node_usage(Context& context, const pb::UsageQuery& reque
         node.set_address(to_string(members[i].address));
     }
     if (request.with_writable())
-        usage.set_writable(writable_bytes(context, usage, context.membership.view().catalog->default_copies));
+        usage.set_writable(writable_bytes(context, usage, context.membership.view().catalog->default_scheme));
     co_return usage;
 }
 

@@ -136,7 +136,8 @@ Task<wire::Reply> OpenVdi::stage(wire::Message request) {
                                             .tag = restore->tag(),
                                             .snapshot = base,
                                             .size = restore->size(),
-                                            .copies = restore->copies()};
+                                            .copies = restore->copies(),
+                                            .storage = StorageWish::from(restore->storage())};
     if (auto fits = co_await check_work(context_, action, restore->stream_bytes()); !fits)
         co_return pass_on(fits);
     if (auto done = co_await context_.change(std::move(action), caller_); !done) co_return pass_on(done);

@@ -37,11 +37,14 @@ Result<Member> find_node(const membership::State& state, const pb::NodeRef& node
 struct LayerUsage {
     Instant asked_at = now();
     catalog::BlockCounts blocks;
+    /// With all copies and fragments.
+    catalog::BlockCounts stored;
     std::vector<pb::Stuck> stuck;
     std::vector<std::string> warnings;
 };
 Task<LayerUsage> gather_layer_usage(Context& context);
 Task<> list_stuck_work(Context& context, google::protobuf::RepeatedPtrField<pb::Stuck>& into);
+std::set<LayerId> layers_of(const catalog::Catalog& catalog, const std::vector<const catalog::Vdi*>& vdis);
 pb::VdiInfo info_of(const Context& context, const catalog::Vdi& vdi);
 /// The VdiInfo of a VDI or snapshot.
 Result<pb::VdiInfo> describe_vdi(const Context& context, const std::string& name);

@@ -56,6 +56,7 @@ std::optional<Demand> demand_of_vdi_change(const catalog::Catalog& catalog, Meth
         case Method::vdi_create: return to_manage({fields_of<pb::CreateVdi>(request).name()});
         case Method::vdi_delete:
         case Method::vdi_cancel: return to_manage({fields_of<pb::VdiName>(request).name()});
+        case Method::vdi_encode: return to_manage({fields_of<pb::EncodeQuery>(request).name()});
         case Method::vdi_remove: return to_manage({fields_of<pb::Removal>(request).name()});
         case Method::vdi_setattr: return to_manage({fields_of<pb::Attribute>(request).name()});
         case Method::vdi_protect: return to_manage({fields_of<pb::Protection>(request).name()});

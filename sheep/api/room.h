@@ -10,7 +10,8 @@ namespace sheepfold::api {
 Task<Result<>> check_work(Context& context, catalog::Action action, std::uint64_t new_bytes = 0);
 
 /// What guests can write with that many copies until the first member is full.
-std::uint64_t writable_bytes(const Context& context, const admin::pb::Usage& usage, std::uint8_t copies);
+std::uint64_t writable_bytes(const Context& context, const admin::pb::Usage& usage,
+                             const catalog::Scheme& scheme);
 /// Code::full unless the other disks, of this node and the rest, have room for what is on this one.
 Task<Result<>> check_unplug(Context& context, std::string path);
 

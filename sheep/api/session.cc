@@ -87,6 +87,8 @@ private:
             case Method::vdi_flatten: return answer(vdi_flatten, std::move(request));
             case Method::vdi_alter_copy: return answer(vdi_alter_copy, std::move(request));
             case Method::vdi_cancel: return answer(vdi_cancel, std::move(request));
+            case Method::vdi_encode: return answer(vdi_encode, std::move(request));
+            case Method::encode_due: return answer(encode_due, std::move(request));
             case Method::vdi_setattr: return answer(vdi_setattr, std::move(request));
             case Method::vdi_getattr: return answer(vdi_getattr, std::move(request));
             case Method::vdi_usage: return answer(vdi_usage, std::move(request));

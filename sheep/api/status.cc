@@ -118,10 +118,21 @@ pb::ClusterInfo describe_cluster(const State& state, bool serving) {
     }
     const catalog::Catalog& catalog = *state.catalog.committed();
     info.set_uuid(to_string(state.self.cluster.value));
-    info.set_copies(catalog.default_copies);
+    info.set_copies(catalog.default_scheme.copies);
+    describe_storage(catalog, catalog.default_scheme, *info.mutable_storage());
     info.set_level(state.log.latest().level.value);
-    info.set_min_copies(catalog.redundancies.at(catalog.default_copies).min_copies);
+    info.set_min_copies(catalog.redundancies.at(catalog.default_scheme.pool).min_copies);
     return info;
+}
+
+void describe_storage(const catalog::Catalog& catalog, const catalog::Scheme& scheme, pb::Storage& out) {
+    // The cluster may have been formatted anew since the VDI was looked up.
+    if (!catalog.has_pools_of(scheme)) return;
+    const catalog::Layout layout = catalog.layout_of(scheme);
+    out.set_data(layout.code.data);
+    out.set_parity(layout.code.parity);
+    if (!layout.disk_class.empty()) out.set_disk_class(layout.disk_class);
+    if (!layout.write_class.empty()) out.set_write_class(layout.write_class);
 }
 
 }  // namespace sheepfold::api

@@ -12,5 +12,7 @@ pb::ClusterInfo describe_cluster(const membership::State& state, bool serving);
 
 /// What follows "Cluster status: ".
 std::string describe_status(const membership::State& state, bool serving);
+void describe_storage(const catalog::Catalog& catalog, const catalog::Scheme& scheme,
+                      admin::pb::Storage& out);
 
 }  // namespace sheepfold::api

@@ -1,6 +1,8 @@
 #include <ranges>
 
 #include "api/requests.h"
+#include "api/status.h"
+#include "coding/generation.h"
 #include "control/catalog/layers.h"
 #include "sheepfold/base/units.h"
 
@@ -42,15 +44,24 @@ bool inherits(catalog::Catalog catalog, const catalog::Vdi& vdi) {
            catalog.layers.size() > layers;
 }
 
-std::set<LayerId> layers_of(const catalog::Catalog& catalog, const std::vector<const catalog::Vdi*>& vdis) {
-    std::set<LayerId> layers;
-    for (const catalog::Vdi* vdi : vdis) {
-        for (LayerId at = vdi->layer; at && layers.insert(at).second;) at = catalog.layers.at(at).parent;
+/// The part that one holder's blocks have in a single copy of the data.
+std::uint64_t share_in_one_copy(replica::ReplicaEpoch& serving, ShardId shard, LayerId layer,
+                                std::uint64_t blocks) {
+    const ErasureCode code = serving.catalog().code_of(shard.pool);
+    if (!code) return serving.map.holders(shard)->nodes.front()->id == serving.self() ? blocks : 0;
+    for (const auto& [fragment, state] : serving.store->table().objects_of(shard, layer)) {
+        // Its header.
+        if (state.version && !coding::is_vacancy(state.version)) blocks -= std::min<std::uint64_t>(blocks, 1);
     }
-    return layers;
+    // All fragments have one size, so any DATA holders of the group will do.
+    unsigned earlier = 0;
+    for (ShardId other = shard; other.bucket % code.fragments() != 0;) {
+        --other.bucket;
+        earlier += serving.map.holders(other)->nodes.empty() ? 0 : 1;
+    }
+    return earlier < code.data ? blocks : 0;
 }
 
-/// In the shards that the disk serves as their first holder.
 Task<Result<pb::LayerUsage>> count_blocks(replica::ReplicaEpoch& serving) {
     constexpr std::size_t kTalliesAtOnce = 1024;
     pb::LayerUsage usage;
@@ -60,9 +71,12 @@ Task<Result<pb::LayerUsage>> count_blocks(replica::ReplicaEpoch& serving) {
     std::size_t seen = 0;
     for (auto tally = tallies.begin(); tally != tallies.end();) {
         const auto [place, blocks] = *tally++;
-        if (serving.assignment->has(place.first) &&
-            serving.map.holders(place.first)->nodes.front()->id == serving.self())
-            (*usage.mutable_blocks())[place.second.value] += blocks;
+        if (serving.assignment->has(place.first)) {
+            (*usage.mutable_stored())[place.second.value] += blocks;
+            if (const std::uint64_t share = share_in_one_copy(serving, place.first, place.second, blocks);
+                share > 0)
+                (*usage.mutable_blocks())[place.second.value] += share;
+        }
         if (++seen % kTalliesAtOnce != 0) continue;
         co_await breathe();
         tally = tallies.upper_bound(place);
@@ -73,6 +87,7 @@ Task<Result<pb::LayerUsage>> count_blocks(replica::ReplicaEpoch& serving) {
 void add_page(const Context& context, const catalog::Catalog& catalog, const Page& vdis,
               const LayerUsage& usage, const Caller& caller, pb::VdiList& list) {
     catalog::Standings standings(catalog, usage.blocks);
+    catalog::Standings on_disks(catalog, usage.stored);
     for (const catalog::Vdi* vdi : vdis) {
         if (!catalog.check_visible(caller.client, vdi->full_name())) continue;
         const catalog::Standing standing = standings.of(*vdi);
@@ -85,6 +100,7 @@ void add_page(const Context& context, const catalog::Catalog& catalog, const Pag
         if (!vdi->is_snapshot() && !usage.blocks.empty())
             info.set_used_with_snapshots(blocks_with_snapshots(catalog, *vdi, usage.blocks) * kBlockBytes);
         info.set_used(standing.own_blocks * kBlockBytes);
+        info.set_stored(on_disks.of(*vdi).own_blocks * kBlockBytes);
         info.set_shared(standing.shared_blocks * kBlockBytes);
         info.set_moving(standing.moving);
     }
@@ -108,6 +124,14 @@ Task<std::shared_ptr<const LayerUsage>> usage_for(Context& context, const pb::Vd
 
 }  // namespace
 
+std::set<LayerId> layers_of(const catalog::Catalog& catalog, const std::vector<const catalog::Vdi*>& vdis) {
+    std::set<LayerId> layers;
+    for (const catalog::Vdi* vdi : vdis) {
+        for (LayerId at = vdi->layer; at && layers.insert(at).second;) at = catalog.layers.at(at).parent;
+    }
+    return layers;
+}
+
 Task<LayerUsage> gather_layer_usage(Context& context) {
     const Epoch epoch = context.membership.log().epoch();
     const std::vector<Member> members = context.membership.log().latest().members;
@@ -124,6 +148,7 @@ Task<LayerUsage> gather_layer_usage(Context& context) {
         }
         if (!counts) continue;
         for (const auto& [layer, blocks] : part->blocks()) usage.blocks[LayerId(layer)] += blocks;
+        for (const auto& [layer, blocks] : part->stored()) usage.stored[LayerId(layer)] += blocks;
         usage.stuck.insert(usage.stuck.end(), part->stuck().begin(), part->stuck().end());
     }
     co_return usage;
@@ -136,7 +161,8 @@ pb::VdiInfo info_of(const Context& context, const catalog::Vdi& vdi) {
     info.set_id(vdi.id.value);
     info.set_identity(vdi.identity.value);
     info.set_size(vdi.size);
-    info.set_copies(vdi.copies);
+    info.set_copies(vdi.scheme.copies);
+    describe_storage(*context.membership.view().catalog, vdi.scheme, *info.mutable_storage());
     info.set_unix_seconds(vdi.created.time_since_epoch() / 1s);
     if (const Member* owner = vdi.owner_in(context.membership.log().latest()))
         info.set_owner(to_string(owner->address));
@@ -163,7 +189,7 @@ Result<pb::VdiInfo> describe_vdi(const Context& context, const std::string& name
     pb::VdiInfo info = info_of(context, **vdi);
     std::vector<Member> placed = context.membership.log().latest().members;
     std::ranges::copy(context.membership.log().latest().leave, std::back_inserter(placed));
-    info.set_zones(static_cast<std::uint32_t>(count_zones(placed)));
+    info.set_zones(static_cast<std::uint32_t>(count_zones(placed, info.storage().write_class())));
     return info;
 }
 
@@ -213,7 +239,7 @@ Task<Result<pb::VdiList>> vdi_largest(Context& context, std::size_t count) {
             pb::VdiInfo& info = *list.add_vdis();
             info.set_name(reader.name);
             info.set_orphaned(static_cast<bool>(reader.lineage()));
-            info.set_copies(reader.copies);
+            info.set_copies(reader.scheme.copies);
             info.set_used_with_snapshots(bytes);
             return false;
         });
@@ -262,8 +288,12 @@ Task<Result<pb::VdiList>> vdi_list(Context& context, const pb::VdiQuery& request
 
 Task<> list_stuck_work(Context& context, google::protobuf::RepeatedPtrField<pb::Stuck>& into) {
     for (const volume::Gateways::Lane& lane : context.gateways.lanes()) {
-        const auto layers =
-            co_await run_on(*lane.thread, [&lane] { return lane.gateway->context().stuck_layers; });
+        const auto layers = co_await run_on(*lane.thread, [&lane] {
+            std::map<LayerId, Error> all = lane.gateway->context().stuck_layers;
+            for (const auto& [layer, trouble] : lane.gateway->context().due.stuck)
+                all.emplace(layer, trouble.cause);
+            return all;
+        });
         for (const auto& [layer, cause] : layers) {
             pb::Stuck& stuck = *into.Add();
             stuck.set_layer(layer.value);
@@ -283,6 +313,7 @@ Task<Result<pb::LayerUsage>> vdi_usage(Context& context, const pb::Nothing& /*re
     for (const pb::LayerUsage& part : *parts) {
         usage.set_incomplete(usage.incomplete() || part.incomplete());
         for (const auto& [layer, blocks] : part.blocks()) (*usage.mutable_blocks())[layer] += blocks;
+        for (const auto& [layer, blocks] : part.stored()) (*usage.mutable_stored())[layer] += blocks;
     }
     co_return usage;
 }

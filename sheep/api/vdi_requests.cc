@@ -50,8 +50,11 @@ Result<catalog::Catalog> rehearse(const catalog::Catalog& catalog, VdiId vdi,
 }
 
 Task<Result<pb::VdiInfo>> vdi_create(Context& context, const pb::CreateVdi& request, const Caller& caller) {
-    const catalog::CreateVdi create{
-        .name = request.name(), .size = request.size(), .copies = request.copies(), .time = wall_time()};
+    const catalog::CreateVdi create{.name = request.name(),
+                                    .size = request.size(),
+                                    .copies = request.copies(),
+                                    .time = wall_time(),
+                                    .storage = StorageWish::from(request.storage())};
     return change_and_describe(context, create, request.name(), caller);
 }
 
@@ -69,7 +72,11 @@ Task<Result<pb::VdiInfo>> vdi_rollback(Context& context, const pb::VdiChange& re
 }
 
 Task<Result<pb::VdiInfo>> vdi_clone(Context& context, const pb::VdiChange& request, const Caller& caller) {
-    const catalog::Clone clone{.snapshot = request.source(), .name = request.name(), .time = wall_time()};
+    const catalog::Clone clone{.snapshot = request.source(),
+                               .name = request.name(),
+                               .time = wall_time(),
+                               .copies = request.copies(),
+                               .storage = StorageWish::from(request.storage())};
     return change_and_describe(context, clone, request.name(), caller);
 }
 
@@ -88,7 +95,8 @@ Task<Result<pb::VdiInfo>> vdi_alter_copy(Context& context, const pb::VdiChange& 
                                          const Caller& caller) {
     const auto vdi = co_await find_writable(context, request.name());
     if (!vdi) co_return pass_on(vdi);
-    catalog::AlterCopies alter{.name = request.name(), .copies = request.copies()};
+    catalog::AlterCopies alter{
+        .name = request.name(), .copies = request.copies(), .storage = StorageWish::from(request.storage())};
     const catalog::Action action = alter;
     if (auto fits = co_await check_work(context, action); !fits) co_return pass_on(fits);
     if (context.membership.view().catalog->level < kLevel2)

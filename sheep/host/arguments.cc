@@ -73,7 +73,8 @@ void declare_options(CLI::App& app, Arguments& into) {
     text("-s,--disk-space", "SIZE", into.disk_space,
          fmt::format("Most that DIR may take as a disk, from {} to {} (default: its file system)",
                      format_size(kMinStoreBytes), format_size(kMaxStoreBytes)));
-    app.add_option("--disk", into.disks, "PATH[,size=SIZE]: a folder on a disk; may repeat (default: DIR)")
+    app.add_option("--disk", into.disks,
+                   "PATH[,size=SIZE][,class=NAME]: a folder on a disk; may repeat (default: DIR)")
         ->type_name("DISK")
         ->allow_extra_args(false);
     text("--threads", "NUMBER", into.threads,

@@ -12,6 +12,7 @@
 #include "sheepfold/base/path.h"
 #include "sheepfold/base/text.h"
 #include "sheepfold/base/units.h"
+#include "sheepfold/cluster/storage.h"
 
 namespace sheepfold::host {
 namespace {
@@ -260,19 +261,34 @@ Result<> read_placement(const Arguments& given, Options& options) {
     return {};
 }
 
-/// A path may have commas too, so only a last part with "=" is taken for an option.
-Result<disks::NamedDisk> parse_disk(std::string_view text) {
-    disks::NamedDisk disk;
-    if (const std::size_t comma = text.rfind(','); comma != std::string_view::npos &&
-                                                   text.substr(comma).contains('=') &&
-                                                   !text.substr(comma).contains('/')) {
-        const std::size_t equals = text.find('=', comma);
-        const std::string_view name = text.substr(comma + 1, equals - comma - 1);
-        if (keyword(name) != "size")
-            return fail(Code::invalid, "a disk has no option {}; write PATH[,size=SIZE]", quoted_text(name));
-        const auto size = parse_size(text.substr(equals + 1), kMinStoreBytes, kMaxStoreBytes);
+Result<> take_disk_option(std::string_view name, std::string_view value, disks::NamedDisk& disk) {
+    if (keyword(name) == "size" && !disk.size) {
+        const auto size = parse_size(value, kMinStoreBytes, kMaxStoreBytes);
         if (!size) return pass_on(size);
         disk.size = *size;
+    } else if (keyword(name) == "class" && !disk.disk_class) {
+        const auto disk_class = parse_disk_class(value);
+        if (!disk_class) return pass_on(disk_class);
+        disk.disk_class = *disk_class;
+    } else {
+        return fail(Code::invalid, "a disk has no {}option {}; write PATH[,size=SIZE][,class=NAME]",
+                    keyword(name) == "size" || keyword(name) == "class" ? "second " : "", quoted_text(name));
+    }
+    return {};
+}
+
+/// A path may have commas too, so only last parts with "=" are taken for options.
+Result<disks::NamedDisk> parse_disk(std::string_view text) {
+    disks::NamedDisk disk;
+    for (std::size_t comma = text.rfind(',');
+         comma != std::string_view::npos && text.substr(comma).contains('=') &&
+         !text.substr(comma).contains('/');
+         comma = text.rfind(',')) {
+        const std::size_t equals = text.find('=', comma);
+        if (auto taken =
+                take_disk_option(text.substr(comma + 1, equals - comma - 1), text.substr(equals + 1), disk);
+            !taken)
+            return pass_on(taken);
         text = text.substr(0, comma);
     }
     const auto path = parse_path(text);

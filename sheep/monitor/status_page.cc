@@ -7,6 +7,7 @@
 #include "monitor/html.h"
 #include "monitor/usage_sections.h"
 #include "sheepfold/base/units.h"
+#include "sheepfold/cluster/storage.h"
 
 namespace sheepfold::monitor {
 namespace {
@@ -179,7 +180,8 @@ std::string vdis(const Inventory& inventory) {
         html += fmt::format(
             "<tr><td class=name><bdi>{}</bdi><td class=number>{}<td class=number>{}<td>{}<td>{}\n",
             escaped(vdi.tag().empty() ? vdi.name() : vdi.name() + '@' + vdi.tag()), format_size(vdi.size()),
-            vdi.copies(), date_of(vdi.unix_seconds()), escaped(vdi.owner()));
+            escaped(describe_copies(vdi.copies(), vdi.storage())), date_of(vdi.unix_seconds()),
+            escaped(vdi.owner()));
     }
     html += "</table>";
     if (list.vdis_size() <= kMaxVdisShown) return html;

@@ -3,6 +3,7 @@
 #include "monitor/html.h"
 #include "sheepfold/base/limits.h"
 #include "sheepfold/base/units.h"
+#include "sheepfold/cluster/storage.h"
 
 namespace sheepfold::monitor {
 namespace {
@@ -109,7 +110,7 @@ std::string capacity(const Snapshot& snapshot, const Inventory& inventory) {
         "about <b>{}</b> more, at -c {}.</p>\n",
         static_cast<double>(total.used) / static_cast<double>(std::max<std::uint64_t>(total.size, 1)),
         format_size(total.used), format_size(total.size), format_size(inventory.usage->writable()),
-        snapshot.cluster.copies());
+        describe_copies(snapshot.cluster.copies(), snapshot.cluster.storage()));
 }
 
 std::string load_charts(const Inventory& inventory) {

@@ -21,7 +21,7 @@ std::uint64_t max_request_data_bytes(Method method) {
     if (method == Method::vdi_write) return kMaxRequestBytes;
     // The ballast by which a link is probed.
     if (method == Method::control) return kMiB;
-    return method == Method::write ? kObjectBytes : 0;
+    return method == Method::write || method == Method::put_fragment ? kObjectBytes : 0;
 }
 
 }  // namespace

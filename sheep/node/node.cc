@@ -1,6 +1,7 @@
 #include "node/node.h"
 
 #include "api/appointments.h"
+#include "api/encoding.h"
 #include "api/keys.h"
 #include "api/restores.h"
 #include "base/log.h"
@@ -8,6 +9,7 @@
 #include "control/membership/timing.h"
 #include "net/server.h"
 #include "node/router.h"
+#include "volume/encoder.h"
 #include "volume/housekeeper.h"
 
 namespace sheepfold {
@@ -82,12 +84,14 @@ public:
                 spawn(lane.storage.watch_links());
                 spawn(lane.gateway.watch_links());
                 spawn(volume::keep_house(gateways_, lane.gateway));
+                spawn(volume::encode_due_objects(gateways_, lane.gateway));
             });
         }
         spawn(server_.serve(listener));
         spawn(context_.watch_links());
         spawn(api::discard_abandoned_restores(context_));
         spawn(api::keep_appointments(context_));
+        spawn(api::announce_due_objects(context_));
         spawn(assigner_.run());
         spawn(drain_for_shutdown());
         disk_monitor_.start();

@@ -45,7 +45,20 @@ MarksPointer share(const Marks& marks) {
 }
 
 ObjectState ObjectState::after(const Write& write) const {
-    if (!marks && write.mark == Write::Mark::none && write.lost_in_gap == 0) return {.version = write.makes};
+    const bool is_due = write.makes == write.follows ? unsettled
+                                                     : write.encoding == Write::Encoding::due ||
+                                                           write.encoding == Write::Encoding::put_off;
+    if (write.filler == Write::Filler::coded) {
+        Marks next{.lost = lost() | set_of({.count = write.lost_in_gap}), .bad = bad()};
+        for (std::uint32_t block = write.range.first; const std::uint64_t change : write.checksums) {
+            if (change != Write::kKeepBlock) next.bad.reset(block);
+            if (change == Write::kLoseBlock) next.lost.set(block);
+            ++block;
+        }
+        return {.version = write.makes, .marks = share(next), .unsettled = is_due};
+    }
+    if (!marks && write.mark == Write::Mark::none && write.lost_in_gap == 0)
+        return {.version = write.makes, .unsettled = is_due};
     const BlockSet written = set_of(write.range);
     Marks next{.lost = lost(), .bad = bad() & ~written};
     // Mended bytes are as old as they were.
@@ -53,7 +66,7 @@ ObjectState ObjectState::after(const Write& write) const {
         next.lost = (next.lost | set_of({.count = write.lost_in_gap})) & ~written;
     if (write.mark == Write::Mark::lost) next.lost |= written;
     if (write.mark == Write::Mark::bad) next.bad |= written;
-    return {.version = write.makes, .marks = share(next)};
+    return {.version = write.makes, .marks = share(next), .unsettled = is_due};
 }
 
 }  // namespace sheepfold

@@ -35,13 +35,15 @@ enum class BlockState : std::uint8_t {
     absent = 0,  ///< Never written in this layer.
     zero = 1,    ///< Trimmed or zeroed: a marker that takes no space.
     data = 2,
+    coded = 3,  ///< A marker that says where in the fragments of its layer the data is.
 };
 
 struct BlockInfo {
     BlockState state = BlockState::absent;
-    /// Zero unless the block holds data, and in a map that was asked for without the data.
+    /// Of data, unless only the map was asked for. A coded block has its coding::Reference here instead.
     std::uint64_t checksum = 0;
 
+    [[nodiscard]] bool has_checksum() const { return state >= BlockState::data; }
     bool operator==(const BlockInfo&) const = default;
 };
 
@@ -108,6 +110,20 @@ struct Write {
         nothing = 1,
         /// Only their mark changes.
         unchanged = 2,
+        /// `checksums` has a reference or one of the two values below for each block, or is empty and changes
+        /// none. Lost blocks stay lost.
+        coded = 3,
+    };
+    static constexpr std::uint64_t kKeepBlock = 0;
+    static constexpr std::uint64_t kLoseBlock = 1;
+    /// What is left to do for the encoder. The numbers are sent.
+    enum class Encoding : std::uint8_t {
+        /// The layer has no code.
+        none = 0,
+        due = 1,
+        /// The encoder has just looked at the object, and will have to again.
+        put_off = 2,
+        done = 3,
     };
     enum class Mark : std::uint8_t { none, lost, bad };
 
@@ -120,6 +136,7 @@ struct Write {
     Buffer data;
     Filler filler = Filler::zeros;
     Mark mark = Mark::none;
+    Encoding encoding = Encoding::none;
     /// This many blocks from the object's start were lost in a gap, which its marks do not say yet.
     std::uint32_t lost_in_gap = 0;
 };
@@ -144,6 +161,8 @@ struct ObjectState {
     /// Set while this node lacks the version that peering chose.
     Version wanted;
     MarksPointer marks;
+    /// It is in a coded layer, and has changed since the encoder was last done with it.
+    bool unsettled = false;
 
     [[nodiscard]] bool exists() const { return version || wanted; }
     [[nodiscard]] bool lacking() const { return static_cast<bool>(wanted); }
@@ -154,7 +173,8 @@ struct ObjectState {
     [[nodiscard]] ObjectState after(const Write& write) const;
     /// Leaves out the bad blocks, which are each holder's own.
     bool operator==(const ObjectState& other) const {
-        return version == other.version && wanted == other.wanted && lost() == other.lost();
+        return version == other.version && wanted == other.wanted && lost() == other.lost() &&
+               unsettled == other.unsettled;
     }
 };
 

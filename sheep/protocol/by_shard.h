@@ -15,8 +15,8 @@ template <typename T>
 class ByShard {
 public:
     [[nodiscard]] const T* find(ShardId shard) const {
-        const auto found = classes_.find(shard.copies);
-        if (found == classes_.end() || shard.bucket >= found->second.size()) return nullptr;
+        const auto found = pools_.find(shard.pool);
+        if (found == pools_.end() || shard.bucket >= found->second.size()) return nullptr;
         const Slot& slot = found->second[shard.bucket];
         return slot ? &slot->second : nullptr;
     }
@@ -25,7 +25,7 @@ public:
     [[nodiscard]] bool empty() const { return size_ == 0; }
 
     T& operator[](ShardId shard) {
-        std::vector<Slot>& slots = classes_[shard.copies];
+        std::vector<Slot>& slots = pools_[shard.pool];
         if (shard.bucket >= slots.size()) slots.resize(shard.bucket + 1U);
         Slot& slot = slots[shard.bucket];
         size_ += slot ? 0 : 1;
@@ -34,20 +34,20 @@ public:
 
     void erase(ShardId shard) {
         if (!contains(shard)) return;
-        classes_[shard.copies][shard.bucket].reset();
+        pools_[shard.pool][shard.bucket].reset();
         --size_;
     }
 
     /// Pairs of a shard and its value, ascending.
     class Iterator;
-    [[nodiscard]] Iterator begin() const { return Iterator(classes_); }
+    [[nodiscard]] Iterator begin() const { return Iterator(pools_); }
     [[nodiscard]] static std::default_sentinel_t end() { return {}; }
 
 private:
     using Slot = std::optional<std::pair<ShardId, T>>;
-    using Classes = std::map<std::uint8_t, std::vector<Slot>>;
+    using Pools = std::map<PoolId, std::vector<Slot>>;
 
-    Classes classes_;
+    Pools pools_;
     std::size_t size_ = 0;
 };
 
@@ -57,30 +57,28 @@ public:
     using value_type = std::pair<ShardId, T>;
     using difference_type = std::ptrdiff_t;
 
-    explicit Iterator(const Classes& classes) : class_(classes.begin()), last_(classes.end()) {
-        skip_empty_slots();
-    }
+    explicit Iterator(const Pools& pools) : pool_(pools.begin()), last_(pools.end()) { skip_empty_slots(); }
 
-    const value_type& operator*() const { return *class_->second[bucket_]; }
+    const value_type& operator*() const { return *pool_->second[bucket_]; }
     Iterator& operator++() {
         ++bucket_;
         skip_empty_slots();
         return *this;
     }
     void operator++(int) { ++*this; }
-    bool operator==(std::default_sentinel_t /*end*/) const { return class_ == last_; }
+    bool operator==(std::default_sentinel_t /*end*/) const { return pool_ == last_; }
 
 private:
     void skip_empty_slots() {
-        for (; class_ != last_; ++class_, bucket_ = 0) {
-            for (; bucket_ < class_->second.size(); ++bucket_) {
-                if (class_->second[bucket_]) return;
+        for (; pool_ != last_; ++pool_, bucket_ = 0) {
+            for (; bucket_ < pool_->second.size(); ++bucket_) {
+                if (pool_->second[bucket_]) return;
             }
         }
     }
 
-    Classes::const_iterator class_;
-    Classes::const_iterator last_;
+    Pools::const_iterator pool_;
+    Pools::const_iterator last_;
     std::size_t bucket_ = 0;
 };
 

@@ -5,9 +5,13 @@ namespace {
 
 /// Beside a write's filler, or a block's state. Level 1 never sets it.
 constexpr unsigned kLostBit = 0x80;
+/// A write has its Encoding above its filler.
+constexpr unsigned kEncodingShift = 4;
+constexpr unsigned kEncodingBits = 3U << kEncodingShift;
 /// Of a receipt.
 constexpr unsigned kInGapBit = 1;
 constexpr unsigned kMarkedBit = 2;
+constexpr unsigned kUnsettledBit = 4;
 
 std::unexpected<Error> malformed(std::string_view what) {
     return fail(Code::corrupt, "malformed {}", what);
@@ -38,7 +42,8 @@ Result<Prepare> decode_prepare(const wire::Message& message) {
 
 wire::Message encode(const Receipt& receipt) {
     const auto flags =
-        static_cast<std::uint8_t>((receipt.in_gap ? kInGapBit : 0) | (receipt.marked ? kMarkedBit : 0));
+        static_cast<std::uint8_t>((receipt.in_gap ? kInGapBit : 0) | (receipt.marked ? kMarkedBit : 0) |
+                                  (receipt.unsettled ? kUnsettledBit : 0));
     if (receipt.disk != 0)
         return {.head =
                     encode_fields(receipt.version, receipt.room, flags, receipt.disk, receipt.guest_margin)};
@@ -54,6 +59,7 @@ Result<Receipt> decode_receipt(const wire::Reply& reply) {
     const unsigned flags = in.remaining() > 0 ? in.get<std::uint8_t>() : 0;
     receipt.in_gap = (flags & kInGapBit) != 0;
     receipt.marked = (flags & kMarkedBit) != 0;
+    receipt.unsettled = (flags & kUnsettledBit) != 0;
     if (in.remaining() > 0) in.into(receipt.disk, receipt.guest_margin);
     if (!in.complete()) return malformed("receipt");
     return receipt;
@@ -65,6 +71,7 @@ wire::Message encode(const WriteOrder& order) {
     out.reserve(sizeof order + write.checksums.size() * sizeof(std::uint64_t));
     out.put(order.epoch, write.object, write.range.first, write.range.count, write.follows, write.makes,
             static_cast<std::uint8_t>(std::to_underlying(write.filler) |
+                                      std::to_underlying(write.encoding) << kEncodingShift |
                                       (write.mark == Write::Mark::lost ? kLostBit : 0)));
     for (const std::uint64_t checksum : write.checksums) out.put(checksum);
     return {.head = out.take(), .data = write.data};
@@ -76,19 +83,22 @@ Result<WriteOrder> decode_write(wire::Message message) {
     Decoder in(message.head);
     in.into(order.epoch, write.object, write.range.first, write.range.count, write.follows, write.makes);
     const unsigned kind = in.get<std::uint8_t>();
-    write.filler = static_cast<Write::Filler>(kind & ~kLostBit);
+    write.filler = static_cast<Write::Filler>(kind & ~(kLostBit | kEncodingBits));
+    write.encoding = static_cast<Write::Encoding>((kind & kEncodingBits) >> kEncodingShift);
     if ((kind & kLostBit) != 0) write.mark = Write::Mark::lost;
     write.data = std::move(message.data);
     const std::size_t blocks = write.data.empty() ? 0 : write.range.count;
+    const std::size_t sums =
+        write.filler == Write::Filler::coded && in.remaining() > 0 ? write.range.count : blocks;
     if (!in.ok() || !write.range.valid() || write.data.size() != blocks * kBlockBytes ||
-        in.remaining() != blocks * sizeof(std::uint64_t) || write.makes.epoch != order.epoch ||
+        in.remaining() != sums * sizeof(std::uint64_t) || write.makes.epoch != order.epoch ||
         write.makes <= write.follows ||
-        write.filler > (blocks == 0 ? Write::Filler::unchanged : Write::Filler::zeros)) {
+        write.filler > (blocks == 0 ? Write::Filler::coded : Write::Filler::zeros)) {
         return malformed("write request");
     }
-    write.checksums.resize(blocks);
+    write.checksums.resize(sums);
+    for (std::uint64_t& checksum : write.checksums) in.into(checksum);
     for (std::uint32_t i = 0; i < blocks; ++i) {
-        in.into(write.checksums[i]);
         if (!message.is_vouched_for &&
             write.checksums[i] !=
                 block_checksum(write.object, write.range.first + i, block_at(write.data, i))) {
@@ -142,7 +152,7 @@ wire::Message encode(Findings findings) {
         out.put(
             static_cast<std::uint8_t>(std::to_underlying(block.info.state) | (block.lost ? kLostBit : 0)));
         if (block.info.state != BlockState::absent) out.put(block.layer);
-        if (block.info.state == BlockState::data) out.put(block.info.checksum);
+        if (block.info.has_checksum()) out.put(block.info.checksum);
     }
     return {.head = out.take(), .data = std::move(findings.data)};
 }
@@ -155,9 +165,9 @@ Result<Findings> decode_findings(wire::Reply reply, std::uint32_t count, bool wi
         const unsigned state = in.get<std::uint8_t>();
         block.info.state = static_cast<BlockState>(state & ~kLostBit);
         block.lost = (state & kLostBit) != 0;
-        if (block.info.state > BlockState::data) return malformed("read reply");
+        if (block.info.state > BlockState::coded) return malformed("read reply");
         if (block.info.state != BlockState::absent) in.into(block.layer);
-        if (block.info.state == BlockState::data) in.into(block.info.checksum);
+        if (block.info.has_checksum()) in.into(block.info.checksum);
     }
     if (!in.complete() ||
         findings.data.size() != (with_data && findings.has_data() ? count * kBlockBytes : 0)) {

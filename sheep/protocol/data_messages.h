@@ -30,6 +30,7 @@ struct Receipt {
     bool in_gap = false;
     /// Some of its blocks are marked as lost or bad.
     bool marked = false;
+    bool unsettled = false;
     /// Which of the holder's disks has that room, and how much of it is kept for guests. They are 0 from a
     /// node whose only disk is its own directory.
     std::uint16_t disk = 0;

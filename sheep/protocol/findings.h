@@ -12,6 +12,8 @@ struct Finding {
     LayerId layer;
     /// In this layer or one above it. What was found is then older than what was last written.
     bool lost = false;
+    /// The gateway has taken its data from fragments.
+    bool decoded = false;
 
     bool operator==(const Finding&) const = default;
 };

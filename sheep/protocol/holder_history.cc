@@ -23,15 +23,22 @@ HolderHistory::Fates HolderHistory::fates(std::uint16_t bucket, Epoch epoch) {
     if (!then.serving) return result;
     const EpochRecord& current = *log_.at(epoch_);
     const Placement& placement = placements_.try_emplace(epoch, then, redundancy_).first->second;
-    for (const Member* holder : placement.holders(bucket).nodes) {
-        const Member* member = current.member(holder->id);
-        // A node in memory that has restarted has forgotten. The shard waits until it is declared lost.
-        if (member != nullptr && (!current.parameters.in_memory() || current.includes(*holder))) {
-            add_member(*member, {.copies = redundancy_.copies, .bucket = bucket}, epoch, result);
-        } else if (lost_.covers(*holder)) {
-            result.any_lost = true;
-        } else {
-            result.absent.insert(holder->id);
+    for (unsigned position = 0; position < redundancy_.width(); ++position) {
+        const ShardId shard{
+            .pool = redundancy_.id,
+            .bucket = static_cast<std::uint16_t>(redundancy_.first_of_group(bucket) + position)};
+        const Holders holders = placement.holders(shard.bucket);
+        result.could_write = holders.writable;
+        for (const Member* holder : holders.nodes) {
+            const Member* member = current.member(holder->id);
+            // A node in memory that has restarted has forgotten. The shard waits until it is declared lost.
+            if (member != nullptr && (!current.parameters.in_memory() || current.includes(*holder))) {
+                add_member(*member, shard, epoch, result);
+            } else if (lost_.covers(*holder)) {
+                result.any_lost = true;
+            } else {
+                result.absent.insert(holder->id);
+            }
         }
     }
     return result;
@@ -63,13 +70,17 @@ NodeSet HolderHistory::keepers(std::uint16_t bucket, std::span<const Member> abs
 }
 
 NodeSet absent_keepers(const membership::EpochLog& log, const catalog::Catalog& catalog, ShardId shard) {
-    const auto redundancy = catalog.redundancies.find(shard.copies);
+    const auto redundancy = catalog.redundancies.find(shard.pool);
     if (redundancy == catalog.redundancies.end()) return {};
     NodeSet nodes = HolderHistory(log, log.epoch(), redundancy->second, catalog.lost)
                         .keepers(shard.bucket, membership::absentees(log, catalog));
+    const ShardId first{.pool = shard.pool, .bucket = redundancy->second.first_of_group(shard.bucket)};
     for (const Member& member : log.latest().members) {
         for (const AbsentDisk& disk : member.absent_disks) {
-            if (disk.may_have(shard, disk.until) && !catalog.lost.contains(disk.id)) nodes.insert(member.id);
+            const auto next = std::ranges::lower_bound(disk.shards, first);
+            if (next != disk.shards.end() && next->packed() < first.packed() + redundancy->second.width() &&
+                !catalog.lost.contains(disk.id))
+                nodes.insert(member.id);
         }
     }
     return nodes;

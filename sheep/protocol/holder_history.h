@@ -11,15 +11,18 @@ namespace sheepfold::protocol {
 
 using membership::NodeSet;
 
-/// Who held one class of shards in the epochs before a serving one, and what has become of them. Does no I/O.
+/// Who held the shards of one pool in the epochs before a serving one, and what has become of them. Does no
+/// I/O.
 class HolderHistory {
 public:
-    /// Of the holders of one shard in one epoch.
+    /// Of the holders of one group in one epoch.
     struct Fates {
         bool any_present = false;
         bool any_lost = false;
         /// Nodes that are absent, or whose disk is.
         NodeSet absent;
+        /// Otherwise nothing could be written to the group.
+        bool could_write = false;
     };
 
     HolderHistory(const membership::EpochLog& log, Epoch epoch, const Redundancy& redundancy,
@@ -33,7 +36,7 @@ public:
     /// Of the copies of an object that was written in `written`. It names only the latest holders that are
     /// absent; older ones are named once these are back or lost.
     Fates whereabouts(std::uint16_t bucket, Epoch written);
-    /// Those of `absent` that have ever held the shard.
+    /// Those of `absent` that have ever held a shard of the group.
     NodeSet keepers(std::uint16_t bucket, std::span<const Member> absent);
 
 private:
@@ -46,7 +49,7 @@ private:
     std::map<Epoch, Placement> placements_;
 };
 
-/// The nodes that may come back, or whose disk may, with a good copy of a block of the shard.
+/// The nodes that may come back, or whose disk may, with a good copy of a block of the shard's group.
 NodeSet absent_keepers(const membership::EpochLog& log, const catalog::Catalog& catalog, ShardId shard);
 
 }  // namespace sheepfold::protocol

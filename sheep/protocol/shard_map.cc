@@ -4,19 +4,19 @@ namespace sheepfold::protocol {
 
 std::vector<Redundancy> ShardMap::learn(const catalog::Catalog& catalog) {
     std::vector<Redundancy> added;
-    for (const auto& [copies, redundancy] : catalog.redundancies) {
-        if (redundancy.since > record_->number || classes_.contains(copies)) continue;
-        Class entry{.placement = Placement(*record_, redundancy)};
+    for (const auto& [id, redundancy] : catalog.redundancies) {
+        if (redundancy.since > record_->number || pools_.contains(id)) continue;
+        Pool entry{.placement = Placement(*record_, redundancy)};
         entry.buckets.resize(record_->parameters.buckets);
-        classes_.emplace(copies, std::move(entry));
+        pools_.emplace(id, std::move(entry));
         added.push_back(redundancy);
     }
     return added;
 }
 
 const Holders* ShardMap::holders(ShardId shard) {
-    const auto found = classes_.find(shard.copies);
-    if (found == classes_.end() || shard.bucket >= found->second.buckets.size()) return nullptr;
+    const auto found = pools_.find(shard.pool);
+    if (found == pools_.end() || shard.bucket >= found->second.buckets.size()) return nullptr;
     std::optional<Holders>& holders = found->second.buckets[shard.bucket];
     if (!holders) holders = found->second.placement.holders(shard.bucket);
     return &*holders;

@@ -14,7 +14,7 @@ class ShardMap {
 public:
     explicit ShardMap(membership::RecordPointer record) : record_(std::move(record)) {}
 
-    /// Takes in the classes of shards that have begun since the last call, and returns them.
+    /// Takes in the pools that have begun since the last call, and returns them.
     std::vector<Redundancy> learn(const catalog::Catalog& catalog);
 
     [[nodiscard]] const EpochRecord& record() const { return *record_; }
@@ -23,13 +23,13 @@ public:
     bool holds(NodeId node, ShardId shard);
 
 private:
-    struct Class {
+    struct Pool {
         Placement placement;
         std::vector<std::optional<Holders>> buckets;
     };
 
     membership::RecordPointer record_;
-    std::map<std::uint8_t, Class> classes_;
+    std::map<PoolId, Pool> pools_;
 };
 
 }  // namespace sheepfold::protocol

@@ -23,7 +23,10 @@ std::vector<std::uint16_t> depths_within(std::span<const Memory::Stretch> stretc
 }  // namespace
 
 Chain::Chain(std::vector<catalog::Layer> layers, bool writable)
-    : layers_(std::move(layers)), first_frozen_(writable ? 1 + std::size_t{is_sinking()} : 0) {}
+    : layers_(std::move(layers)),
+      first_frozen_(writable ? 1 + std::size_t{is_sinking()} : 0),
+      has_code_(std::ranges::any_of(
+          layers_, [](const catalog::Layer& layer) { return static_cast<bool>(layer.scheme.code); })) {}
 
 Task<Result<Findings>> Chain::look_up(const GatewayEpochPointer& serving, Lookup lookup) {
     if (layers_.size() - first_frozen_ <= kShortChain) return volume::look_up(serving, layers_, lookup);

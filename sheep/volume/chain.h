@@ -13,6 +13,7 @@ public:
     Chain(std::vector<catalog::Layer> layers, bool writable);
 
     [[nodiscard]] const std::vector<catalog::Layer>& layers() const { return layers_; }
+    [[nodiscard]] bool has_code() const { return has_code_; }
     /// While the newest layer sinks, writes already go to the one that will take its place.
     [[nodiscard]] bool is_sinking() const { return layers_.front().work == catalog::Layer::Work::sinking; }
     [[nodiscard]] const catalog::Layer& write_target() const { return layers_[is_sinking() ? 1 : 0]; }
@@ -30,6 +31,7 @@ private:
 
     std::vector<catalog::Layer> layers_;
     std::size_t first_frozen_;
+    bool has_code_;
     /// In the gateway's Memory.
     std::uint64_t number_ = 0;
     unsigned misses_ = 0;

@@ -10,7 +10,7 @@
 /// A VDI as a block device. A front end opens a `Volume` on the VDI's thread, whose `Gateway` has one
 /// `SharedVdi` for all its clients. That orders overlapping requests, has `Ownership` get the VDI for this
 /// node, reads through the `Chain` of layers, and sends writes to all holders through the `Writer`. The
-/// housekeeper merges layers.
+/// housekeeper merges layers, and the encoder turns copies into fragments.
 namespace sheepfold::volume {
 
 /// Does the I/O of the VDIs that fall to one data thread.

@@ -8,6 +8,7 @@
 #include "control/membership/cluster.h"
 #include "net/peers.h"
 #include "protocol/shard_map.h"
+#include "volume/due_objects.h"
 #include "volume/memory.h"
 
 namespace sheepfold::volume {
@@ -55,6 +56,11 @@ struct Context {
     std::map<LayerId, Error> stuck_layers;
     /// The latest write to any VDI that is no longer open here.
     Instant last_forgotten_write_at;
+    /// When a request of a client last ended.
+    Instant last_request_at = Instant::min();
+    DueObjects due;
+    /// The housekeeper may still be writing to these, although the work has been called off.
+    std::set<LayerId> moving_layers;
 };
 
 }  // namespace sheepfold::volume

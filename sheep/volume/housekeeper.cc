@@ -3,6 +3,7 @@
 #include "base/log.h"
 #include "control/catalog/layers.h"
 #include "volume/moving.h"
+#include "volume/recoding.h"
 #include "volume/thinning.h"
 
 namespace sheepfold::volume {
@@ -35,7 +36,9 @@ public:
             const auto seen = context_.cluster.view().catalog;
             Instant wake_at = Instant::max();
             if (const auto job = serving ? choose(serving, wake_at) : std::nullopt) {
+                context_.moving_layers = {job->layer, catalog().layers.at(job->layer).parent};
                 note(*serving, job->layer, co_await carry_out(serving, *job));
+                context_.moving_layers.clear();
                 continue;
             }
             if (serving && now() >= thin_at_) {
@@ -96,6 +99,7 @@ private:
 
     [[nodiscard]] bool is_mine(const GatewayEpochPointer& serving, const catalog::LayerJob& job) const {
         if (serving->ended || !catalog().layers.contains(job.layer)) return false;
+        if (catalog().layers.at(job.layer).work == Layer::Work::encoding) return false;
         // All frozen layers, which have no writer, fall to the same gateway.
         if (all_.lane_of(job.writer).gateway != &gateway_) return false;
         const catalog::Vdi* vdi = catalog().find(job.writer);
@@ -120,11 +124,10 @@ private:
         const auto indexes =
             co_await list_objects(serving, sinks ? std::span(chain).first(1) : std::span(chain), selection);
         if (!indexes) co_return pass_on(indexes);
-        Writer writer(serving);
-        const Step move = [&](std::uint32_t index) {
-            return shared ? move_among_guests(*shared, job.layer, index)
-                          : move_object(serving, writer, chain, index);
-        };
+        const LayerWriter as{.serving = serving,
+                             .writer = shared ? nullptr : std::make_shared<Writer>(serving),
+                             .shared = shared};
+        const Step move = [&](std::uint32_t index) { return move_and_encode(as, chain, index); };
         Tour tour{.job = job, .work = chain.front().work, .indexes = *indexes, .step = move};
         if (auto done = co_await go_through(serving, tour,
                                             may_sink_in_place(*serving, chain) ? kObjectsSideBySide : 1);
@@ -214,12 +217,27 @@ private:
         (void)co_await context_.cluster.change(std::move(begin), now() + kPatience);
     }
 
-    static Task<Result<>> move_among_guests(SharedVdi& shared, LayerId layer, std::uint32_t index) {
+    /// Blocks arrive as copies. Each object is encoded before the next is moved, so the move takes little
+    /// room.
+    static Task<Result<>> move_and_encode(LayerWriter as, std::span<const Layer> chain, std::uint32_t index) {
+        const bool sinks = chain.front().work == Layer::Work::sinking;
+        const Layer& target = chain[sinks ? 1 : 0];
+        if (sinks && chain.front().scheme.code && target.scheme.code &&
+            !can_encode(*as.serving, target, index))
+            co_return fail(Code::retry, "too few zones are present for the code");
         const Client client{.takes_over = false, .deadline = now() + kPatience};
         const SharedVdi::Attempt attempt = [&](const Access& access) {
-            return move_as_owner(access, layer, index);
+            as.serving = access.serving;
+            as.writer = access.writer;
+            return move_as_owner(access, chain.front().id, index);
         };
-        co_return co_await shared.rearrange(client, index, attempt);
+        Task<Result<>> move = as.shared ? as.shared->rearrange(client, index, attempt)
+                                        : move_object(as.serving, *as.writer, chain, index);
+        Result<> outcome = co_await move;
+        if (outcome) outcome = co_await recode(as, target, index, coding::Heat::cold);
+        // It stays listed until its fragments are gone.
+        if (outcome && sinks) outcome = co_await recode(as, chain.front(), index, coding::Heat::cold);
+        co_return outcome;
     }
 
     static Task<Result<>> move_as_owner(const Access& access, LayerId layer, std::uint32_t index) {

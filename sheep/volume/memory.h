@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cstdint>
+#include <memory>
 #include <vector>
 
 #include "base/clock_cache.h"
@@ -11,6 +12,8 @@
 namespace sheepfold::volume {
 
 inline constexpr std::uint64_t kDefaultMemoryBytes = 64 * kMiB;
+
+struct Shortcut;
 
 /// What a gateway remembers of objects, to spare its holders some questions. All its VDIs share the budget.
 struct Memory {
@@ -35,10 +38,11 @@ struct Memory {
         std::uint16_t depth = 0;
     };
 
-    explicit Memory(std::uint64_t bytes) : sequences(bytes / 2), depths(bytes / 2) {}
+    explicit Memory(std::uint64_t bytes) : sequences(bytes / 2), depths(bytes / 2), shortcuts(bytes / 2) {}
 
     ClockCache<Key, Sequences, KeyHash> sequences;
     ClockCache<Key, std::vector<Stretch>, KeyHash> depths;
+    ClockCache<Key, std::shared_ptr<Shortcut>, KeyHash> shortcuts;
     std::uint64_t users = 0;
 };
 

@@ -1,6 +1,8 @@
 core_sources += files(
   'chain.cc',
+  'coded_reads.cc',
   'comparison.cc',
+  'encoder.cc',
   'gateway.cc',
   'gateways.cc',
   'housekeeper.cc',
@@ -10,7 +12,10 @@ core_sources += files(
   'ownership.cc',
   'range_lock.cc',
   'reader.cc',
+  'recoding.cc',
+  'runs.cc',
   'shared_vdi.cc',
+  'shortcuts.cc',
   'thinning.cc',
   'writer.cc',
 )

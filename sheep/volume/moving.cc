@@ -1,6 +1,7 @@
 #include "volume/moving.h"
 
 #include "volume/reader.h"
+#include "volume/runs.h"
 
 namespace sheepfold::volume {
 namespace {
@@ -9,33 +10,6 @@ using catalog::Layer;
 
 /// How much of a full store's reserve a merge borrows at a time.
 constexpr std::uint32_t kSqueezeBlocks = 64;
-
-struct Run {
-    BlockRange range;
-    /// Empty for the filler.
-    Buffer data;
-    Write::Filler filler = Write::Filler::zeros;
-    Write::Mark mark = Write::Mark::none;
-};
-
-/// The runs of like blocks that are present or lost, of at most `longest` blocks.
-std::vector<Run> runs_of(const Findings& findings, std::uint32_t longest) {
-    const auto kind_at = [&findings](std::uint32_t i) {
-        return std::pair(findings.blocks[i].info.state, findings.blocks[i].lost);
-    };
-    std::vector<Run> runs;
-    for (std::uint32_t first = 0, end = 0; first < findings.blocks.size(); first = end) {
-        while (end < findings.blocks.size() && end - first < longest && kind_at(end) == kind_at(first)) ++end;
-        const auto [state, lost] = kind_at(first);
-        if (state == BlockState::absent && !lost) continue;
-        Run& run = runs.emplace_back(BlockRange{.first = first, .count = end - first});
-        if (state == BlockState::data)
-            run.data = findings.data.slice(first * kBlockBytes, run.range.count * kBlockBytes);
-        if (state == BlockState::absent) run.filler = Write::Filler::unchanged;
-        if (lost) run.mark = Write::Mark::lost;
-    }
-    return runs;
-}
 
 /// Without a priority it asks for no room, and borrows from the reserve.
 Task<Result<>> write_run(Writer& writer, ObjectId object, const Run& run, std::optional<Priority> priority) {
@@ -65,6 +39,13 @@ bool gains_no_holder(GatewayEpoch& serving, ShardId from, ShardId to) {
            std::ranges::all_of(after->nodes, [&](const Member* node) { return before->contains(node->id); });
 }
 
+/// Whether the two layers keep their blocks alike, and on disks of one class.
+bool are_kept_alike(const catalog::Catalog& catalog, const Layer& from, const Layer& to) {
+    if (!catalog.has_pools_of(from.scheme) || !catalog.has_pools_of(to.scheme)) return false;
+    return catalog.layout_of(from.scheme).write_class == catalog.layout_of(to.scheme).write_class &&
+           (!from.scheme.code || from.scheme.fragments == to.scheme.fragments);
+}
+
 /// A block is cleared only once it is below, so that a read on its way down meets it in one or the other.
 Task<Result<>> sink(const GatewayEpochPointer& serving, Writer& writer, std::span<const Layer> chain,
                     Lookup whole) {
@@ -89,8 +70,9 @@ Task<Result<>> sink(const GatewayEpochPointer& serving, Writer& writer, std::spa
     const std::vector<Run> runs = runs_of(*found, kBlocksPerObject);
     if (runs.empty()) co_return {};
     // Work that gives back at least what it takes need not leave the guests their margin.
-    const bool in_place = gains_no_holder(*serving, from.shard, to.shard);
-    const bool frees = in_place || to.shard.copies < from.shard.copies;
+    const bool alike = are_kept_alike(*serving->cluster.view().catalog, chain[0], chain[1]);
+    const bool in_place = alike && gains_no_holder(*serving, from.shard, to.shard);
+    const bool frees = in_place || (alike && chain[1].scheme.copies < chain[0].scheme.copies);
     auto written = co_await write_runs(writer, to, runs, frees ? Priority::guest : Priority::background);
     if (written) co_return co_await clear(writer, from, kWholeObject);
     if (written.error().code != Code::full || !in_place) co_return written;
@@ -126,7 +108,7 @@ Task<Result<>> fill(const GatewayEpochPointer& serving, Writer& writer, std::spa
 
 bool may_sink_in_place(const GatewayEpoch& serving, std::span<const Layer> chain) {
     return serving.map.record().level >= kLevel2 && chain[0].work == Layer::Work::sinking &&
-           chain[0].family == chain[1].family && chain[0].copies == chain[1].copies;
+           chain[0].family == chain[1].family && chain[0].scheme == chain[1].scheme && !chain[0].scheme.code;
 }
 
 Task<Result<>> move_object(const GatewayEpochPointer& serving, Writer& writer, std::span<const Layer> chain,

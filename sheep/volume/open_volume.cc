@@ -90,7 +90,7 @@ private:
         const Instant began = now();
         Result<T> outcome = co_await request;
         if (!outcome) co_return outcome;
-        Instant ended = now();
+        Instant ended = gateway_.context().last_request_at = now();
         if (shared_->ownership().is_limited()) {
             co_await shared_->ownership().pace(attachment_.client, bytes);
             const Instant done = std::exchange(ended, now());

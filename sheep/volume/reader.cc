@@ -1,8 +1,8 @@
 #include "volume/reader.h"
 
 #include "peering.pb.h"
-#include "protocol/data_messages.h"
 #include "protocol/holder_history.h"
+#include "volume/coded_reads.h"
 
 namespace sheepfold::volume {
 namespace {
@@ -10,8 +10,6 @@ namespace {
 using protocol::Query;
 
 constexpr std::size_t kMaxMendsUnderWay = 16;
-/// Each try makes the holders look for a good copy, and log that there is none.
-constexpr Duration kAbsentCopyPause = 1s;
 
 bool is_good(const Query& query, const Findings& findings, std::uint32_t i) {
     const Finding& block = findings.blocks[i];
@@ -20,7 +18,7 @@ bool is_good(const Query& query, const Findings& findings, std::uint32_t i) {
                block_checksum(query.object(block.layer), query.range.first + i, block_at(findings.data, i));
 }
 
-Task<> ask_to_mend(GatewayEpochPointer serving, const Member& holder, wire::Message query) {
+Task<> have_mended(GatewayEpochPointer serving, const Member& holder, wire::Message query) {
     ++serving->mends_under_way;
     (void)co_await serving->peers.call(holder, wire::Method::mend, query);
     --serving->mends_under_way;
@@ -43,8 +41,7 @@ void take_good_blocks(const GatewayEpochPointer& serving, const Member& holder, 
         }
     }
     bad = std::move(still_bad);
-    if (!bad.empty() && serving->mends_under_way < kMaxMendsUnderWay)
-        spawn(ask_to_mend(serving, holder, protocol::encode(query)));
+    if (!bad.empty()) ask_to_mend(serving, holder, query);
 }
 
 struct Answer {
@@ -129,6 +126,11 @@ Task<Result<Findings>> settle_bad_blocks(const GatewayEpochPointer& serving, Que
 
 }  // namespace
 
+void ask_to_mend(const GatewayEpochPointer& serving, const Member& holder, const Query& query) {
+    if (serving->mends_under_way < kMaxMendsUnderWay)
+        spawn(have_mended(serving, holder, protocol::encode(query)));
+}
+
 /// Only nodes that the status names count, so that the operator knows whom to start or to give up.
 bool misses_a_node(GatewayEpoch& serving, ShardId shard) {
     const bool named = serving.map.record().level >= kLevel2 || !serving.map.holders(shard)->is_full_set();
@@ -162,6 +164,8 @@ Task<Result<BlockSet>> held_everywhere(GatewayEpochPointer serving, catalog::Lay
 
 Task<Result<Findings>> look_up(GatewayEpochPointer serving, std::span<const catalog::Layer> layers,
                                Lookup lookup) {
+    const std::span<const catalog::Layer> all = layers;
+    bool any_coded = false;
     Findings findings{.blocks = std::vector<Finding>(lookup.range.count)};
     for (BlockRange gap = findings.gap(); gap.count > 0 && !layers.empty(); gap = findings.gap()) {
         const catalog::Layer& top = layers.front();
@@ -169,9 +173,11 @@ Task<Result<Findings>> look_up(GatewayEpochPointer serving, std::span<const cata
                     .shard = top.object(lookup.index, serving->buckets()).shard,
                     .index = lookup.index,
                     .range = {.first = lookup.range.first + gap.first, .count = gap.count}};
-        for (; !layers.empty() && layers.front().family == top.family && layers.front().copies == top.copies;
+        for (; !layers.empty() && layers.front().family == top.family &&
+               layers.front().scheme.pool == top.scheme.pool;
              layers = layers.subspan(1)) {
             query.layers.push_back(layers.front().id);
+            any_coded |= static_cast<bool>(layers.front().scheme.code);
         }
         const auto settled = std::span(findings.blocks).subspan(gap.first, gap.count);
         auto answer = co_await ask_holders(serving, query, settled, lookup.with_data);
@@ -193,6 +199,14 @@ Task<Result<Findings>> look_up(GatewayEpochPointer serving, std::span<const cata
                            offset_of(lookup.index, lookup.range.first + position));
         }
     }
+    if (!any_coded || lookup.shows_references) co_return findings;
+    if (!lookup.with_data) {
+        for (Finding& block : findings.blocks) {
+            if (block.info.state == BlockState::coded) block.info = {.state = BlockState::data};
+        }
+    } else if (auto read = co_await read_coded(serving, all, lookup, findings, Search::everywhere); !read) {
+        co_return pass_on(read);
+    }
     co_return findings;
 }
 
@@ -200,18 +214,21 @@ Task<Result<std::vector<std::uint32_t>>> list_objects(GatewayEpochPointer servin
                                                       std::span<const catalog::Layer> layers,
                                                       Selection selection) {
     if (count_zones(serving->map.record().members) == 0) co_return fail(Code::retry, "no holder is present");
-    std::map<std::uint8_t, pb::LayerRequest> requests;
+    std::map<PoolId, pb::LayerRequest> requests;
     for (const catalog::Layer& layer : layers) {
-        pb::LayerRequest& request = requests[layer.copies];
+        // Where one shard of a pool has a holder, all have.
+        const Holders* holders = serving->map.holders({.pool = layer.scheme.pool});
+        if (holders == nullptr || holders->nodes.empty()) co_return fail(Code::retry, "no holder is present");
+        pb::LayerRequest& request = requests[layer.scheme.pool];
         request.set_epoch(serving->epoch().value);
-        request.set_copies(layer.copies);
+        request.set_pool(layer.scheme.pool.value);
         request.add_layers(layer.id.value);
         request.set_skip_empty(selection.skip_empty);
         request.set_first_index(selection.first);
         request.set_count(selection.count);
     }
     std::vector<std::uint32_t> indexes;
-    for (const auto& [copies, request] : requests) {
+    for (const auto& [pool, request] : requests) {
         const wire::Message message = wire::to_message(request);
         std::vector<Task<wire::Reply>> calls;
         for (const Member& member : serving->map.record().members)

@@ -48,7 +48,10 @@ Task<Result<Findings>> SharedVdi::look_up(const Client& client, Lookup lookup) {
         {
             const Gate::Pass pass(ownership_->passes());
             co_await lock.run();
-            auto findings = co_await access.chain->look_up(access.serving, lookup);
+            auto reading = access.chain->has_code() && lookup.with_data
+                               ? shortcuts_.look_up(*admitted, lookup)
+                               : access.chain->look_up(access.serving, lookup);
+            auto findings = co_await reading;
             lock.rest();
             // A layer that has left the chain meanwhile may already be taking another VDI's blocks.
             if (ownership_->current().get() == &access && (findings || !is_passing(findings.error())))
@@ -86,6 +89,7 @@ Task<Result<>> SharedVdi::write(Attachment& attachment, Piece piece, Buffer data
                 if (auto used = co_await confirm_path(attachment, generation); !used) co_return used;
             }
             auto outcome = co_await try_write(**admitted, change);
+            shortcuts_.note_write((*admitted)->serving->memory, piece.index, piece.blocks());
             if (outcome || !is_passing(outcome.error())) co_return outcome;
             // If only some holders have it, the epoch has ended, and peering settles it before anything is
             // read.

@@ -5,6 +5,7 @@
 
 #include "volume/ownership.h"
 #include "volume/range_lock.h"
+#include "volume/shortcuts.h"
 
 namespace sheepfold::volume {
 
@@ -90,6 +91,7 @@ private:
     Context& context_;
     std::shared_ptr<Ownership> ownership_;
     RangeLock::Table locks_;
+    Shortcuts shortcuts_;
     IntrusiveList<Attachment> attachments_;
     /// The path that alone has written since its client answered, in that generation. 0 for none.
     std::pair<std::uint64_t, OwnerGeneration> confirmed_;

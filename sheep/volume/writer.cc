@@ -52,6 +52,10 @@ bool Writer::Ticket::is_sound() const {
     return !slot_->in_gap && !slot_->marked;
 }
 
+bool Writer::Ticket::is_unsettled() const {
+    return slot_->unsettled;
+}
+
 Memory::Key Writer::key_of(const ObjectId& object) const {
     return {.user = number_, .layer = object.layer.value, .index = object.index / kNeighbours};
 }
@@ -76,6 +80,7 @@ void Writer::recall(const ObjectId& object, Slot& slot) {
     if (sequences == nullptr || (*sequences)[object.index % kNeighbours] == 0) return;
     slot.version = {.epoch = serving_->epoch(), .sequence = (*sequences)[object.index % kNeighbours]};
     slot.rooms = serving_->shard_rooms.at(object.shard.packed());
+    slot.unsettled = slot.coded;
     slot.known = true;
 }
 
@@ -85,7 +90,12 @@ Task<Result<Writer::Ticket>> Writer::prepare(ObjectId object, std::uint32_t data
     if (slots_.size() > kMaxSlots) retire_idle_slots();
 
     Ticket ticket(*this, object, *holders);
-    if (!ticket.slot_->known) recall(object, *ticket.slot_);
+    if (!ticket.slot_->known) {
+        const catalog::LayerTree::Node* layer =
+            serving_->cluster.view().catalog->layers.nodes().find(object.layer);
+        ticket.slot_->coded = layer != nullptr && layer->scheme.code;
+        recall(object, *ticket.slot_);
+    }
     if (!ticket.slot_->known) {
         if (auto known = co_await learn_version(ticket, data_blocks == 0); !known)
             co_return for_caller(known.error());
@@ -136,6 +146,7 @@ Task<Result<>> Writer::learn_version(Ticket& ticket, bool frees) {
     slot.version = receipts.front()->version;
     slot.in_gap = receipts.front()->in_gap;
     slot.marked = std::ranges::any_of(receipts, [](const auto& receipt) { return receipt->marked; });
+    slot.unsettled = std::ranges::any_of(receipts, [](const auto& receipt) { return receipt->unsettled; });
     // A shard stays on its disks throughout an epoch.
     std::vector<GatewayEpoch::Room*>& rooms = serving_->shard_rooms[ticket.object_.shard.packed()];
     for (std::size_t i = rooms.size(); i < receipts.size(); ++i)
@@ -199,6 +210,23 @@ Task<Result<>> Writer::adopt(const Ticket& ticket, const Ticket& from) {
     return tell_holders(ticket, wire::Method::adopt, protocol::encode(order));
 }
 
+Task<Result<Version>> Writer::send_references(const Ticket& ticket, std::vector<std::uint64_t> references,
+                                              Write::Encoding encoding) {
+    const Version follows = advance(ticket);
+    const protocol::WriteOrder order{.epoch = serving_->epoch(),
+                                     .write = {.object = ticket.object_,
+                                               .range = kWholeObject,
+                                               .follows = follows,
+                                               .makes = ticket.slot_->version,
+                                               .checksums = std::move(references),
+                                               .filler = Write::Filler::coded,
+                                               .encoding = encoding}};
+    ticket.slot_->unsettled = encoding != Write::Encoding::done;
+    Task<Result<>> sending = tell_holders(ticket, wire::Method::write, protocol::encode(order));
+    if (auto sent = co_await sending; !sent) co_return pass_on(sent);
+    co_return order.write.makes;
+}
+
 Task<Result<>> Writer::send(const Ticket& ticket, BlockRange range, Buffer data, Write::Filler filler,
                             Write::Mark mark) {
     const Version follows = advance(ticket);
@@ -211,6 +239,13 @@ Task<Result<>> Writer::send(const Ticket& ticket, BlockRange range, Buffer data,
              .data = std::move(data),
              .filler = filler,
              .mark = mark};
+    if (ticket.slot_->coded) {
+        write.encoding = Write::Encoding::due;
+        ticket.slot_->unsettled = true;
+        for (Watch& watch : watches_) {
+            if (watch.object == write.object) watch.written |= set_of(range);
+        }
+    }
     write.checksums.resize(write.data.size() / kBlockBytes);
     for (std::uint32_t i = 0; i < write.checksums.size(); ++i) {
         write.checksums[i] = block_checksum(write.object, range.first + i, block_at(write.data, i));

@@ -32,6 +32,8 @@ public:
         [[nodiscard]] bool object_exists() const;
         /// No holder has a mark on it, and it lies in no gap.
         [[nodiscard]] bool is_sound() const;
+        /// The encoder may have something to do for it.
+        [[nodiscard]] bool is_unsettled() const;
 
     private:
         friend class Writer;
@@ -42,6 +44,12 @@ public:
         const Holders* holders_;
         Slot* slot_;
         std::uint64_t reserved_ = 0;
+    };
+
+    /// Notes which blocks of an object are written, for as long as it lives.
+    struct Watch : ListLink {
+        ObjectId object;
+        BlockSet written;
     };
 
     explicit Writer(GatewayEpochPointer serving)
@@ -58,6 +66,10 @@ public:
     /// Like `send`, for the blocks that `from` has, in the same place and shard. Nothing else may be sent to
     /// either object meanwhile.
     Task<Result<>> adopt(const Ticket& ticket, const Ticket& from);
+    /// Like `send`, with Write::Filler::coded for the whole object. Returns the version that it makes.
+    Task<Result<Version>> send_references(const Ticket& ticket, std::vector<std::uint64_t> references,
+                                          Write::Encoding encoding);
+    void watch(Watch& watch) { watches_.push_back(watch); }
 
 private:
     struct Slot {
@@ -68,6 +80,9 @@ private:
         bool known = false;
         bool in_gap = false;
         bool marked = false;
+        /// Its layer has a code.
+        bool coded = false;
+        bool unsettled = false;
         bool asking = false;
         std::size_t tickets = 0;
         Condition answered;
@@ -94,6 +109,7 @@ private:
     /// In the gateway's Memory.
     std::uint64_t number_;
     std::unordered_map<ObjectId, Slot, ObjectHash> slots_;
+    IntrusiveList<Watch> watches_;
 };
 
 }  // namespace sheepfold::volume

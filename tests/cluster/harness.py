@@ -234,7 +234,7 @@ class Cluster(contextlib.AbstractContextManager["Cluster"]):
             node.start()
         self.nodes[0].await_members(self.nodes)
 
-    def start_formatted(self, count: int = 3, copies: int = 3) -> None:
+    def start_formatted(self, count: int = 3, copies: int | str = 3) -> None:
         self.start_blank(count)
         self.collie("cluster", "format", "-c", copies)
         self.settle()

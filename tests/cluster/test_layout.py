@@ -11,7 +11,7 @@ LAYERS = [
     ["api", "frontend"],
     ["volume", "storage/disks"],
     ["storage/replica"],
-    ["storage/store"],
+    ["storage/store", "coding"],
     ["protocol"],
     ["control/membership"],
     ["control/catalog", "control/group", "net"],

@@ -116,6 +116,7 @@ def test_the_upgrade_waits_for_every_node_and_then_shuts_the_release_out(empty, 
     assert level(asked) == 1
     data = empty.create_random("disk", IMAGE_BYTES)
     for node in asked, old:
+        assert "level 2" in node.collie("vdi", "create", "coded", "1M", "-c", "2:1", code=1).stderr
         refusal = node.collie("cluster", "upgrade", code=1).stderr
         assert f"{old.address} runs version {RELEASED_VERSION}" in refusal
     restart(empty, old, SHEEP)

@@ -2,6 +2,7 @@ simulator_sources = files(
   'checks/audit.cc',
   'checks/copies.cc',
   'checks/exposure.cc',
+  'checks/fragments.cc',
   'checks/history.cc',
   'checks/inventory.cc',
   'checks/linearizability.cc',
@@ -52,6 +53,9 @@ test(
   'scenarios',
   executable(
     'scenarios',
+    'scenarios/class_test.cc',
+    'scenarios/coded_site.cc',
+    'scenarios/coding_test.cc',
     'scenarios/control_test.cc',
     'scenarios/corruption_test.cc',
     'scenarios/data_test.cc',

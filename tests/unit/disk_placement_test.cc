@@ -21,7 +21,7 @@ struct Host {
 
     void hold(std::uint16_t count) {
         for (std::uint16_t bucket = 0; bucket < count; ++bucket)
-            shards.push_back({.copies = 3, .bucket = bucket});
+            shards.push_back({.pool = PoolId(3), .bucket = bucket});
     }
 
     /// Deals, and carries the moves out. Each shard then has `objects(shard)`.
@@ -120,7 +120,7 @@ double worst_disk(std::vector<Host> hosts, std::uint64_t seed) {
     const Placement placement(record, {.copies = 3, .min_copies = 2});
     for (std::uint16_t bucket = 0; bucket < kBuckets; ++bucket) {
         for (const Member* holder : placement.holders(bucket).nodes)
-            hosts[holder->zone.value].shards.push_back({.copies = 3, .bucket = bucket});
+            hosts[holder->zone.value].shards.push_back({.pool = PoolId(3), .bucket = bucket});
     }
     double fullest = 0;
     double size = 0;

@@ -27,14 +27,15 @@ struct Survey {
         for (const auto& [id, vdi] : catalog.vdis) {
             facts[vdi.layer].named = true;
             for (const Layer& layer : catalog.chain(vdi.layer))
-                facts[layer.id].wanted = std::max(facts[layer.id].wanted, vdi.copies);
+                facts[layer.id].wanted = std::max(facts[layer.id].wanted, vdi.scheme.copies);
         }
         for (const auto& [id, layer] : catalog.layers.nodes()) {
             const Facts& own = facts[id];
             const Facts& parent = facts[layer.parent];
-            const bool sinks = layer.parent && !parent.named && parent.children == 1
-                                   ? !parent.busy && catalog.layers.at(layer.parent).copies == own.wanted
-                                   : layer.copies != own.wanted;
+            const bool sinks =
+                layer.parent && !parent.named && parent.children == 1
+                    ? !parent.busy && catalog.layers.at(layer.parent).scheme.copies == own.wanted
+                    : layer.scheme.copies != own.wanted;
             if (layer.work != Layer::Work::none || (sinks && !own.busy)) with_work.push_back(id);
         }
     }
@@ -81,8 +82,8 @@ TEST(LayerTree, KeepsItsIndexesRightThroughRandomChanges) {
             if (!catalog.apply({.action = draw_action(dice, catalog)})) continue;
             Survey survey(catalog);
             for (const auto& [id, layer] : catalog.layers.nodes()) {
-                ASSERT_GT(layer.wanted_copies, 0);
-                ASSERT_EQ(layer.wanted_copies, survey.facts[id].wanted);
+                ASSERT_GT(layer.wanted.copies, 0);
+                ASSERT_EQ(layer.wanted.copies, survey.facts[id].wanted);
                 ASSERT_EQ(catalog.layers.is_busy(layer), survey.facts[id].busy);
                 ASSERT_EQ(catalog.layers.branch_points().contains(id),
                           !survey.facts[id].named && survey.facts[id].children > 1);
@@ -99,14 +100,14 @@ TEST(LayerTree, KeepsItsIndexesRightThroughRandomChanges) {
 
 TEST(LayerTree, KnowsACircleAndAMissingParent) {
     const auto layer = [](std::uint64_t id, std::uint64_t parent) {
-        return Layer{.id = LayerId(id), .parent = LayerId(parent), .copies = 1};
+        return Layer{.id = LayerId(id), .parent = LayerId(parent), .scheme = Scheme::plain(1)};
     };
     LayerTree tree;
     tree.put(layer(2, 1));
     EXPECT_FALSE(tree.is_sound());
     tree.put(layer(1, 0));
     tree.put(layer(3, 2));
-    tree.name(LayerId(3), VdiId(3), 1);
+    tree.name(LayerId(3), VdiId(3), Scheme::plain(1));
     EXPECT_TRUE(tree.is_sound());
     tree.settle();
     tree.put(layer(1, 3));

@@ -22,6 +22,7 @@ test(
   executable(
     'core_tests',
     'catalog_test.cc',
+    'coding_test.cc',
     'consensus_test.cc',
     'disk_placement_test.cc',
     'layer_tree_test.cc',

@@ -64,7 +64,7 @@ TEST_F(Naming, ANamesakeNeitherOwnsNorMovesTheOldSnapshots) {
     EXPECT_EQ(own_tags("vm"), "b");
     EXPECT_FALSE(catalog.find(fmt::format("@{}@a", second.value)));
     ASSERT_TRUE(make(AlterCopies{.name = "vm", .copies = 2, .claim = claim(second)}));
-    EXPECT_EQ(catalog.find("vm@a").value()->copies, 3);
+    EXPECT_EQ(catalog.find("vm@a").value()->scheme.copies, 3);
     ASSERT_TRUE(make(Rename{.name = "vm", .new_name = "web"}));
     ASSERT_TRUE(make(DeleteVdi{.name = "web", .purge = true}));
     EXPECT_EQ(catalog.vdis.size(), 1U);

@@ -227,7 +227,7 @@ TEST(Placement, NeverChanges) {
     }
     EXPECT_EQ(first_zones, "102 140 104 102 10 102 104 10 ");
     EXPECT_EQ(digest, 15254983803448660819U);
-    EXPECT_EQ(shard_of(VdiId(7), 5, 3, kBuckets).bucket, 3865);
+    EXPECT_EQ(shard_of(VdiId(7), 5, PoolId(3), kBuckets).bucket, 3865);
 }
 
 }  // namespace

@@ -45,15 +45,21 @@ using LayerId = Strong<struct LayerTag, std::uint64_t>;
 /// Counts the owners that a VDI has had.
 using OwnerGeneration = Strong<struct OwnerGenerationTag, std::uint64_t>;
 
-/// The unit of placement and peering: all objects with one number of copies and one hash bucket.
+/// Shards that keep their objects in one way. Up to `kMaxCopies`, it is that many copies on any disks.
+using PoolId = Strong<struct PoolTag, std::uint8_t>;
+
+constexpr PoolId pool_numbered(std::uint32_t number) {
+    return PoolId(static_cast<std::uint8_t>(number));
+}
+
+/// The unit of placement and peering: all objects of one pool and one hash bucket.
 struct ShardId {
-    std::uint8_t copies = 0;
+    PoolId pool;
     std::uint16_t bucket = 0;
 
-    [[nodiscard]] constexpr std::uint32_t packed() const { return std::uint32_t{copies} << 16U | bucket; }
+    [[nodiscard]] constexpr std::uint32_t packed() const { return std::uint32_t{pool.value} << 16U | bucket; }
     static constexpr ShardId unpack(std::uint32_t packed) {
-        return {.copies = static_cast<std::uint8_t>(packed >> 16U),
-                .bucket = static_cast<std::uint16_t>(packed)};
+        return {.pool = pool_numbered(packed >> 16U), .bucket = static_cast<std::uint16_t>(packed)};
     }
     constexpr auto operator<=>(const ShardId&) const = default;
 };

@@ -39,6 +39,11 @@ inline constexpr std::uint64_t kMinBandwidthLimit = 64 * kKiB;
 inline constexpr std::uint64_t kMaxBandwidthLimit = kTiB;
 inline constexpr std::size_t kMaxPathBytes = 4000;
 inline constexpr unsigned kMaxCopies = 31;
+inline constexpr unsigned kMaxDataFragments = 16;
+inline constexpr unsigned kMaxParityFragments = 4;
+/// With a code or a class of disk. Each is peered in every epoch, which lengthens its pause.
+inline constexpr unsigned kMaxOtherPools = 32;
+inline constexpr std::size_t kMaxClassBytes = 32;
 /// Of a new cluster. With fewer, chance would give some of 20 hosts over 10% more than their share.
 inline constexpr std::uint16_t kBuckets = 16384;
 inline constexpr std::uint16_t kBucketsAtLevel1 = 4096;

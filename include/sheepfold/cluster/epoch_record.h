@@ -4,6 +4,8 @@
 #include <cstdint>
 #include <optional>
 #include <span>
+#include <string>
+#include <string_view>
 #include <vector>
 
 #include "sheepfold/base/address.h"
@@ -27,6 +29,16 @@ struct AbsentDisk {
     bool operator==(const AbsentDisk&) const = default;
 };
 
+/// The disks of one class on one node.
+struct ClassShare {
+    std::string name;
+    std::uint64_t weight = 0;
+    /// All of them are absent.
+    bool diskless = false;
+
+    bool operator==(const ClassShare&) const = default;
+};
+
 /// One run of one node.
 struct Member {
     NodeId id;
@@ -43,7 +55,12 @@ struct Member {
     /// All of its disks are absent. It keeps its place in placement, and holds nothing.
     bool diskless = false;
 
-    [[nodiscard]] bool stores() const { return weight > 0 && !diskless; }
+    /// By name. Disks without a class are in none.
+    std::vector<ClassShare> classes;
+
+    /// The empty class stands for all disks.
+    [[nodiscard]] std::uint64_t weight_in(std::string_view disk_class) const;
+    [[nodiscard]] bool stores(std::string_view disk_class = {}) const;
     bool operator==(const Member&) const = default;
 };
 
@@ -92,6 +109,6 @@ struct EpochRecord {
 };
 
 /// How many failure domains can hold data.
-std::size_t count_zones(std::span<const Member> nodes);
+std::size_t count_zones(std::span<const Member> nodes, std::string_view disk_class = {});
 
 }  // namespace sheepfold

@@ -49,9 +49,14 @@ inline constexpr Setting kTrash{
 inline constexpr Setting kTrashTime{"trash-time",           7ULL * 24 * 3600,
                                     kSecondsPerYear,        "how long the trash keeps a VDI",
                                     Setting::Unit::seconds, kLevel2};
-inline constexpr std::array kSettings{kRecoveryGrace, kLeaveGrace,      kUnstablePenalty,
-                                      kRecoveryRate,  kRecoveryEnabled, kScrubRate,
-                                      kScrubPeriod,   kTrash,           kTrashTime};
+inline constexpr Setting kEncodeDelay{
+    "encode-delay",         600,
+    kSecondsPerYear,        "how long an object of a coded VDI rests before a small change is encoded",
+    Setting::Unit::seconds, kLevel2};
+
+inline constexpr std::array kSettings{kRecoveryGrace,   kLeaveGrace, kUnstablePenalty, kRecoveryRate,
+                                      kRecoveryEnabled, kScrubRate,  kScrubPeriod,     kTrash,
+                                      kTrashTime,       kEncodeDelay};
 
 constexpr const Setting* find_setting(std::string_view key) {
     for (const Setting& setting : kSettings) {

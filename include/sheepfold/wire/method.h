@@ -15,7 +15,11 @@ enum class Method : std::uint16_t {
     read = 0x0202,
     block_map = 0x0203,
     mend = 0x0204,
-    adopt = 0x0205,  ///< From level 2 on.
+    // From level 2 on. The last three are in coding/messages.h.
+    adopt = 0x0205,
+    put_fragment = 0x0206,
+    read_fragment = 0x0207,
+    find_fragments = 0x0208,  ///< To any member, which looks on all its disks.
 
     // Between holders (peering.proto).
     survey = 0x0300,
@@ -88,6 +92,8 @@ enum class Method : std::uint16_t {
     vdi_status = 0x053d,        ///< VdiQuery with a name -> VdiStatus
     vdi_activity = 0x053e,      ///< ActivityQuery -> Activity
     vdi_listattr = 0x053f,      ///< VdiName -> AttributeList
+    vdi_encode = 0x0548,        ///< EncodeQuery -> Encoding; to be repeated until nothing waits
+    encode_due = 0x0549,        ///< DueObjects -> nothing; from a holder to their writer
     client_add = 0x0550,        ///< Client -> nothing
     client_remove = 0x0551,     ///< Client with a name -> nothing
     client_list = 0x0552,       ///< nothing -> ClientList

@@ -52,11 +52,12 @@ Result<> check_unguarded(const Vdi& vdi);
 Result<> perform(Catalog& catalog, const BeginSinking& begin);
 Result<> perform(Catalog& catalog, const FinishWork& finish);
 Result<> perform(Catalog& catalog, const Thin& thin);
+Result<> perform(Catalog& catalog, const Encode& encode);
 /// For when a reader of `layer`, which `before` has, is gone: the branch points that it read through may now
 /// have blocks that nobody reads.
 void thin_beneath(Catalog& catalog, const LayerTree& before, LayerId layer);
 /// A new, empty layer.
-LayerId add_layer(Catalog& catalog, LayerId parent, VdiId family, std::uint8_t copies);
+LayerId add_layer(Catalog& catalog, LayerId parent, VdiId family, Scheme scheme);
 void set_parent(Catalog& catalog, LayerId layer, LayerId parent);
 void set_work(Catalog& catalog, LayerId layer, Layer::Work work);
 /// Notes that writes or work on a layer end now.
@@ -82,8 +83,12 @@ Result<> perform(Catalog& catalog, const LoseDisk& lose);
 Result<> perform(Catalog& catalog, const Drain& drain);
 Result<> perform(Catalog& catalog, const Erase& erase);
 Result<> perform(Catalog& catalog, const RaiseLevel& raise);
+
+// pools.cc
 Result<> check_copies(unsigned copies, unsigned min_copies);
-/// Makes sure that there are shards with that many copies.
-void add_redundancy(Catalog& catalog, unsigned copies);
+/// Makes the pools that do not exist yet.
+Result<Scheme> add_scheme(Catalog& catalog, const Layout& layout, unsigned min_copies, Epoch since);
+/// The same, for what an order makes of `base`.
+Result<Scheme> change_scheme(Catalog& catalog, Scheme base, unsigned copies, const StorageWish& wish);
 
 }  // namespace sheepfold::catalog

@@ -26,7 +26,7 @@ void unlist(Catalog& catalog, const Vdi& vdi) {
     catalog.trash.erase({key, vdi.id});
     catalog.trash_by_time.erase({vdi.controls().trashed, vdi.id});
     catalog.layers.unname(vdi.layer, vdi.id);
-    --catalog.vdis_by_copies.at(vdi.copies);
+    --catalog.vdis_by_pool.at(vdi.scheme.pool.value);
 }
 
 }  // namespace
@@ -37,10 +37,15 @@ bool needs_level_2(const Action& action) {
             return static_cast<bool>(id_in(kind.name.substr(0, kind.name.find('@', 1))));
         return false;
     };
+    const auto has_wish = [](const auto& kind) {
+        if constexpr (requires { kind.storage; }) return !kind.storage.empty();
+        return false;
+    };
+    if (std::visit(has_wish, action)) return true;
     if (const auto* remove = std::get_if<DeleteVdi>(&action))
         return remove->trash || remove->purge || names_by_id(*remove);
     if (const auto* clone = std::get_if<Clone>(&action))
-        return static_cast<bool>(id_in(clone->snapshot.substr(0, clone->snapshot.find('@', 1))));
+        return clone->copies != 0 || id_in(clone->snapshot.substr(0, clone->snapshot.find('@', 1)));
     if (std::visit(names_by_id, action)) return true;
     return action.index() > Action(RaiseLevel()).index();
 }
@@ -61,11 +66,13 @@ std::string Catalog::name_key(std::string full_name) {
     return full_name;
 }
 
-Result<Catalog> Catalog::format(unsigned copies, unsigned min_copies, Level level) {
+Result<Catalog> Catalog::format(unsigned copies, unsigned min_copies, Level level,
+                                const StorageWish& storage) {
+    if (level < kLevel2 && !storage.empty())
+        return fail(Code::failed, "a code needs the new version on every node");
     Catalog catalog{.level = level};
-    if (auto made = perform(catalog, Erase{.copies = copies, .min_copies = min_copies}); !made) {
-        return pass_on(made);
-    }
+    const Erase erase{.copies = copies, .min_copies = min_copies, .storage = storage};
+    if (auto made = perform(catalog, erase); !made) return pass_on(made);
     catalog.position.epoch = Epoch(1);
     return catalog;
 }
@@ -161,6 +168,8 @@ bool Catalog::is_written_to(LayerId layer) const {
 }
 
 std::uint32_t Catalog::lost_in_gap(const ObjectId& object, Version version) const {
+    // A fragment that is gone is missed by the block that refers to it.
+    if (gaps.empty() || code_of(object.shard.pool)) return 0;
     std::uint64_t end = 0;
     for (const auto& gap : gaps) {
         if (version.epoch >= gap->epoch || !gap->covers(object.shard)) continue;
@@ -171,18 +180,9 @@ std::uint32_t Catalog::lost_in_gap(const ObjectId& object, Version version) cons
     return static_cast<std::uint32_t>(std::clamp(end, start, start + kBlocksPerObject) - start);
 }
 
-std::optional<Epoch> Catalog::first_use_of(std::uint8_t copies) const {
-    const LayerId oldest = layers.oldest_with(copies);
+std::optional<Epoch> Catalog::first_use_of(PoolId pool) const {
+    const LayerId oldest = layers.oldest_in(pool);
     return oldest ? std::optional(layers.at(oldest).born) : std::nullopt;
-}
-
-unsigned Catalog::min_copies_for(unsigned copies) const {
-    if (const auto known = redundancies.find(static_cast<std::uint8_t>(copies)); known != redundancies.end())
-        return known->second.min_copies;
-    if (level < kLevel2) return default_min_copies(copies);
-    // More copies than the cluster's default never make a write less safe.
-    const unsigned usual = copies > default_copies ? redundancies.at(default_copies).min_copies : 1;
-    return std::max(default_min_copies(copies), usual);
 }
 
 std::uint64_t Catalog::get(const Setting& setting) const {
@@ -218,7 +218,7 @@ void Catalog::put(Vdi vdi) {
         unlist(*this, *old);
     } else if (old != nullptr) {
         if (old->layer != vdi.layer) layers.unname(old->layer, vdi.id);
-        --vdis_by_copies.at(old->copies);
+        --vdis_by_pool.at(old->scheme.pool.value);
     }
     if (vdi.stage) {
         staged[vdi.stage] = vdi.id;
@@ -229,8 +229,8 @@ void Catalog::put(Vdi vdi) {
                old == nullptr || !names.contains(key) || names.at(key) != vdi.id) {
         names.put(key, vdi.id);
     }
-    layers.name(vdi.layer, vdi.id, vdi.copies);
-    ++vdis_by_copies.at(vdi.copies);
+    layers.name(vdi.layer, vdi.id, vdi.scheme);
+    ++vdis_by_pool.at(vdi.scheme.pool.value);
     const VdiId id = vdi.id;
     vdis.put(id, std::move(vdi));
 }

@@ -26,7 +26,7 @@ struct Vdi {
     std::string name;
     std::string tag;
     std::uint64_t size = 0;
-    std::uint8_t copies = 0;
+    Scheme scheme;
     /// Its newest layer.
     LayerId layer;
     WallTime created;
@@ -37,8 +37,8 @@ struct Vdi {
     Identity identity;
     /// Set while a restore fills it. It has no name until then, and only its owner knows of it.
     StageId stage;
-    /// Before the last AlterCopies; 0 if there was none.
-    std::uint8_t former_copies = 0;
+    /// Before the last AlterCopies, if there was one.
+    Scheme former_scheme;
     /// Of a snapshot whose VDI is deleted or in the trash, or that is there itself: that VDI.
     /// No later VDI of that name counts it as its own.
     VdiId former_vdi;
@@ -106,9 +106,9 @@ struct Catalog {
     Level level = kLevel1;
     /// For VDIs and layers. No id is ever used twice.
     std::uint64_t next_id = 1;
-    std::uint8_t default_copies = 0;
-    /// By number of copies: the classes of shards that exist.
-    std::map<std::uint8_t, Redundancy> redundancies;
+    Scheme default_scheme;
+    /// The pools that exist.
+    std::map<PoolId, Redundancy> redundancies;
     /// The sum of the hashes of all rows.
     std::uint64_t rows_hash = 0;
     LayerTree layers;
@@ -120,7 +120,8 @@ struct Catalog {
     /// The trash, by full name and by age.
     SharedSet<std::pair<std::string, VdiId>> trash;
     SharedSet<std::pair<WallTime, VdiId>> trash_by_time;
-    std::array<std::uint32_t, kMaxCopies + 1> vdis_by_copies{};
+    /// By the pool of their copies.
+    std::array<std::uint32_t, kMaxCopies + kMaxOtherPools + 1> vdis_by_pool{};
     SharedMap<AttributeKey, AttributeValue> attributes;
     std::uint64_t attribute_bytes = 0;
 
@@ -139,7 +140,8 @@ struct Catalog {
     std::map<NodeId, RequestNumber> last_requests;
 
     /// The catalog of epoch 1.
-    static Result<Catalog> format(unsigned copies, unsigned min_copies, Level level = kHighestLevel);
+    static Result<Catalog> format(unsigned copies, unsigned min_copies, Level level = kHighestLevel,
+                                  const StorageWish& storage = {});
 
     [[nodiscard]] Version next_position() const {
         return {.epoch = position.epoch, .sequence = position.sequence + 1};
@@ -180,9 +182,13 @@ struct Catalog {
     [[nodiscard]] bool is_written_to(LayerId layer) const;
     /// How many blocks from the start of an object with that version are lost in a gap.
     [[nodiscard]] std::uint32_t lost_in_gap(const ObjectId& object, Version version) const;
-    /// No earlier epoch has written to a layer with that many copies that still exists. None if none does.
-    [[nodiscard]] std::optional<Epoch> first_use_of(std::uint8_t copies) const;
-    /// That of the class, or what a new one would get.
+    /// No earlier epoch has written to a layer of that pool that still exists. None if none does.
+    [[nodiscard]] std::optional<Epoch> first_use_of(PoolId pool) const;
+    [[nodiscard]] Layout layout_of(const Scheme& scheme) const;
+    [[nodiscard]] bool has_pools_of(const Scheme& scheme) const;
+    /// None unless it is a pool of fragments.
+    [[nodiscard]] ErasureCode code_of(PoolId pool) const;
+    /// That of the pools with so many copies, or what a new one would get.
     [[nodiscard]] unsigned min_copies_for(unsigned copies) const;
     [[nodiscard]] std::uint64_t get(const Setting& setting) const;
     [[nodiscard]] bool has_applied(NodeId origin, RequestNumber number) const;

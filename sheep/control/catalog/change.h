@@ -8,6 +8,7 @@
 
 #include "control/catalog/controls.h"
 #include "sheepfold/cluster/epoch_record.h"
+#include "sheepfold/cluster/storage.h"
 
 /// The changes that can be made to the catalog. A snapshot goes by the name NAME@TAG.
 namespace sheepfold::catalog {
@@ -40,6 +41,7 @@ struct CreateVdi {
     /// 0 for the cluster's default.
     unsigned copies = 0;
     WallTime time;
+    StorageWish storage;
 };
 
 /// A VDI's snapshots outlive it, unless it is purged.
@@ -72,6 +74,9 @@ struct Clone {
     std::string snapshot;
     std::string name;
     WallTime time;
+    /// 0 for those of the snapshot.
+    unsigned copies = 0;
+    StorageWish storage;
 };
 
 struct Resize {
@@ -90,6 +95,7 @@ struct AlterCopies {
     unsigned copies = 0;
     /// From level 2 on, where the VDI gets a new layer at once.
     Claim claim;
+    StorageWish storage;
 };
 
 struct SetAttribute {
@@ -136,6 +142,7 @@ struct Drain {
 struct Erase {
     unsigned copies = 0;
     unsigned min_copies = 0;
+    StorageWish storage;
 };
 
 /// Names one restore. Drawn at random.
@@ -152,6 +159,7 @@ struct Stage {
     std::uint64_t size = 0;
     /// 0 for those of the snapshot, or else the cluster's default.
     unsigned copies = 0;
+    StorageWish storage;
 };
 
 /// Turns a staged VDI into the snapshot NAME@TAG, with a VDI named NAME on top of it unless there is one.
@@ -180,8 +188,8 @@ struct RaiseLevel {
 
 /// All holders of these shards in some epoch are lost, and with them what was written from `first` to `last`.
 struct NoteGap {
-    unsigned copies = 0;
-    /// Ascending.
+    PoolId pool;
+    /// Ascending. The first of a group stands for all.
     std::vector<std::uint16_t> buckets;
     Epoch first;
     Epoch last;
@@ -295,12 +303,20 @@ struct Maintain {
 /// For an entry in the log about something that is not in the catalog.
 struct Remark {};
 
+/// Keeps other work off a frozen layer while the master encodes its objects, or ends that. Like Thin, it is
+/// bound to its epoch.
+struct Encode {
+    LayerId layer;
+    Epoch epoch;
+    bool done = false;
+};
+
 /// The order is stored, so new kinds go at the end.
 using Action = std::variant<CreateVdi, DeleteVdi, SetOwner, TakeSnapshot, Rollback, Clone, Resize, Flatten,
                             AlterCopies, SetAttribute, BeginSinking, FinishWork, Set, DeclareLost, Drain,
                             Erase, Stage, Publish, Discard, RaiseLevel, NoteGap, CancelWork, LoseDisk, Thin,
                             TakeSnapshots, Rename, Undelete, EmptyTrash, Lock, Unlock, Protect, SetLimits,
-                            AddClient, RemoveClient, Rekey, Maintain, Remark>;
+                            AddClient, RemoveClient, Rekey, Maintain, Remark, Encode>;
 
 /// An action, and what the log is to say if it succeeds.
 struct Order {

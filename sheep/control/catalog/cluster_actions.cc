@@ -3,30 +3,6 @@
 
 namespace sheepfold::catalog {
 
-namespace {
-
-void add_class(Catalog& catalog, unsigned copies, unsigned min_copies, Epoch since) {
-    const Redundancy redundancy{.copies = static_cast<std::uint8_t>(copies),
-                                .min_copies = static_cast<std::uint8_t>(min_copies),
-                                .since = since};
-    catalog.redundancies.try_emplace(redundancy.copies, redundancy);
-}
-
-}  // namespace
-
-Result<> check_copies(unsigned copies, unsigned min_copies) {
-    if (copies < 1 || copies > kMaxCopies)
-        return fail(Code::invalid, "copies must be from 1 to {}", kMaxCopies);
-    if (min_copies < 1 || min_copies > copies) {
-        return fail(Code::invalid, "min-copies must be from 1 to {}, the number of copies", copies);
-    }
-    return {};
-}
-
-void add_redundancy(Catalog& catalog, unsigned copies) {
-    add_class(catalog, copies, catalog.min_copies_for(copies), catalog.position.epoch);
-}
-
 Result<> perform(Catalog& catalog, const Set& set) {
     const Setting* setting = find_setting(set.key);
     if (setting == nullptr) return fail(Code::invalid, "there is no setting {}", quoted_text(set.key));
@@ -60,7 +36,9 @@ Result<> perform(Catalog& catalog, const Drain& drain) {
 }
 
 Result<> perform(Catalog& catalog, const Erase& erase) {
-    if (auto checked = check_copies(erase.copies, erase.min_copies); !checked) return checked;
+    const auto layout = Layout().changed(erase.copies, erase.storage);
+    if (!layout) return pass_on(layout);
+    if (auto checked = check_copies(layout->copies, erase.min_copies); !checked) return checked;
     for (const auto& [id, vdi] : catalog.vdis) {
         if (vdi.controls().is_protected) return check_unguarded(vdi);
     }
@@ -74,9 +52,10 @@ Result<> perform(Catalog& catalog, const Erase& erase) {
                .log = catalog.log,
                .last_log_entry = catalog.last_log_entry,
                .last_requests = catalog.last_requests};
-    catalog.default_copies = static_cast<std::uint8_t>(erase.copies);
-    // A shard's holders must not change within an epoch, so the new class begins with the next.
-    add_class(catalog, erase.copies, erase.min_copies, catalog.position.epoch.next());
+    // A shard's holders must not change within an epoch, so the new pools begin with the next.
+    const auto scheme = add_scheme(catalog, *layout, erase.min_copies, catalog.position.epoch.next());
+    if (!scheme) return pass_on(scheme);
+    catalog.default_scheme = *scheme;
     return {};
 }
 

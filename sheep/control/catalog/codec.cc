@@ -62,6 +62,10 @@ void put_action(const Fields& in, pb::Change& out) {
 /// Likewise, for the fields of level 2 that the operator's controls have.
 template <typename Fields>
 void put_controls(const Fields& in, pb::Change& out) {
+    if constexpr (requires { in.pool; }) out.set_pool(in.pool.value);
+    if constexpr (requires { in.storage; }) {
+        if (!in.storage.empty()) in.storage.put(*out.mutable_storage());
+    }
     if constexpr (requires { in.trash; }) out.set_trash(in.trash);
     if constexpr (requires { in.purge; }) out.set_purge(in.purge);
     if constexpr (requires { in.new_name; }) out.set_new_name(in.new_name);
@@ -88,6 +92,8 @@ void put_controls(const Fields& in, pb::Change& out) {
 
 template <typename Fields>
 void take_controls(const pb::Change& in, Fields& out) {
+    if constexpr (requires { out.pool; }) out.pool = pool_numbered(in.pool());
+    if constexpr (requires { out.storage; }) out.storage = StorageWish::from(in.storage());
     if constexpr (requires { out.trash; }) out.trash = in.trash();
     if constexpr (requires { out.purge; }) out.purge = in.purge();
     if constexpr (requires { out.new_name; }) out.new_name = in.new_name();
@@ -169,13 +175,9 @@ pb::Catalog header_of(const Catalog& catalog) {
     out.set_format_version(catalog.level.value);
     *out.mutable_position() = to_proto(catalog.position);
     out.set_next_id(catalog.next_id);
-    out.set_default_copies(catalog.default_copies);
-    for (const auto& [copies, redundancy] : catalog.redundancies) {
-        pb::Redundancy& entry = *out.add_redundancies();
-        entry.set_copies(copies);
-        entry.set_min_copies(redundancy.min_copies);
-        entry.set_since(redundancy.since.value);
-    }
+    out.set_default_copies(catalog.default_scheme.copies);
+    if (const auto pools = pools_of(catalog.default_scheme)) *out.mutable_default_pools() = *pools;
+    for (const auto& [id, redundancy] : catalog.redundancies) *out.add_redundancies() = to_proto(redundancy);
     for (const NodeId node : catalog.drained) *out.add_drained() = to_proto(node);
     for (const auto& [key, value] : catalog.settings) {
         pb::Setting& entry = *out.add_settings();
@@ -226,22 +228,18 @@ Result<> take_header(const pb::Catalog& in, Catalog& catalog) {
     catalog.position = from_proto(in.position());
     catalog.level = level;
     catalog.next_id = in.next_id();
-    catalog.default_copies = static_cast<std::uint8_t>(in.default_copies());
+    catalog.default_scheme = scheme_from(in.default_copies(), in.default_pools());
     catalog.redundancies.clear();
     catalog.settings.clear();
     catalog.lost = {};
     catalog.drained.clear();
     catalog.last_requests.clear();
     for (const pb::Redundancy& entry : in.redundancies()) {
-        if (entry.copies() > kMaxCopies || entry.min_copies() < 1 || entry.min_copies() > entry.copies()) {
-            return malformed();
-        }
-        const auto copies = static_cast<std::uint8_t>(entry.copies());
-        catalog.redundancies[copies] = {.copies = copies,
-                                        .min_copies = static_cast<std::uint8_t>(entry.min_copies()),
-                                        .since = Epoch(entry.since())};
+        const std::optional<Redundancy> pool = from_proto(entry);
+        if (!pool) return malformed();
+        catalog.redundancies[pool->id] = *pool;
     }
-    if (!catalog.redundancies.contains(catalog.default_copies)) return malformed();
+    if (!catalog.has_pools_of(catalog.default_scheme)) return malformed();
     for (const pb::LostDisk& lost : in.lost_disks())
         catalog.lost.disks.push_back(
             std::make_shared<LostDisk>(NodeId(from_proto(lost.node())), from_proto(lost.disk())));

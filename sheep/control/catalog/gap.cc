@@ -19,7 +19,7 @@ std::map<LayerId, std::uint64_t> layer_sizes(const Catalog& catalog) {
 }
 
 bool includes(const Gap& gap, const Gap& part) {
-    return gap.copies == part.copies && std::ranges::includes(gap.buckets, part.buckets) &&
+    return gap.pool == part.pool && std::ranges::includes(gap.buckets, part.buckets) &&
            std::ranges::all_of(part.layers, [&gap](const auto& entry) {
                const auto layer = gap.layers.find(entry.first);
                return layer != gap.layers.end() && layer->second >= entry.second;
@@ -30,15 +30,18 @@ bool includes(const Gap& gap, const Gap& part) {
 
 Result<> perform(Catalog& catalog, const NoteGap& note) {
     if (note.epoch != catalog.position.epoch) return fail(Code::retry, "the epoch has ended meanwhile");
-    Gap gap{.epoch = note.epoch, .copies = static_cast<std::uint8_t>(note.copies), .buckets = note.buckets};
+    Gap gap{.epoch = note.epoch, .pool = note.pool, .buckets = note.buckets};
     std::ranges::sort(gap.buckets);
 
     for (const auto& [id, size] : layer_sizes(catalog)) {
         const Layer& layer = catalog.layers.at(id);
         // Thinning drops only what nobody reads, so a copy from before it is as good.
         const bool moves_blocks = catalog.layers.is_busy(layer) && layer.work != Layer::Work::thinning;
-        const bool could_change = layer.changed >= note.first || catalog.writer_of(id) || moves_blocks;
-        if (layer.copies == gap.copies && layer.born <= note.last && could_change)
+        // An older copy of a coded layer may refer to fragments that have been replaced since.
+        const bool could_change =
+            layer.changed >= note.first || catalog.writer_of(id) || moves_blocks || layer.scheme.code;
+        if ((layer.scheme.pool == gap.pool || layer.scheme.fragments == gap.pool) &&
+            layer.born <= note.last && could_change)
             gap.layers[id] = divide_up(size, kBlockBytes);
     }
     if (gap.layers.empty()) return {};

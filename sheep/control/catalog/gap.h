@@ -11,18 +11,19 @@ namespace sheepfold::catalog {
 
 /// Some shards that opened although all of their holders of some epoch were lost. Nobody knows what those
 /// wrote, so each object of the layers that could change then is lost, whether it exists or not. The first
-/// write to one turns this into marks on its other blocks.
+/// write to one turns this into marks on its other blocks. In a pool of fragments, it only says where to look
+/// for losses.
 struct Gap {
     /// Objects with a version of this epoch or a later one have their marks.
     Epoch epoch;
-    std::uint8_t copies = 0;
+    PoolId pool;
     /// Ascending.
     std::vector<std::uint16_t> buckets;
     /// With the number of blocks that each could have then.
     std::map<LayerId, std::uint64_t> layers;
 
     [[nodiscard]] bool covers(ShardId shard) const {
-        return shard.copies == copies && std::ranges::binary_search(buckets, shard.bucket);
+        return shard.pool == pool && std::ranges::binary_search(buckets, shard.bucket);
     }
 };
 

@@ -7,7 +7,7 @@ namespace sheepfold::catalog {
 
 LayerTree::Edge LayerTree::Edge::to(const Node& child) {
     return {.parent = child.parent,
-            .fewer_copies = static_cast<std::uint8_t>(UINT8_MAX - child.wanted_copies),
+            .fewer_copies = static_cast<std::uint8_t>(UINT8_MAX - child.wanted.copies),
             .child = child.id};
 }
 
@@ -48,10 +48,20 @@ void LayerTree::for_each_reader(LayerId id, const std::function<bool(VdiId)>& vi
     }
 }
 
-LayerId LayerTree::oldest_with(std::uint8_t copies) const {
+LayerId LayerTree::oldest_in(PoolId pool) const {
     // Ids grow with time.
-    const auto first = by_copies_.lower_bound({copies, LayerId()});
-    return first != by_copies_.end() && first->first.first == copies ? first->first.second : LayerId();
+    const auto first = by_pool_.lower_bound({pool, LayerId()});
+    return first != by_pool_.end() && first->first.first == pool ? first->first.second : LayerId();
+}
+
+void LayerTree::list_pools(const Layer& layer) {
+    by_pool_.put({layer.scheme.pool, layer.id});
+    if (layer.scheme.code) by_pool_.put({layer.scheme.fragments, layer.id});
+}
+
+void LayerTree::unlist_pools(const Layer& layer) {
+    by_pool_.erase({layer.scheme.pool, layer.id});
+    if (layer.scheme.code) by_pool_.erase({layer.scheme.fragments, layer.id});
 }
 
 bool LayerTree::is_busy(const Layer& layer) const {
@@ -63,12 +73,12 @@ bool LayerTree::is_busy(const Layer& layer) const {
 
 LayerTree::Descent LayerTree::descent_of(const Node& layer) const {
     if (layer.parent && !at(layer.parent).named && only_child_of(layer.parent)) {
-        // A parent that is busy, or has the wrong number of copies, has its turn first.
+        // A parent that is busy, or has the wrong scheme, has its turn first.
         const Layer& parent = at(layer.parent);
-        const bool may_sink = !is_busy(layer) && !is_busy(parent) && parent.copies == layer.wanted_copies;
+        const bool may_sink = !is_busy(layer) && !is_busy(parent) && parent.scheme == layer.wanted;
         return may_sink ? Descent::into_parent : Descent::none;
     }
-    return layer.copies == layer.wanted_copies || is_busy(layer) ? Descent::none : Descent::into_new_layer;
+    return layer.scheme == layer.wanted || is_busy(layer) ? Descent::none : Descent::into_new_layer;
 }
 
 void LayerTree::link(const Node& child) {
@@ -87,14 +97,14 @@ void LayerTree::unlink(const Node& child) {
 }
 
 void LayerTree::put(const Layer& layer) {
-    // Most layers have the copies that are wanted of them.
-    Node node{{}, VdiId(), 0, layer.copies};
+    // Most layers have the scheme that is wanted of them.
+    Node node{{}, VdiId(), Scheme(), layer.scheme};
     if (const Node* old = nodes_.find(layer.id)) {
         node = *old;
         unlink(node);
-        if (node.copies != layer.copies) by_copies_.erase({node.copies, node.id});
+        if (node.scheme != layer.scheme) unlist_pools(node);
     }
-    if (node.copies != layer.copies) by_copies_.put({layer.copies, layer.id});
+    if (node.scheme != layer.scheme) list_pools(layer);
     static_cast<Layer&>(node) = layer;
     link(node);
     nodes_.put(layer.id, node);
@@ -105,24 +115,25 @@ void LayerTree::erase(LayerId id) {
     const Node* node = nodes_.find(id);
     if (node == nullptr) return;
     unlink(*node);
-    by_copies_.erase({node->copies, id});
+    unlist_pools(*node);
     with_work_.erase(id);
     branch_points_.erase(id);
     nodes_.erase(id);
     changed_.push_back(id);
 }
 
-void LayerTree::name(LayerId id, VdiId vdi, std::uint8_t copies) {
+void LayerTree::name(LayerId id, VdiId vdi, Scheme scheme) {
     const Node* old = nodes_.find(id);
-    if (old == nullptr || (old->named == vdi && old->named_copies == copies)) return;
+    if (old == nullptr || (old->named == vdi && old->named_scheme == scheme)) return;
     Node& node = nodes_.edit(id);
     node.named = vdi;
-    node.named_copies = copies;
+    node.named_scheme = scheme;
     changed_.push_back(id);
 }
 
 void LayerTree::unname(LayerId id, VdiId vdi) {
-    if (const Node* node = nodes_.find(id); node != nullptr && node->named == vdi) name(id, VdiId(), 0);
+    if (const Node* node = nodes_.find(id); node != nullptr && node->named == vdi)
+        name(id, VdiId(), Scheme());
 }
 
 void LayerTree::tidy_changed() {
@@ -156,14 +167,15 @@ bool LayerTree::is_sound() {
 
 void LayerTree::pass_wishes_down(LayerId id) {
     for (const Node* node = nodes_.find(id); node != nullptr; node = nodes_.find(node->parent)) {
-        std::uint8_t wanted = node->named_copies;
+        Scheme wanted = node->named_scheme;
         if (const auto edge = edges_.lower_bound({.parent = node->id});
-            edge != edges_.end() && edge->first.parent == node->id)
-            wanted = std::max(wanted, static_cast<std::uint8_t>(UINT8_MAX - edge->first.fewer_copies));
-        if (wanted == node->wanted_copies) return;
+            edge != edges_.end() && edge->first.parent == node->id &&
+            at(edge->first.child).wanted.copies > wanted.copies)
+            wanted = at(edge->first.child).wanted;
+        if (wanted == node->wanted) return;
         Node& changed = nodes_.edit(node->id);
         unlink(changed);
-        changed.wanted_copies = wanted;
+        changed.wanted = wanted;
         link(changed);
         node = &changed;
     }
@@ -190,14 +202,13 @@ void LayerTree::settle() {
     for (const std::vector<LayerId> first = changed_; const LayerId id : std::views::reverse(first))
         pass_wishes_down(id);
     for (const std::vector<LayerId> all = changed_; const LayerId id : all) {
-        if (const Node* node = nodes_.find(id); node != nullptr && node->wanted_copies == 0) erase(id);
+        if (const Node* node = nodes_.find(id); node != nullptr && !node->wanted) erase(id);
     }
     tidy_changed();
     for (const LayerId id : std::exchange(changed_, {})) {
         review(id);
         const LayerId child = only_child_of(id);
-        if (child &&
-            (with_work_.contains(child) || !at(id).named || at(child).copies != at(child).wanted_copies))
+        if (child && (with_work_.contains(child) || !at(id).named || at(child).scheme != at(child).wanted))
             review(child);
     }
 }

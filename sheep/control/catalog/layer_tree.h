@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "base/shared_map.h"
+#include "control/catalog/scheme.h"
 #include "sheepfold/cluster/placement.h"
 
 namespace sheepfold::catalog {
@@ -20,13 +21,15 @@ struct Layer {
         filling = 2,
         /// It has no name and several children, and drops the blocks that all of them have overwritten.
         thinning = 3,
+        /// It is frozen, and its copies are being turned into fragments.
+        encoding = 4,
     };
 
     LayerId id;
     LayerId parent;
-    /// Layers of one family with equal copies keep the same part of a disk in the same shard.
+    /// Layers of one family with equal pools keep the same part of a disk in the same shard.
     VdiId family;
-    std::uint8_t copies = 0;
+    Scheme scheme;
     Work work = Work::none;
     /// From level 2 on: the epoch in which it was made, and the last in which a write or some work on it
     /// ended.
@@ -34,7 +37,7 @@ struct Layer {
     Epoch changed;
 
     [[nodiscard]] ObjectId object(std::uint32_t index, std::uint16_t buckets) const {
-        return {.shard = shard_of(family, index, copies, buckets), .layer = id, .index = index};
+        return {.shard = shard_of(family, index, scheme.pool, buckets), .layer = id, .index = index};
     }
     bool operator==(const Layer&) const = default;
 };
@@ -46,11 +49,11 @@ public:
     enum class Descent : std::uint8_t { none, into_parent, into_new_layer };
 
     struct Node : Layer {
-        /// The VDI or snapshot whose newest layer it is, and its number of copies.
+        /// The VDI or snapshot whose newest layer it is, and its scheme.
         VdiId named;
-        std::uint8_t named_copies = 0;
-        /// The most that any VDI which reads the layer asks for.
-        std::uint8_t wanted_copies = 0;
+        Scheme named_scheme;
+        /// Of the VDIs that read the layer, that with the most copies, and of those the nearest.
+        Scheme wanted;
     };
     using Nodes = SharedMap<LayerId, Node>;
 
@@ -63,8 +66,8 @@ public:
     /// Shows `visit` the VDIs and snapshots that read a layer, each before those that rest on it, until it
     /// returns false. Leaves out those that read it through the child `except`.
     void for_each_reader(LayerId id, const std::function<bool(VdiId)>& visit, LayerId except = {}) const;
-    /// None if no layer has that many copies.
-    [[nodiscard]] LayerId oldest_with(std::uint8_t copies) const;
+    /// None if no layer is in that pool.
+    [[nodiscard]] LayerId oldest_in(PoolId pool) const;
 
     /// It has work under way, or blocks are sinking into it.
     [[nodiscard]] bool is_busy(const Layer& layer) const;
@@ -77,7 +80,7 @@ public:
 
     void put(const Layer& layer);
     void erase(LayerId id);
-    void name(LayerId id, VdiId vdi, std::uint8_t copies);
+    void name(LayerId id, VdiId vdi, Scheme scheme);
     /// Unless another VDI has taken the layer since.
     void unname(LayerId id, VdiId vdi);
     /// Whether every chain that has changed since the last `settle` ends, in a layer without a parent.
@@ -100,13 +103,15 @@ private:
     [[nodiscard]] LayerId only_child_of(LayerId id) const;
     void link(const Node& child);
     void unlink(const Node& child);
+    void list_pools(const Layer& layer);
+    void unlist_pools(const Layer& layer);
     void pass_wishes_down(LayerId id);
     void review(LayerId id);
     void tidy_changed();
 
     Nodes nodes_;
     SharedSet<Edge> edges_;
-    SharedSet<std::pair<std::uint8_t, LayerId>> by_copies_;
+    SharedSet<std::pair<PoolId, LayerId>> by_pool_;
     SharedSet<LayerId> with_work_;
     SharedSet<LayerId> branch_points_;
     /// Since the last `settle`, with their neighbours.

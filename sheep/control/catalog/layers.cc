@@ -7,10 +7,10 @@
 namespace sheepfold::catalog {
 using Work = Layer::Work;
 
-LayerId add_layer(Catalog& catalog, LayerId parent, VdiId family, std::uint8_t copies) {
+LayerId add_layer(Catalog& catalog, LayerId parent, VdiId family, Scheme scheme) {
     const LayerId id(catalog.next_id++);
     const Epoch born = catalog.level >= kLevel2 ? catalog.position.epoch : Epoch();
-    catalog.layers.put({.id = id, .parent = parent, .family = family, .copies = copies, .born = born});
+    catalog.layers.put({.id = id, .parent = parent, .family = family, .scheme = scheme, .born = born});
     return id;
 }
 
@@ -35,7 +35,7 @@ void set_work(Catalog& catalog, LayerId layer, Work work) {
 
 void rebase(Catalog& catalog, Vdi vdi, LayerId base) {
     if (base == vdi.layer) touch_layer(catalog, base);
-    vdi.layer = add_layer(catalog, base, catalog.layers.at(base).family, vdi.copies);
+    vdi.layer = add_layer(catalog, base, catalog.layers.at(base).family, vdi.scheme);
     vdi.generation = vdi.generation.next();
     catalog.put(std::move(vdi));
 }
@@ -47,11 +47,11 @@ std::vector<LayerJob> find_jobs(const Catalog& catalog) {
     return jobs;
 }
 
-ClassBlocks count_by_class(const Catalog& catalog, const BlockCounts& blocks, Moment moment) {
-    ClassBlocks counts;
+PoolBlocks count_by_pool(const Catalog& catalog, const BlockCounts& blocks, Moment moment) {
+    PoolBlocks counts;
     for (const auto& [id, count] : blocks) {
         if (const LayerTree::Node* layer = catalog.layers.nodes().find(id))
-            counts[moment == Moment::at_present ? layer->copies : layer->wanted_copies] += count;
+            counts[(moment == Moment::at_present ? layer->scheme : layer->wanted).final_pool()] += count;
     }
     if (moment == Moment::at_present) return counts;
 
@@ -62,7 +62,7 @@ ClassBlocks count_by_class(const Catalog& catalog, const BlockCounts& blocks, Mo
     for (const auto& entry : catalog.layers.with_work()) {
         const LayerTree::Node& layer = catalog.layers.at(entry.first);
         if (layer.work != Work::filling) continue;
-        counts[layer.wanted_copies] +=
+        counts[layer.wanted.final_pool()] +=
             blocks_in(std::ranges::max(catalog.chain(layer.id), {}, blocks_in)) - blocks_in(layer);
     }
     return counts;
@@ -104,7 +104,7 @@ Result<> perform(Catalog& catalog, const BeginSinking& begin) {
         set_work(catalog, layer.id, Work::sinking);
     } else {
         // Sinking begins with a later change, by when every reader knows of the new layer.
-        set_parent(catalog, layer.id, add_layer(catalog, layer.parent, layer.family, layer.wanted_copies));
+        set_parent(catalog, layer.id, add_layer(catalog, layer.parent, layer.family, layer.wanted));
     }
     return {};
 }
@@ -153,6 +153,17 @@ Result<> perform(Catalog& catalog, const Thin& thin) {
           catalog.layers.is_busy(*layer))))
         return fail(Code::retry, "the layer has changed meanwhile");
     set_work(catalog, thin.layer, thin.done ? Work::none : Work::thinning);
+    return {};
+}
+
+Result<> perform(Catalog& catalog, const Encode& encode) {
+    const LayerTree::Node* layer = catalog.layers.nodes().find(encode.layer);
+    if (layer == nullptr || encode.epoch != catalog.position.epoch ||
+        (layer->work != Work::encoding &&
+         (encode.done || !layer->scheme.code || catalog.writer_of(encode.layer) ||
+          catalog.layers.is_busy(*layer))))
+        return fail(Code::retry, "the layer has changed meanwhile");
+    set_work(catalog, encode.layer, encode.done ? Work::none : Work::encoding);
     return {};
 }
 

@@ -14,17 +14,17 @@ struct LayerJob {
 };
 
 /// A layer sinks when nothing else reads its parent, as after a snapshot is deleted, or when it has the wrong
-/// number of copies: it then sinks into a new parent with the right one.
+/// scheme: it then sinks into a new parent with the right one.
 std::vector<LayerJob> find_jobs(const Catalog& catalog);
 
 /// Blocks of data in each layer, not counting copies.
 using BlockCounts = std::map<LayerId, std::uint64_t>;
 
-/// Blocks of data by their number of copies.
-using ClassBlocks = std::map<std::uint8_t, std::uint64_t>;
+/// The same, by the pool in which they come to rest.
+using PoolBlocks = std::map<PoolId, std::uint64_t>;
 enum class Moment : std::uint8_t { at_present, after_work };
 /// A layer that is being filled counts for the least that it may come to.
-ClassBlocks count_by_class(const Catalog& catalog, const BlockCounts& blocks, Moment moment);
+PoolBlocks count_by_pool(const Catalog& catalog, const BlockCounts& blocks, Moment moment);
 
 /// Where a VDI or snapshot stands among the others.
 struct Standing {

@@ -11,6 +11,7 @@ core_sources += files(
   'layers.cc',
   'names.cc',
   'naming_actions.cc',
+  'pools.cc',
   'replicator.cc',
   'row_codec.cc',
   'rows.cc',

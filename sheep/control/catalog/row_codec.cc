@@ -5,20 +5,70 @@
 
 namespace sheepfold::catalog {
 
+std::optional<pb::Pools> pools_of(const Scheme& scheme) {
+    if (scheme == Scheme::plain(scheme.copies)) return std::nullopt;
+    pb::Pools out;
+    out.set_pool(scheme.pool.value);
+    out.set_fragments(scheme.fragments.value);
+    out.set_data(scheme.code.data);
+    return out;
+}
+
+Scheme scheme_from(unsigned copies, const pb::Pools& pools) {
+    if (copies < 1 || copies > kMaxCopies ||
+        std::max(pools.pool(), pools.fragments()) > kMaxCopies + kMaxOtherPools)
+        return {};
+    if (pools.pool() == 0) return Scheme::plain(copies);
+    const ErasureCode code = ErasureCode::of(pools.data(), copies - 1).value_or(ErasureCode());
+    if (static_cast<bool>(code) != (pools.fragments() != 0)) return {};
+    return {.copies = static_cast<std::uint8_t>(copies),
+            .pool = pool_numbered(pools.pool()),
+            .fragments = pool_numbered(pools.fragments()),
+            .code = code};
+}
+
+pb::Redundancy to_proto(const Redundancy& pool) {
+    pb::Redundancy out;
+    out.set_copies(pool.copies);
+    out.set_min_copies(pool.min_copies);
+    out.set_since(pool.since.value);
+    if (pool.id.value != pool.copies) out.set_id(pool.id.value);
+    out.set_data(pool.code.data);
+    out.set_disk_class(pool.disk_class);
+    return out;
+}
+
+std::optional<Redundancy> from_proto(const pb::Redundancy& pool) {
+    const auto code =
+        pool.data() == 0 ? ErasureCode() : ErasureCode::of(pool.data(), pool.copies() - pool.data());
+    const bool is_plain = pool.data() == 0 && pool.disk_class().empty();
+    if (!code || pool.copies() > kMaxCopies || pool.min_copies() < 1 || pool.min_copies() > pool.copies() ||
+        (is_plain ? pool.id() != 0 : pool.id() <= kMaxCopies || pool.id() > kMaxCopies + kMaxOtherPools))
+        return std::nullopt;
+    return Redundancy{.id = pool_numbered(is_plain ? pool.copies() : pool.id()),
+                      .copies = static_cast<std::uint8_t>(pool.copies()),
+                      .min_copies = static_cast<std::uint8_t>(pool.min_copies()),
+                      .since = Epoch(pool.since()),
+                      .code = *code,
+                      .disk_class = pool.disk_class()};
+}
+
 pb::Vdi to_proto(const Vdi& vdi) {
     pb::Vdi out;
     out.set_id(vdi.id.value);
     out.set_name(vdi.name);
     out.set_tag(vdi.tag);
     out.set_size(vdi.size);
-    out.set_copies(vdi.copies);
+    out.set_copies(vdi.scheme.copies);
+    if (const auto pools = pools_of(vdi.scheme)) *out.mutable_pools() = *pools;
     out.set_layer(vdi.layer.value);
     out.set_created_microseconds(vdi.created.time_since_epoch().count());
     if (vdi.owner.node || vdi.owner.start) *out.mutable_owner() = to_proto(vdi.owner);
     out.set_generation(vdi.generation.value);
     out.set_identity(vdi.identity.value);
     out.set_stage(vdi.stage.value);
-    out.set_former_copies(vdi.former_copies);
+    out.set_former_copies(vdi.former_scheme.copies);
+    if (const auto pools = pools_of(vdi.former_scheme)) *out.mutable_former_pools() = *pools;
     out.set_former_vdi(vdi.former_vdi.value);
     const Controls& controls = vdi.controls();
     for (const LockHolder& holder : controls.locks) *out.add_locks() = to_proto(holder);
@@ -30,21 +80,23 @@ pb::Vdi to_proto(const Vdi& vdi) {
 }
 
 std::optional<Vdi> from_proto(const pb::Vdi& vdi) {
-    if (vdi.id() == 0 || vdi.copies() < 1 || std::max(vdi.copies(), vdi.former_copies()) > kMaxCopies ||
-        vdi.size() > kMaxVdiBytes || vdi.trashed_microseconds() < 0)
+    const Scheme scheme = scheme_from(vdi.copies(), vdi.pools());
+    const Scheme former = scheme_from(vdi.former_copies(), vdi.former_pools());
+    if (vdi.id() == 0 || !scheme || former.copies != vdi.former_copies() || vdi.size() > kMaxVdiBytes ||
+        vdi.trashed_microseconds() < 0)
         return std::nullopt;
     Vdi out{.id = VdiId(vdi.id()),
             .name = vdi.name(),
             .tag = vdi.tag(),
             .size = vdi.size(),
-            .copies = static_cast<std::uint8_t>(vdi.copies()),
+            .scheme = scheme,
             .layer = LayerId(vdi.layer()),
             .created = WallTime(WallTime::duration(vdi.created_microseconds())),
             .owner = from_proto(vdi.owner()),
             .generation = OwnerGeneration(vdi.generation()),
             .identity = Identity(vdi.identity()),
             .stage = StageId(vdi.stage()),
-            .former_copies = static_cast<std::uint8_t>(vdi.former_copies()),
+            .former_scheme = former,
             .former_vdi = VdiId(vdi.former_vdi())};
     Controls controls{.is_protected = vdi.is_protected(),
                       .limits = {.iops = vdi.iops(), .bandwidth = vdi.bandwidth()},
@@ -59,7 +111,8 @@ pb::Layer to_proto(const Layer& layer) {
     out.set_id(layer.id.value);
     out.set_parent(layer.parent.value);
     out.set_family(layer.family.value);
-    out.set_copies(layer.copies);
+    out.set_copies(layer.scheme.copies);
+    if (const auto pools = pools_of(layer.scheme)) *out.mutable_pools() = *pools;
     out.set_work(static_cast<std::uint32_t>(layer.work));
     out.set_born(layer.born.value);
     out.set_changed(layer.changed.value);
@@ -69,7 +122,7 @@ pb::Layer to_proto(const Layer& layer) {
 pb::Gap to_proto(const Gap& gap) {
     pb::Gap out;
     out.set_epoch(gap.epoch.value);
-    out.set_copies(gap.copies);
+    out.set_pool(gap.pool.value);
     out.mutable_buckets()->Add(gap.buckets.begin(), gap.buckets.end());
     for (const auto& [layer, blocks] : gap.layers) {
         pb::Gap::Reach& reach = *out.add_layers();
@@ -81,7 +134,7 @@ pb::Gap to_proto(const Gap& gap) {
 
 std::shared_ptr<const Gap> from_proto(const pb::Gap& in) {
     Gap gap{.epoch = Epoch(in.epoch()),
-            .copies = static_cast<std::uint8_t>(in.copies()),
+            .pool = pool_numbered(in.pool()),
             .buckets = {in.buckets().begin(), in.buckets().end()}};
     std::ranges::sort(gap.buckets);
     for (const pb::Gap::Reach& reach : in.layers())
@@ -90,14 +143,15 @@ std::shared_ptr<const Gap> from_proto(const pb::Gap& in) {
 }
 
 std::optional<Layer> from_proto(const pb::Layer& layer) {
-    constexpr auto kThinning = std::to_underlying(Layer::Work::thinning);
-    if (layer.id() == 0 || layer.copies() < 1 || layer.copies() > kMaxCopies || layer.work() > kThinning ||
-        (layer.work() != 0 && layer.work() != kThinning && layer.parent() == 0))
+    const Scheme scheme = scheme_from(layer.copies(), layer.pools());
+    const bool needs_parent = layer.work() != 0 && layer.work() < std::to_underlying(Layer::Work::thinning);
+    if (layer.id() == 0 || !scheme || layer.work() > std::to_underlying(Layer::Work::encoding) ||
+        (needs_parent && layer.parent() == 0))
         return std::nullopt;
     return Layer{.id = LayerId(layer.id()),
                  .parent = LayerId(layer.parent()),
                  .family = VdiId(layer.family()),
-                 .copies = static_cast<std::uint8_t>(layer.copies()),
+                 .scheme = scheme,
                  .work = static_cast<Layer::Work>(layer.work()),
                  .born = Epoch(layer.born()),
                  .changed = Epoch(layer.changed())};

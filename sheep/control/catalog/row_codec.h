@@ -8,6 +8,12 @@
 /// The values of the catalog's rows. Those that are malformed by themselves give none.
 namespace sheepfold::catalog {
 
+/// None for plain copies, which are written as in the first release.
+std::optional<pb::Pools> pools_of(const Scheme& scheme);
+/// No scheme if it is malformed.
+Scheme scheme_from(unsigned copies, const pb::Pools& pools);
+pb::Redundancy to_proto(const Redundancy& pool);
+std::optional<Redundancy> from_proto(const pb::Redundancy& pool);
 pb::Vdi to_proto(const Vdi& vdi);
 pb::Layer to_proto(const Layer& layer);
 pb::Gap to_proto(const Gap& gap);

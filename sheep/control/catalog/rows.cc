@@ -230,8 +230,8 @@ bool RowLoader::has_sound_vdis() const {
         const Vdi* vdi = catalog_.find(id);
         if (vdi == nullptr) return true;
         const LayerTree::Node* layer = catalog_.layers.nodes().find(vdi->layer);
-        return layer != nullptr && layer->named == id &&
-               (vdi->former_copies == 0 || catalog_.redundancies.contains(vdi->former_copies));
+        return layer != nullptr && layer->named == id && catalog_.has_pools_of(vdi->scheme) &&
+               (!vdi->former_scheme || catalog_.has_pools_of(vdi->former_scheme));
     };
     return catalog_.names.size() + catalog_.staged.size() + catalog_.trash.size() == catalog_.vdis.size() &&
            std::ranges::all_of(changed_vdis_, is_sound);
@@ -243,9 +243,9 @@ Result<Catalog> RowLoader::finish(const std::string& header) && {
     if (auto taken = take_header(*parsed, catalog_); !taken) return pass_on(taken);
     if (catalog_.rows_hash != parsed->rows_hash())
         return fail(Code::corrupt, "the catalog's rows are not those that its header names");
-    for (std::uint8_t copies = 1; copies <= kMaxCopies; ++copies) {
-        const bool used = catalog_.vdis_by_copies.at(copies) > 0 || catalog_.layers.oldest_with(copies);
-        if (used && !catalog_.redundancies.contains(copies)) return malformed_rows();
+    for (PoolId pool(1); pool.value < catalog_.vdis_by_pool.size(); pool = pool_numbered(pool.value + 1U)) {
+        const bool used = catalog_.vdis_by_pool.at(pool.value) > 0 || catalog_.layers.oldest_in(pool);
+        if (used && !catalog_.redundancies.contains(pool)) return malformed_rows();
     }
     if (!has_sound_vdis() || !catalog_.layers.is_sound()) return malformed_rows();
     const std::size_t layers = catalog_.layers.size();

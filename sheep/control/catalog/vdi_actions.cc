@@ -41,7 +41,7 @@ Result<> check_restorable(const Catalog& catalog, const std::string& name, const
 /// It starts a family, so that the clones of one image do not all burden the same nodes.
 void add_vdi(Catalog& catalog, Vdi vdi, LayerId parent) {
     vdi.id = VdiId(catalog.next_id);
-    vdi.layer = add_layer(catalog, parent, vdi.id, vdi.copies);
+    vdi.layer = add_layer(catalog, parent, vdi.id, vdi.scheme);
     catalog.put(std::move(vdi));
 }
 
@@ -64,16 +64,11 @@ Result<Vdi> check_order(const Catalog& catalog, const Claim& claim) {
 Result<> perform(Catalog& catalog, const CreateVdi& create) {
     if (auto named = check_name("a VDI's name", create.name); !named) return named;
     if (auto sized = check_size(create.size); !sized) return sized;
-    const unsigned copies = create.copies == 0 ? catalog.default_copies : create.copies;
-    if (auto checked = check_copies(copies, 1); !checked) return checked;
+    const auto scheme = change_scheme(catalog, catalog.default_scheme, create.copies, create.storage);
+    if (!scheme) return pass_on(scheme);
     if (auto vacant = check_vacant(catalog, create.name); !vacant) return vacant;
 
-    add_redundancy(catalog, copies);
-    add_vdi(catalog,
-            {.name = create.name,
-             .size = create.size,
-             .copies = static_cast<std::uint8_t>(copies),
-             .created = create.time},
+    add_vdi(catalog, {.name = create.name, .size = create.size, .scheme = *scheme, .created = create.time},
             LayerId());
     return {};
 }
@@ -99,7 +94,7 @@ Result<> perform(Catalog& catalog, const TakeSnapshot& snapshot) {
                  .name = vdi.name,
                  .tag = snapshot.tag,
                  .size = vdi.size,
-                 .copies = vdi.copies,
+                 .scheme = vdi.scheme,
                  .layer = vdi.layer,
                  .created = snapshot.time,
                  .identity = snapshot.identity});
@@ -134,8 +129,9 @@ Result<> perform(Catalog& catalog, const Clone& clone) {
     if (!snapshot.is_snapshot()) return fail(Code::invalid, "only a snapshot can be cloned");
     if (auto named = check_name("a VDI's name", clone.name); !named) return named;
     if (auto vacant = check_vacant(catalog, clone.name); !vacant) return vacant;
-    add_vdi(catalog,
-            {.name = clone.name, .size = snapshot.size, .copies = snapshot.copies, .created = clone.time},
+    const auto scheme = change_scheme(catalog, snapshot.scheme, clone.copies, clone.storage);
+    if (!scheme) return pass_on(scheme);
+    add_vdi(catalog, {.name = clone.name, .size = snapshot.size, .scheme = *scheme, .created = clone.time},
             snapshot.layer);
     return {};
 }
@@ -191,16 +187,12 @@ Result<> perform(Catalog& catalog, const Stage& stage) {
         if (auto shallow = check_depth(catalog, snapshot.layer); !shallow) return shallow;
         base = catalog.layers.at(snapshot.layer);
     }
-    const unsigned copies = copies_of(catalog, stage);
-    if (auto checked = check_copies(copies, 1); !checked) return checked;
+    const auto scheme =
+        change_scheme(catalog, base_scheme(catalog, stage.snapshot), stage.copies, stage.storage);
+    if (!scheme) return pass_on(scheme);
 
-    add_redundancy(catalog, copies);
-    Vdi vdi{.id = id,
-            .size = stage.size,
-            .copies = static_cast<std::uint8_t>(copies),
-            .owner = stage.owner,
-            .stage = stage.stage};
-    vdi.layer = add_layer(catalog, base.id, base.family, vdi.copies);
+    Vdi vdi{.id = id, .size = stage.size, .scheme = *scheme, .owner = stage.owner, .stage = stage.stage};
+    vdi.layer = add_layer(catalog, base.id, base.family, vdi.scheme);
     catalog.put(std::move(vdi));
     return {};
 }
@@ -222,7 +214,7 @@ Result<> perform(Catalog& catalog, const Publish& publish) {
         .name = publish.name,
         .tag = publish.tag,
         .size = staged.size,
-        .copies = staged.copies,
+        .scheme = staged.scheme,
         .layer = layer.id,
         .created = publish.time,
         .identity = publish.identity,
@@ -235,8 +227,8 @@ Result<> perform(Catalog& catalog, const Publish& publish) {
         catalog.put({.id = VdiId(catalog.next_id),
                      .name = publish.name,
                      .size = staged.size,
-                     .copies = staged.copies,
-                     .layer = add_layer(catalog, layer.id, layer.family, staged.copies),
+                     .scheme = staged.scheme,
+                     .layer = add_layer(catalog, layer.id, layer.family, staged.scheme),
                      .created = publish.time});
     } else if (auto vdi = check_order(catalog, publish.unwritten)) {
         if (catalog.layers.at(vdi->layer).parent != layer.parent || vdi->size > staged.size ||

@@ -1,64 +1,112 @@
 #include "control/catalog/vetting.h"
+
+#include <ranges>
+
 #include "control/catalog/actions.h"
 
 namespace sheepfold::catalog {
 namespace {
 
-std::size_t zones_without(const Catalog& catalog, std::span<const Member> members, NodeId node) {
+std::vector<Member> undrained(const Catalog& catalog, std::span<const Member> members) {
     std::vector<Member> rest(members.begin(), members.end());
-    std::erase_if(
-        rest, [&](const Member& other) { return other.id == node || catalog.drained.contains(other.id); });
-    return count_zones(rest);
+    std::erase_if(rest, [&](const Member& member) { return catalog.drained.contains(member.id); });
+    return rest;
 }
 
-/// Draining must not cost any VDI a copy.
+std::string with_class(std::string_view disk_class) {
+    return disk_class.empty() ? "" : fmt::format(" with a disk of class {}", disk_class);
+}
+
 Result<> vet_drain(const Catalog& catalog, std::span<const Member> members, NodeId id) {
     const Member* node = find_member(members, id);
     if (node == nullptr)
         return fail(Code::failed, "the node is not a member; if it will not return, use 'collie node lost'");
-    std::size_t copies = 1;
-    for (const auto& [count, redundancy] : catalog.redundancies) {
-        if (catalog.layers.oldest_with(count) || catalog.vdis_by_copies.at(count) > 0) copies = count;
-    }
-    const std::size_t zones = zones_without(catalog, members, id);
-    if (zones >= copies || (zones > 0 && zones == zones_without(catalog, members, NodeId()))) return {};
-    return fail(Code::failed,
-                "without {}, too few zones would be left: {} for {} copies; add a node first, or lower the "
-                "copies with 'collie vdi alter-copy'",
-                to_string(node->address), zones, copies);
+    std::vector<Member> rest(members.begin(), members.end());
+    std::erase_if(rest, [id](const Member& other) { return other.id == id; });
+    return vet_loss(catalog, {members.begin(), members.end()}, std::move(rest), to_string(node->address));
 }
 
 /// Writes go to these copies at once, and with too few zones would wait for ever.
-Result<> vet_copies(const Catalog& catalog, std::span<const Member> members, unsigned copies) {
-    if (copies < 1 || copies > kMaxCopies) return {};
-    const unsigned needed = catalog.min_copies_for(copies);
-    const std::size_t zones = zones_without(catalog, members, NodeId());
+Result<> vet_layout(const Catalog& catalog, std::span<const Member> members, const Layout& layout,
+                    bool is_asked_for) {
+    const std::vector<Member> rest = undrained(catalog, members);
+    // A code that is only inherited waits for its zones, as it does when one is away.
+    if (auto fits = is_asked_for && layout.code ? vet_code(rest, layout.code, layout.disk_class) : Result<>();
+        !fits)
+        return fits;
+    const unsigned needed = catalog.min_copies_for(layout.copies);
+    const std::size_t zones = count_zones(rest, layout.write_class);
     if (zones >= needed) return {};
-    return fail(Code::failed, "with {} copies a write needs {} zones, and the cluster has {}", copies, needed,
-                zones);
+    return fail(Code::failed, "with {} copies a write needs {} zones{}, and the cluster has {}",
+                layout.copies, needed, with_class(layout.write_class), zones);
+}
+
+/// What is wrong with the order itself shows when it is applied.
+template <typename Order>
+Result<> vet_wish(const Catalog& catalog, std::span<const Member> members, const Scheme& base,
+                  const Order& order) {
+    const auto layout = catalog.layout_of(base).changed(order.copies, order.storage);
+    return layout ? vet_layout(catalog, members, *layout, !order.storage.empty()) : Result<>();
 }
 
 }  // namespace
+
+Result<> vet_code(std::span<const Member> members, ErasureCode code, std::string_view disk_class) {
+    const std::size_t zones = count_zones(members, disk_class);
+    if (zones >= code.fragments()) return {};
+    return fail(Code::failed,
+                "the code {} needs {} zones{}, one for each fragment, and the cluster has {} present",
+                to_string(code), code.fragments(), with_class(disk_class), zones);
+}
+
+Result<> vet_loss(const Catalog& catalog, std::vector<Member> before, std::vector<Member> after,
+                  std::string_view what) {
+    before = undrained(catalog, before);
+    after = undrained(catalog, after);
+    const auto too_few = [&](std::string_view disk_class, const std::string& use) {
+        return fail(Code::failed,
+                    "without {}, too few zones{} would be left: {} for {}; add a node first, or lower the "
+                    "copies with 'collie vdi alter-copy'",
+                    what, with_class(disk_class), count_zones(after, disk_class), use);
+    };
+    for (const auto& [id, pool] : std::views::reverse(catalog.redundancies)) {
+        if (!catalog.layers.oldest_in(id) && catalog.vdis_by_pool.at(id.value) == 0) continue;
+        const std::size_t zones = count_zones(after, pool.disk_class);
+        if (zones >= pool.copies || (zones > 0 && zones == count_zones(before, pool.disk_class))) continue;
+        return too_few(pool.disk_class, pool.code ? "the code " + to_string(pool.code)
+                                                  : fmt::format("{} copies", pool.copies));
+    }
+    return count_zones(after) > 0 ? Result<>() : too_few({}, "any data");
+}
 
 Result<> vet(const Catalog& catalog, std::span<const Member> members, const Action& action) {
     if (const auto* drain = std::get_if<Drain>(&action); drain != nullptr && !drain->cancel)
         return vet_drain(catalog, members, drain->node);
     if (const auto* alter = std::get_if<AlterCopies>(&action))
-        return vet_copies(catalog, members, alter->copies);
+        return vet_wish(catalog, members, base_scheme(catalog, alter->name), *alter);
     if (const auto* cancel = std::get_if<CancelWork>(&action)) {
         const Vdi* vdi = catalog.find(cancel->claim.vdi);
         if (vdi != nullptr && is_changing_copies(catalog, *vdi))
-            return vet_copies(catalog, members, vdi->former_copies);
+            return vet_layout(catalog, members, catalog.layout_of(vdi->former_scheme), false);
     }
     if (const auto* stage = std::get_if<Stage>(&action))
-        return vet_copies(catalog, members, copies_of(catalog, *stage));
+        return vet_wish(catalog, members, base_scheme(catalog, stage->snapshot), *stage);
+    // Plain copies are only warned of, as in the first release.
+    if (const auto* create = std::get_if<CreateVdi>(&action); create != nullptr && !create->storage.empty())
+        return vet_wish(catalog, members, catalog.default_scheme, *create);
+    if (const auto* clone = std::get_if<Clone>(&action);
+        clone != nullptr && (clone->copies != 0 || !clone->storage.empty()))
+        return vet_wish(catalog, members, base_scheme(catalog, clone->snapshot), *clone);
+    if (const auto* erase = std::get_if<Erase>(&action)) {
+        if (const auto layout = Layout().changed(erase->copies, erase->storage))
+            return vet_code(members, layout->code, layout->disk_class);
+    }
     return {};
 }
 
-unsigned copies_of(const Catalog& catalog, const Stage& stage) {
-    if (stage.copies != 0) return stage.copies;
-    const auto snapshot = catalog.find(stage.snapshot);
-    return snapshot ? (*snapshot)->copies : catalog.default_copies;
+Scheme base_scheme(const Catalog& catalog, const std::string& snapshot) {
+    const auto found = catalog.find(snapshot);
+    return found ? (*found)->scheme : catalog.default_scheme;
 }
 
 }  // namespace sheepfold::catalog

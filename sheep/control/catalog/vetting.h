@@ -1,14 +1,21 @@
 #pragma once
 
+#include <span>
+
 #include "control/catalog/catalog.h"
 
 namespace sheepfold::catalog {
 
-/// Refuses a change that these members cannot carry safely. The master asks as it orders the change, since
-/// two that are safe alone may not be together.
+/// Whether these members can carry what an order asks of them. Only the master can tell, since two orders
+/// that are safe alone may not be together.
 Result<> vet(const Catalog& catalog, std::span<const Member> members, const Action& action);
+/// Whether every pool keeps its zones when the members `before` become those `after`, without `what`.
+Result<> vet_loss(const Catalog& catalog, std::vector<Member> before, std::vector<Member> after,
+                  std::string_view what);
+/// Whether there is a zone for each fragment.
+Result<> vet_code(std::span<const Member> members, ErasureCode code, std::string_view disk_class);
 
-/// Those that a restore writes.
-unsigned copies_of(const Catalog& catalog, const Stage& stage);
+/// That of the snapshot, or else the cluster's default.
+Scheme base_scheme(const Catalog& catalog, const std::string& snapshot);
 
 }  // namespace sheepfold::catalog

@@ -19,27 +19,26 @@ std::set<LayerId> layers_read_by(const Catalog& catalog, const Vdi& vdi) {
     return layers;
 }
 
-void set_copies(Catalog& catalog, Vdi vdi, std::uint8_t copies) {
+void set_scheme(Catalog& catalog, Vdi vdi, Scheme scheme) {
     std::vector<Vdi> snapshots;
     for (const Vdi* snapshot : catalog.own_snapshots(vdi)) snapshots.push_back(*snapshot);
     for (Vdi& snapshot : snapshots) {
-        snapshot.copies = copies;
+        snapshot.scheme = scheme;
         catalog.put(std::move(snapshot));
     }
-    vdi.copies = copies;
+    vdi.scheme = scheme;
     catalog.put(vdi);
     if (catalog.level < kLevel2) return;
 
     // The newest layer is the last to be converted, and new writes must not wait for that.
-    if (catalog.layers.at(vdi.layer).copies != copies ||
+    if (catalog.layers.at(vdi.layer).scheme != scheme ||
         catalog.layers.at(vdi.layer).work != Layer::Work::none)
         rebase(catalog, vdi, vdi.layer);
-    // Blocks stop sinking into a layer that has the wrong copies now. It is converted first.
+    // Blocks stop sinking into a layer that has the wrong scheme now. It is converted first.
     catalog.layers.settle();
     for (const LayerId id : layers_read_by(catalog, vdi)) {
         const LayerTree::Node layer = catalog.layers.at(id);
-        if (layer.work != Layer::Work::sinking ||
-            catalog.layers.at(layer.parent).copies == layer.wanted_copies)
+        if (layer.work != Layer::Work::sinking || catalog.layers.at(layer.parent).scheme == layer.wanted)
             continue;
         set_work(catalog, id, Layer::Work::none);
         touch_layer(catalog, id);
@@ -86,10 +85,10 @@ std::size_t count_private(const Catalog& catalog, std::span<const Layer> chain, 
 }  // namespace
 
 bool is_changing_copies(const Catalog& catalog, const Vdi& vdi) {
-    if (vdi.former_copies == 0 || vdi.former_copies == vdi.copies) return false;
+    if (!vdi.former_scheme || vdi.former_scheme == vdi.scheme) return false;
     return std::ranges::any_of(layers_read_by(catalog, vdi), [&](LayerId id) {
         const LayerTree::Node& layer = catalog.layers.at(id);
-        return layer.copies == vdi.former_copies && layer.wanted_copies != vdi.former_copies;
+        return layer.scheme == vdi.former_scheme && layer.wanted != vdi.former_scheme;
     });
 }
 
@@ -111,7 +110,7 @@ Result<> perform(Catalog& catalog, const Flatten& flatten) {
     if (!lowest->parent || lowest->work == Layer::Work::filling) return {};
 
     const LayerId added =
-        add_layer(catalog, lowest->parent, lowest->family, catalog.layers.at(lowest->id).wanted_copies);
+        add_layer(catalog, lowest->parent, lowest->family, catalog.layers.at(lowest->id).wanted);
     set_work(catalog, added, Layer::Work::filling);
     set_parent(catalog, lowest->id, added);
     return {};
@@ -120,15 +119,16 @@ Result<> perform(Catalog& catalog, const Flatten& flatten) {
 Result<> perform(Catalog& catalog, const AlterCopies& alter) {
     const auto found = catalog.find_writable(alter.name);
     if (!found) return pass_on(found);
-    if (auto checked = check_copies(alter.copies, 1); !checked) return checked;
+    if (auto checked = check_copies(alter.copies, 1); !checked && alter.storage.empty()) return checked;
     if (catalog.level >= kLevel2) {
         if (alter.claim.vdi != (*found)->id) return fail(Code::retry, "the VDI has changed meanwhile");
         if (const auto claimed = check_claim(catalog, alter.claim); !claimed) return pass_on(claimed);
     }
-    add_redundancy(catalog, alter.copies);
     Vdi vdi = **found;
-    if (catalog.level >= kLevel2 && !is_changing_copies(catalog, vdi)) vdi.former_copies = vdi.copies;
-    set_copies(catalog, std::move(vdi), static_cast<std::uint8_t>(alter.copies));
+    const auto scheme = change_scheme(catalog, vdi.scheme, alter.copies, alter.storage);
+    if (!scheme) return pass_on(scheme);
+    if (catalog.level >= kLevel2 && !is_changing_copies(catalog, vdi)) vdi.former_scheme = vdi.scheme;
+    set_scheme(catalog, std::move(vdi), *scheme);
     return {};
 }
 
@@ -147,8 +147,8 @@ Result<> perform(Catalog& catalog, const CancelWork& cancel) {
         for (const LayerId child : catalog.layers.children_of(filling)) set_parent(catalog, child, below);
     }
     if (converting) {
-        const std::uint8_t copies = std::exchange(vdi.former_copies, 0);
-        set_copies(catalog, std::move(vdi), copies);
+        const Scheme scheme = std::exchange(vdi.former_scheme, {});
+        set_scheme(catalog, std::move(vdi), scheme);
     }
     return {};
 }

@@ -15,7 +15,14 @@ std::vector<Member> absentees(const EpochLog& log, const catalog::Catalog& catal
 }
 
 bool is_in_use(const Redundancy& redundancy, const catalog::Catalog& catalog) {
-    return redundancy.copies == catalog.default_copies || catalog.first_use_of(redundancy.copies);
+    return redundancy.id == catalog.default_scheme.pool ||
+           redundancy.id == catalog.default_scheme.fragments || catalog.first_use_of(redundancy.id);
+}
+
+bool is_short_of_zones(const Redundancy& redundancy, std::span<const Member> members,
+                       const catalog::Catalog& catalog) {
+    return count_zones(members, redundancy.disk_class) < redundancy.min_copies &&
+           is_in_use(redundancy, catalog);
 }
 
 bool is_short_of_copies(const EpochLog& log, const catalog::Catalog& catalog) {
@@ -28,8 +35,9 @@ bool is_short_of_copies(const EpochLog& log, const catalog::Catalog& catalog) {
         return !run.excused.empty() || run.diskless || (run.weight > 0 && !stays) ||
                (stays && log.latest().member(run.id)->absent_disks != run.absent_disks);
     };
-    const auto has_too_many = [&, zones = count_zones(before.members)](const auto& entry) {
-        return entry.second.copies > zones && is_in_use(entry.second, catalog);
+    const auto has_too_many = [&](const auto& entry) {
+        return entry.second.copies > count_zones(before.members, entry.second.disk_class) &&
+               is_in_use(entry.second, catalog);
     };
     return !before.leave.empty() || std::ranges::any_of(before.members, lacks) ||
            std::ranges::any_of(catalog.redundancies, has_too_many);

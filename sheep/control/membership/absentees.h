@@ -13,6 +13,9 @@ std::vector<Member> absentees(const EpochLog& log, const catalog::Catalog& catal
 
 /// Whether anything has that many copies, or the next VDI will.
 bool is_in_use(const Redundancy& redundancy, const catalog::Catalog& catalog);
+/// Whether it is in use, and these nodes are too few for its I/O.
+bool is_short_of_zones(const Redundancy& redundancy, std::span<const Member> members,
+                       const catalog::Catalog& catalog);
 
 /// Whether copies were missing in the last epoch that served before the latest, or have left since. If not,
 /// whatever a member has to fetch now is merely moving.

@@ -23,6 +23,12 @@ void put(const Member& member, pb::Member& out) {
     for (const ShardId shard : member.excused) out.add_excused(shard.packed());
     for (const AbsentDisk& disk : member.absent_disks) *out.add_absent_disks() = to_proto(disk);
     out.set_diskless(member.diskless);
+    for (const ClassShare& share : member.classes) {
+        pb::Member::ClassShare& entry = *out.add_classes();
+        entry.set_name(share.name);
+        entry.set_weight(share.weight);
+        entry.set_diskless(share.diskless);
+    }
 }
 
 Member member_from(const pb::Member& in) {
@@ -38,6 +44,9 @@ Member member_from(const pb::Member& in) {
     std::ranges::sort(member.excused);
     for (const pb::AbsentDisk& disk : in.absent_disks()) member.absent_disks.push_back(from_proto(disk));
     member.diskless = in.diskless();
+    for (const pb::Member::ClassShare& share : in.classes())
+        member.classes.push_back(
+            {.name = share.name(), .weight = share.weight(), .diskless = share.diskless()});
     return member;
 }
 

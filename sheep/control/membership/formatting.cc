@@ -1,5 +1,6 @@
 #include "control/membership/formatting.h"
 
+#include "control/catalog/vetting.h"
 #include "control/membership/proposal.h"
 #include "proto/convert.h"
 #include "sheepfold/base/limits.h"
@@ -77,8 +78,11 @@ Result<pb::History> Formatting::first_record() const {
     for (const Report* report : state_.detector.all_trusted())
         level = std::min(level, report->software.level);
     if (level < kLevel2) record.parameters.buckets = std::min(record.parameters.buckets, kBucketsAtLevel1);
-    const auto catalog = catalog::Catalog::format(order_->copies, order_->min_copies, level);
+    const auto catalog = catalog::Catalog::format(order_->copies, order_->min_copies, level, order_->storage);
     if (!catalog) return pass_on(catalog);
+    const catalog::Layout layout = catalog->layout_of(catalog->default_scheme);
+    if (auto fits = catalog::vet_code(record.members, layout.code, layout.disk_class); !fits)
+        return pass_on(fits);
     return make_proposal(std::move(record), *catalog, false, std::nullopt);
 }
 

@@ -10,6 +10,7 @@ struct FormatOrder {
     ClusterParameters parameters;
     unsigned copies = 0;
     unsigned min_copies = 0;
+    StorageWish storage;
 };
 
 /// Makes the first record, with the consent of every node present. Of two formats at once, the one with the

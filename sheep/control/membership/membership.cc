@@ -274,6 +274,7 @@ void Membership::set_disks(const Member& run) {
     own.weight = run.weight;
     own.absent_disks = run.absent_disks;
     own.diskless = run.diskless;
+    own.classes = run.classes;
 }
 
 void Membership::caught_up() {

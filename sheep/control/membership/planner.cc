@@ -1,5 +1,6 @@
 #include "control/membership/planner.h"
 
+#include "control/membership/absentees.h"
 #include "sheepfold/base/limits.h"
 
 namespace sheepfold::membership {
@@ -113,7 +114,12 @@ bool Planner::is_welcome(const Member& joiner, const std::vector<Member>& member
 bool Planner::is_needed(NodeId node, const std::vector<Member>& members) const {
     std::vector<Member> with_it = members;
     with_it.push_back(detector.last_report(node)->member);
-    if (count_zones(with_it) > count_zones(members) && has_too_few_zones(members)) return true;
+    const auto gains_a_zone = [&](const auto& entry) {
+        const Redundancy& pool = entry.second;
+        return is_short_of_zones(pool, members, catalog) &&
+               count_zones(with_it, pool.disk_class) > count_zones(members, pool.disk_class);
+    };
+    if (std::ranges::any_of(catalog.redundancies, gains_a_zone)) return true;
     return std::ranges::any_of(members, [&](const Member& member) {
         const Report* report = detector.trusted(member);
         return report != nullptr && report->awaited.contains(node);

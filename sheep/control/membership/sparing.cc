@@ -6,13 +6,12 @@
 namespace sheepfold::membership {
 
 bool Planner::has_too_few_zones(const std::vector<Member>& members) const {
-    const std::size_t zones = count_zones(members);
     return std::ranges::any_of(catalog.redundancies, [&](const auto& entry) {
-        return zones < entry.second.min_copies && is_in_use(entry.second, catalog);
+        return is_short_of_zones(entry.second, members, catalog);
     });
 }
 
-/// Whether every shard has a holder that stays and lacks nothing. A zone holds at most one copy.
+/// Whether every shard has holders enough that stay and lack nothing. A zone holds at most one copy.
 bool Planner::keeps_a_current_copy(const NodeSet& going, const Report& last) const {
     // Behind a bad link it keeps everybody from peering, and has served nothing since it joined.
     const bool blocks_peering = last.slowness == Slowness::links && last.catching_up;
@@ -26,17 +25,15 @@ bool Planner::keeps_a_current_copy(const NodeSet& going, const Report& last) con
             epoch_is_young && (report->epoch != latest.number || !report->rebalancing);
         return blocks_peering || (!report->catching_up && !may_have_new_shards);
     });
-    const std::size_t unsure = count_zones(doubtful);
     std::vector<Member> placed = latest.members;
     placed.insert(placed.end(), latest.leave.begin(), latest.leave.end());
-    const std::size_t absent = count_zones(latest.leave);
-    const std::size_t zones = count_zones(placed);
     return std::ranges::none_of(catalog.redundancies, [&](const auto& entry) {
-        const Redundancy& redundancy = entry.second;
-        const std::size_t places = std::min<std::size_t>(redundancy.copies, zones);
-        const std::size_t holders =
-            std::max<std::size_t>(places - std::min(places, absent), redundancy.min_copies);
-        return holders <= unsure && is_in_use(redundancy, catalog);
+        const Redundancy& pool = entry.second;
+        const std::size_t unsure = count_zones(doubtful, pool.disk_class);
+        const std::size_t absent = count_zones(latest.leave, pool.disk_class);
+        const std::size_t places = std::min<std::size_t>(pool.copies, count_zones(placed, pool.disk_class));
+        const std::size_t holders = std::max<std::size_t>(places - std::min(places, absent), pool.min_copies);
+        return holders < unsure + pool.needed_to_read() && is_in_use(pool, catalog);
     });
 }
 

@@ -160,7 +160,9 @@ void DiskMonitor::reconsider(Slot& slot, const Disk::Status& status) {
 bool DiskMonitor::is_awaited() const {
     const membership::State& state = membership_.state();
     if (!state.serves()) return false;
-    if (state.self.member.diskless && state.planner().has_too_few_zones(state.log.latest().members))
+    if ((state.self.member.diskless ||
+         std::ranges::any_of(state.self.member.classes, &ClassShare::diskless)) &&
+        state.planner().has_too_few_zones(state.log.latest().members))
         return true;
     return std::ranges::any_of(state.detector.all_trusted(), [&state](const membership::Report* report) {
         return report->epoch == state.log.epoch() && report->awaited.contains(state.id());
@@ -259,7 +261,10 @@ Task<> DiskMonitor::end_unplug(Slot& slot) {
         co_return;
     const auto contents = co_await run_on(disk->thread, [disk] { return disk->contents(false); });
     const auto matters = [this](const auto& entry) {
-        return membership_.view().catalog->redundancies.contains(entry.first.copies);
+        const auto& pools = membership_.view().catalog->redundancies;
+        const auto pool = pools.find(entry.first.pool);
+        return pool != pools.end() &&
+               entry.first.bucket < pool->second.shards(membership_.log().latest().parameters.buckets);
     };
     if (!contents || std::ranges::any_of(contents->shards, matters)) co_return;
     if (assigner_.current() != homes || slot.disk != disk || slot.state != State::ok ||

@@ -39,13 +39,16 @@ Item find_item(ShardId shard, std::span<const Contents> disks) {
 /// One measure of load, in objects or in shards, against what each disk should have.
 class Scales {
 public:
-    Scales(std::span<const Contents> disks, std::uint64_t total) : loads_(disks.size()) {
-        const auto is_open = [](const Contents& disk) { return !disk.draining; };
-        const bool any_open = std::ranges::any_of(disks, is_open);
+    Scales(std::span<const Contents> disks, std::uint64_t total, std::string_view disk_class)
+        : loads_(disks.size()) {
+        const auto fitness = [disk_class](const Contents& disk) {
+            return std::pair(disk_class.empty() || disk.disk_class == disk_class, !disk.draining);
+        };
+        const auto best = fitness(*std::ranges::max_element(disks, {}, fitness));
         double sizes = 0;
         for (const Contents& disk : disks)
-            sizes += shares_.emplace_back(
-                disk.draining && any_open ? 0 : static_cast<double>(disk.space.usable) + 1);
+            sizes +=
+                shares_.emplace_back(fitness(disk) < best ? 0 : static_cast<double>(disk.space.usable) + 1);
         for (double& share : shares_) share *= static_cast<double>(total + 1) / sizes;
     }
 
@@ -70,10 +73,10 @@ private:
 
 class Table {
 public:
-    Table(std::span<const ShardId> shards, std::span<const Contents> disks)
+    Table(std::span<const ShardId> shards, std::span<const Contents> disks, std::string_view disk_class)
         : items_(find_items(shards, disks)),
-          by_use_(disks, count_objects(items_)),
-          by_number_(disks, shards.size()) {
+          by_use_(disks, count_objects(items_), disk_class),
+          by_number_(disks, shards.size(), disk_class) {
         std::uint64_t used = 0;
         std::uint64_t objects = 1;
         for (const Contents& disk : disks) {
@@ -201,9 +204,9 @@ private:
 }  // namespace
 
 DiskPlan place_on_disks(std::span<const ShardId> shards, std::span<const Contents> disks,
-                        const std::function<bool(ShardId)>& may_move) {
+                        const std::function<bool(ShardId)>& may_move, std::string_view disk_class) {
     if (disks.size() == 1) return {.homes = std::vector<std::size_t>(shards.size())};
-    Table table(shards, disks);
+    Table table(shards, disks, disk_class);
     table.place_homeless();
     const std::uint64_t moved = table.even_out(may_move);
     return {.homes = table.homes(), .objects_moved = moved};

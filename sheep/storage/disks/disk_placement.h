@@ -17,6 +17,7 @@ struct Contents {
     health::Space space;
     std::uint64_t position = 0;
     bool draining = false;
+    std::string disk_class;
 };
 
 struct DiskPlan {
@@ -27,8 +28,9 @@ struct DiskPlan {
 };
 
 /// A shard stays on the disk that has activated it last, unless that is draining, or has more than its share
-/// and `may_move` allows it. Others go by the disks' sizes. There must be a disk.
+/// and `may_move` allows it. Others go by the disks' sizes. They keep to the class, if a disk
+/// has it. There must be a disk.
 DiskPlan place_on_disks(std::span<const ShardId> shards, std::span<const Contents> disks,
-                        const std::function<bool(ShardId)>& may_move);
+                        const std::function<bool(ShardId)>& may_move, std::string_view disk_class = {});
 
 }  // namespace sheepfold::disks

@@ -136,6 +136,7 @@ void DiskSet::match(const Candidate& candidate) {
             "refusing {}, which was declared lost. Its data is untouched; to use it again, empty it", name);
     slot->entry.path = candidate.named.path;
     slot->entry.size = candidate.named.size.value_or(slot->entry.size);
+    slot->entry.disk_class = candidate.named.disk_class.value_or(slot->entry.disk_class);
     slot->real_path = candidate.folder->real_path;
     found_.push_back(slot);
 }
@@ -361,6 +362,7 @@ Task<Result<>> DiskSet::bring_back(Slot& slot, const Candidate& candidate) {
         is_new ? std::clamp(candidate.folder->file_system_bytes, kMinStoreBytes, kMaxStoreBytes) : entry.size;
     entry.path = candidate.named.path;
     entry.size = candidate.named.size.value_or(usual);
+    entry.disk_class = candidate.named.disk_class.value_or(entry.disk_class);
     slot.real_path = candidate.folder->real_path;
     if (auto opened = co_await attach(slot, is_new || (entry.shards.empty() && entry.position == 0)); !opened)
         co_return fail(Code::failed, "cannot use {}: {}", quoted_text(entry.path), opened.error().message);

@@ -62,6 +62,8 @@ struct NamedDisk {
     std::string path;
     /// None keeps the size that it has had, or else stands for that of its file system.
     std::optional<std::uint64_t> size;
+    /// None keeps the one that it has had.
+    std::optional<std::string> disk_class;
 };
 
 }  // namespace sheepfold::disks

@@ -1,5 +1,6 @@
 #include "storage/disks/homes.h"
 
+#include "coding/messages.h"
 #include "peering.pb.h"
 #include "proto/convert.h"
 #include "protocol/peering_messages.h"
@@ -55,13 +56,12 @@ Task<wire::Reply> tell_each(Method method, ByDisk<Proto> requests) {
 }
 
 ShardId shard_in(const pb::Shards& shards, std::uint32_t bucket) {
-    return {.copies = static_cast<std::uint8_t>(shards.copies()),
-            .bucket = static_cast<std::uint16_t>(bucket)};
+    return {.pool = pool_numbered(shards.pool()), .bucket = static_cast<std::uint16_t>(bucket)};
 }
 
 void add_part(const pb::Shards& whole, int position, pb::Shards& part) {
     part.set_epoch(whole.epoch());
-    part.set_copies(whole.copies());
+    part.set_pool(whole.pool());
     part.set_catalog_sequence(whole.catalog_sequence());
     part.add_buckets(whole.buckets(position));
     if (position < whole.whole_copies_size()) part.add_whole_copies(whole.whole_copies(position));
@@ -234,6 +234,16 @@ Task<wire::Reply> pull(const Homes& homes, const pb::ObjectRequest& request) {
     co_return best;
 }
 
+Task<wire::Reply> find_fragments(HomesPointer homes, wire::Message request) {
+    std::vector<wire::Message> found;
+    for (Disk* disk : homes->disks) {
+        wire::Reply reply = co_await ask(*disk, Method::find_fragments, request);
+        if (!reply) co_return reply;
+        found.push_back(std::move(*reply));
+    }
+    co_return coding::joined(std::move(found));
+}
+
 template <typename Proto>
 Task<wire::Reply> serve(HomesPointer homes, Task<wire::Reply> (*answer)(const Homes&, const Proto&),
                         wire::Message request) {
@@ -261,6 +271,7 @@ Task<wire::Reply> ask_disks(HomesPointer homes, Method method, wire::Message req
         case Method::list_damage: return serve(std::move(homes), list_damage, std::move(request));
         case Method::manifest: return serve(std::move(homes), manifest, std::move(request));
         case Method::pull: return serve(std::move(homes), pull, std::move(request));
+        case Method::find_fragments: return find_fragments(std::move(homes), std::move(request));
         default: return net::refuse_unknown(method);
     }
 }

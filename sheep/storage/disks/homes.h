@@ -14,14 +14,14 @@ struct Homes {
     /// All that take part in the epoch, and what each has been assigned.
     std::vector<Disk*> disks;
     std::vector<std::shared_ptr<const replica::Assignment>> assignments;
-    /// By number of copies, and then by bucket. Null where this node is no holder.
-    std::map<std::uint8_t, std::vector<Disk*>> classes;
+    /// By pool, and then by bucket. Null where this node is no holder.
+    std::map<PoolId, std::vector<Disk*>> pools;
     std::shared_ptr<const std::vector<ShardId>> scattered;
 
     [[nodiscard]] Disk* of(ShardId shard) const {
-        const auto found = classes.find(shard.copies);
-        return found == classes.end() || shard.bucket >= found->second.size() ? nullptr
-                                                                              : found->second[shard.bucket];
+        const auto found = pools.find(shard.pool);
+        return found == pools.end() || shard.bucket >= found->second.size() ? nullptr
+                                                                            : found->second[shard.bucket];
     }
 };
 

@@ -1,5 +1,7 @@
 #include "storage/disks/roster.h"
 
+#include <map>
+
 #include "proto/convert.h"
 #include "roster.pb.h"
 #include "sheepfold/wire/frame.h"
@@ -33,7 +35,8 @@ Task<Result<Roster>> load_roster(KeyValue& table) {
                           .shards = std::move(contents.shards),
                           .absent_after = disk.absent() ? std::optional(contents.until) : std::nullopt,
                           .position = disk.position(),
-                          .outstayed_grace = disk.outstayed_grace()});
+                          .outstayed_grace = disk.outstayed_grace(),
+                          .disk_class = disk.disk_class()});
     }
     co_return roster;
 }
@@ -49,6 +52,7 @@ RowChange roster_row(const Roster& roster) {
         disk.set_role(std::to_underlying(entry.role));
         disk.set_position(entry.position);
         disk.set_outstayed_grace(entry.outstayed_grace);
+        disk.set_disk_class(entry.disk_class);
     }
     return {kRosterKey, stored.SerializeAsString()};
 }
@@ -57,12 +61,22 @@ void describe(const Roster& roster, Member& run) {
     run.weight = 0;
     run.absent_disks.clear();
     bool has_a_disk = false;
+    std::map<std::string, ClassShare> classes;
     for (const RosterEntry& entry : roster) {
         if (!entry.is_in_use()) continue;
-        if (entry.role == RosterEntry::Role::active && !entry.outstayed_grace) run.weight += entry.size;
+        const bool counts = entry.role == RosterEntry::Role::active && !entry.outstayed_grace;
+        if (counts) run.weight += entry.size;
         if (entry.absent_after) run.absent_disks.push_back(contents_of(entry));
         has_a_disk |= !entry.absent_after;
+        if (!counts || entry.disk_class.empty()) continue;
+        ClassShare& share =
+            classes.try_emplace(entry.disk_class, ClassShare{.name = entry.disk_class, .diskless = true})
+                .first->second;
+        share.weight += entry.size;
+        share.diskless &= entry.absent_after.has_value();
     }
+    run.classes.clear();
+    for (auto& [name, share] : classes) run.classes.push_back(std::move(share));
     run.diskless = !has_a_disk && !run.absent_disks.empty();
 }
 

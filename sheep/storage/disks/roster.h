@@ -28,6 +28,8 @@ struct RosterEntry {
     std::uint64_t position = 0;
     /// It has been absent for `leave-grace`, and no longer counts towards the node's weight.
     bool outstayed_grace = false;
+    /// Empty for none.
+    std::string disk_class;
 
     [[nodiscard]] bool is_own_directory() const { return !id; }
     [[nodiscard]] bool is_in_use() const { return role == Role::active || role == Role::draining; }
@@ -40,7 +42,7 @@ using Roster = std::deque<RosterEntry>;
 Task<Result<Roster>> load_roster(KeyValue& table);
 RowChange roster_row(const Roster& roster);
 
-/// Sets the weight and the absent disks.
+/// Sets the weight, the classes and the absent disks.
 void describe(const Roster& roster, Member& run);
 
 }  // namespace sheepfold::disks

@@ -22,7 +22,7 @@ HomesPointer ShardAssigner::current() const {
     const membership::View& view = membership_.view();
     if (!view.serving || !homes_ || homes_->epoch != view.serving->number) return nullptr;
     const auto is_assigned = [this](const auto& entry) {
-        return entry.second.since > homes_->epoch || homes_->classes.contains(entry.first);
+        return entry.second.since > homes_->epoch || homes_->pools.contains(entry.first);
     };
     return std::ranges::all_of(view.catalog->redundancies, is_assigned) ? homes_ : nullptr;
 }
@@ -73,6 +73,7 @@ Task<Result<ShardAssigner::DiskSurvey>> ShardAssigner::look_at_disks(bool sync) 
             co_return fail(Code::retry, "a disk has gone meanwhile");
         survey.contents.push_back(std::move(*all[i]));
         survey.contents.back().draining = survey.slots[i]->entry.role == RosterEntry::Role::draining;
+        survey.contents.back().disk_class = survey.slots[i]->entry.disk_class;
     }
     co_return survey;
 }
@@ -82,22 +83,41 @@ bool ShardAssigner::may_move(ShardId shard) const {
     return !short_of_holders_.contains(shard) && membership_.view().catalog->get(kRecoveryEnabled) != 0;
 }
 
-void ShardAssigner::learn_classes(const EpochRecord& record, Homes& homes, std::vector<ShardId>& held) {
+DiskPlan ShardAssigner::plan(std::span<const ShardId> shards, const DiskSurvey& survey) const {
+    const auto& pools = membership_.view().catalog->redundancies;
+    std::map<std::string_view, std::vector<std::size_t>> by_class;
+    for (std::size_t i = 0; i < shards.size(); ++i) {
+        const auto pool = pools.find(shards[i].pool);
+        by_class[pool == pools.end() ? std::string_view() : pool->second.disk_class].push_back(i);
+    }
+    DiskPlan whole{.homes = std::vector<std::size_t>(shards.size())};
+    for (const auto& [disk_class, positions] : by_class) {
+        std::vector<ShardId> some;
+        for (const std::size_t i : positions) some.push_back(shards[i]);
+        const DiskPlan part = place_on_disks(
+            some, survey.contents, [this](ShardId shard) { return may_move(shard); }, disk_class);
+        for (std::size_t k = 0; k < positions.size(); ++k) whole.homes[positions[k]] = part.homes[k];
+        whole.objects_moved += part.objects_moved;
+    }
+    return whole;
+}
+
+void ShardAssigner::learn_pools(const EpochRecord& record, Homes& homes, std::vector<ShardId>& held) {
     const NodeId self = membership_.self().id;
-    for (const auto& [copies, redundancy] : membership_.view().catalog->redundancies) {
+    for (const auto& [pool, redundancy] : membership_.view().catalog->redundancies) {
         if (redundancy.since > record.number ||
-            !homes.classes.try_emplace(copies, record.parameters.buckets).second)
+            !homes.pools.try_emplace(pool, record.parameters.buckets).second)
             continue;
         if (!record.member(self)->stores()) continue;
         const Placement placement(record, redundancy);
         for (std::uint16_t bucket = 0; bucket < record.parameters.buckets; ++bucket) {
             const Holders holders = placement.holders(bucket);
             if (!holders.contains(self)) continue;
-            const ShardId shard = held.emplace_back(ShardId{.copies = copies, .bucket = bucket});
+            const ShardId shard = held.emplace_back(ShardId{.pool = pool, .bucket = bucket});
             if (homes.disks.size() < 2) continue;
             if (!holders.is_full_set()) short_of_holders_.insert(shard);
-            if (holders.nodes.size() == 1 && membership_.view().catalog->first_use_of(copies))
-                unshared_.insert(shard);
+            const bool is_alone = redundancy.code ? !holders.is_full_set() : holders.nodes.size() == 1;
+            if (is_alone && membership_.view().catalog->first_use_of(pool)) unshared_.insert(shard);
         }
     }
 }
@@ -105,13 +125,12 @@ void ShardAssigner::learn_classes(const EpochRecord& record, Homes& homes, std::
 /// Also notes in the roster all that each disk has, or is about to have.
 void ShardAssigner::fill_assignments(const DiskSurvey& survey, Homes& homes) {
     std::vector<replica::Assignment> assignments(homes.disks.size(), {.epoch = homes.epoch});
-    for (const auto& [copies, buckets] : homes.classes) {
-        for (replica::Assignment& assignment : assignments) assignment.classes.insert(copies);
+    for (const auto& [pool, buckets] : homes.pools) {
+        for (replica::Assignment& assignment : assignments) assignment.pools.insert(pool);
         for (std::size_t bucket = 0; bucket < buckets.size(); ++bucket) {
             if (buckets[bucket] == nullptr) continue;
             const auto position = std::ranges::find(homes.disks, buckets[bucket]) - homes.disks.begin();
-            assignments[position].shards[{.copies = copies, .bucket = static_cast<std::uint16_t>(bucket)}] =
-                true;
+            assignments[position].shards[{.pool = pool, .bucket = static_cast<std::uint16_t>(bucket)}] = true;
         }
     }
     std::set<ShardId> scattered;
@@ -154,14 +173,12 @@ Task<Result<>> ShardAssigner::assign(membership::RecordPointer record) {
         unshared_.clear();
     }
     std::vector<ShardId> held;
-    learn_classes(*record, *homes, held);
+    learn_pools(*record, *homes, held);
     if (!held.empty() && homes->disks.empty())
         co_return fail(Code::retry, "the record still gives this node a weight");
-    const DiskPlan planned = held.empty() ? DiskPlan()
-                                          : place_on_disks(held, survey->contents,
-                                                           [this](ShardId shard) { return may_move(shard); });
+    const DiskPlan planned = plan(held, *survey);
     for (std::size_t i = 0; i < held.size(); ++i)
-        homes->classes.at(held[i].copies)[held[i].bucket] = homes->disks[planned.homes[i]];
+        homes->pools.at(held[i].pool)[held[i].bucket] = homes->disks[planned.homes[i]];
     fill_assignments(*survey, *homes);
     only_copies_.clear();
     for (const ShardId shard : unshared_) only_copies_.insert(homes->of(shard)->number);
@@ -198,10 +215,7 @@ Task<bool> ShardAssigner::wants_to_reassign() {
         };
         if (!std::ranges::all_of(survey->contents[i].shards, is_at_rest)) co_return false;
     }
-    if (held.empty()) co_return false;
-    const DiskPlan planned =
-        place_on_disks(held, survey->contents, [this](ShardId shard) { return may_move(shard); });
-    co_return planned.objects_moved >= kLeastObjectsToMove;
+    co_return plan(held, *survey).objects_moved >= kLeastObjectsToMove;
 }
 
 }  // namespace sheepfold::disks

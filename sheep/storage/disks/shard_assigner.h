@@ -22,7 +22,7 @@ public:
     Task<> run();
     /// Waits a little for the shards of the latest epoch to be assigned. Code::retry if they are not.
     Task<Result<HomesPointer>> homes();
-    /// Null unless all classes have been assigned in the epoch that serves.
+    /// Null unless all pools have been assigned in the epoch that serves.
     [[nodiscard]] HomesPointer current() const;
     /// Whether a shard on that disk has no other holder.
     [[nodiscard]] bool has_only_copy(const Disk& disk) const { return only_copies_.contains(disk.number); }
@@ -40,7 +40,8 @@ private:
     Task<Result<DiskSurvey>> look_at_disks(bool sync);
     Task<Result<>> assign(membership::RecordPointer record);
     [[nodiscard]] bool may_move(ShardId shard) const;
-    void learn_classes(const EpochRecord& record, Homes& homes, std::vector<ShardId>& held);
+    [[nodiscard]] DiskPlan plan(std::span<const ShardId> shards, const DiskSurvey& survey) const;
+    void learn_pools(const EpochRecord& record, Homes& homes, std::vector<ShardId>& held);
     static void fill_assignments(const DiskSurvey& survey, Homes& homes);
 
     membership::Service& membership_;

@@ -1,5 +1,6 @@
 #include "storage/disks/shard_router.h"
 
+#include "coding/messages.h"
 #include "peering.pb.h"
 #include "protocol/data_messages.h"
 #include "storage/replica/leader.h"
@@ -17,14 +18,14 @@ Error not_served(Epoch epoch) {
     return fail(Code::retry, "this node does not serve epoch {}", epoch.value).error();
 }
 
-/// What a request between holders is about: its epoch, and the class of shards that must have been assigned.
+/// What a request between holders is about: its epoch, and the pool that must have been assigned.
 struct Subject {
     Epoch epoch;
     std::optional<ShardId> shard;
 };
 
 Subject subject_of(const pb::Shards& shards) {
-    return {Epoch(shards.epoch()), ShardId{.copies = static_cast<std::uint8_t>(shards.copies())}};
+    return {Epoch(shards.epoch()), ShardId{.pool = pool_numbered(shards.pool())}};
 }
 
 Result<Subject> subject_of(Method method, const std::string& head) {
@@ -32,13 +33,13 @@ Result<Subject> subject_of(Method method, const std::string& head) {
         const auto parsed = wire::parse<pb::ActivateHead>(head);
         return parsed ? Result<Subject>(subject_of(parsed->shards())) : pass_on(parsed);
     }
-    // The others begin alike, and only these have a class next.
+    // The others begin alike, and only these have a pool next.
     const auto parsed = wire::parse<pb::RequestHead>(head);
     if (!parsed) return pass_on(parsed);
-    const bool has_class =
+    const bool has_pool =
         method != Method::manifest && method != Method::pull && method != Method::list_damage;
-    const ShardId shard{.copies = static_cast<std::uint8_t>(parsed->copies())};
-    return Subject{Epoch(parsed->epoch()), has_class ? std::optional(shard) : std::nullopt};
+    const ShardId shard{.pool = pool_numbered(parsed->pool())};
+    return Subject{Epoch(parsed->epoch()), has_pool ? std::optional(shard) : std::nullopt};
 }
 
 }  // namespace
@@ -80,8 +81,8 @@ void ShardRouter::take(HomesPointer homes) {
     homes_changed_.notify_all();
 }
 
-bool ShardRouter::has_homes(Epoch epoch, std::optional<std::uint8_t> copies) const {
-    return homes_ && homes_->epoch == epoch && (!copies || homes_->classes.contains(*copies));
+bool ShardRouter::has_homes(Epoch epoch, std::optional<PoolId> pool) const {
+    return homes_ && homes_->epoch == epoch && (!pool || homes_->pools.contains(*pool));
 }
 
 Task<wire::Reply> ShardRouter::handle(Method method, wire::Message request) {
@@ -93,7 +94,9 @@ Task<wire::Reply> ShardRouter::handle(Method method, wire::Message request) {
     if (wire::service_of(method) != wire::Service::data) return net::refuse_unknown(method);
     const auto target = protocol::decode_target(request);
     if (!target) return turn_away(target.error());
-    if (has_homes(target->epoch, target->shard.copies))
+    if (method == Method::find_fragments)
+        return forward_later(method, std::move(request), target->epoch, std::nullopt);
+    if (has_homes(target->epoch, target->shard.pool))
         return forward(method, std::move(request), target->shard);
     // It follows a Prepare in the same epoch, so it never waits for the epoch and cannot be overtaken.
     if (method == Method::write || method == Method::adopt) return turn_away(not_served(target->epoch));
@@ -109,11 +112,11 @@ Task<wire::Reply> ShardRouter::forward(Method method, wire::Message request, Sha
 Task<wire::Reply> ShardRouter::forward_later(Method method, wire::Message request, Epoch epoch,
                                              std::optional<ShardId> shard) {
     const Instant deadline = now() + replica::kPatience;
-    while (!has_homes(epoch, shard ? std::optional(shard->copies) : std::nullopt)) {
+    while (!has_homes(epoch, shard ? std::optional(shard->pool) : std::nullopt)) {
         if (epoch < cluster_.log().epoch() || now() >= deadline) co_return std::unexpected(not_served(epoch));
         co_await homes_changed_.wait_until(deadline);
     }
-    Task<wire::Reply> call = wire::service_of(method) == wire::Service::data
+    Task<wire::Reply> call = wire::service_of(method) == wire::Service::data && shard
                                  ? forward(method, std::move(request), *shard)
                                  : ask_disks(homes_, method, std::move(request));
     co_return co_await call;
@@ -121,6 +124,10 @@ Task<wire::Reply> ShardRouter::forward_later(Method method, wire::Message reques
 
 std::uint64_t ShardRouter::reply_bytes(Method method, const wire::Message& request) const {
     if (method == Method::pull) return kObjectBytes;
+    if (method == Method::read_fragment || method == Method::find_fragments) {
+        const auto rows = coding::decode_fragment_query(request);
+        return rows ? rows->blocks() * kBlockBytes : 0;
+    }
     if (method != Method::read) return 0;
     const auto query = protocol::decode_query(request);
     return query ? query->range.count * kBlockBytes : 0;

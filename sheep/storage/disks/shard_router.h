@@ -23,7 +23,7 @@ public:
 private:
     void on_view();
     /// Without `copies`, for no class of shards in particular.
-    [[nodiscard]] bool has_homes(Epoch epoch, std::optional<std::uint8_t> copies) const;
+    [[nodiscard]] bool has_homes(Epoch epoch, std::optional<PoolId> pool) const;
     Task<wire::Reply> forward(wire::Method method, wire::Message request, ShardId shard);
     Task<wire::Reply> forward_later(wire::Method method, wire::Message request, Epoch epoch,
                                     std::optional<ShardId> shard);

@@ -1,5 +1,6 @@
 #include "storage/replica/damage.h"
 
+#include "coding/generation.h"
 #include "storage/replica/mender.h"
 #include "storage/replica/peering.h"
 
@@ -11,6 +12,7 @@ constexpr std::size_t kIndexesInAnAnswer = 4096;
 struct Suspicion {
     BlockSet bad;
     bool unsettled = false;
+    bool in_fragments = false;
 };
 
 /// The damaged objects with the lowest indexes, or else one of each layer.
@@ -30,6 +32,7 @@ public:
         Suspicion& known = found_[index][layer];
         known.bad |= suspicion.bad;
         known.unsettled |= suspicion.unsettled;
+        known.in_fragments |= suspicion.in_fragments;
         if (layers_.empty()) return false;
         if (found_.size() <= kIndexesInAnAnswer) return true;
         found_.erase(std::prev(found_.end()));
@@ -46,6 +49,7 @@ public:
                 object.set_index(index);
                 object.set_bad(encode_block_set(suspicion.bad));
                 object.set_unsettled(suspicion.unsettled);
+                object.set_in_fragments(suspicion.in_fragments);
             }
         }
         if (cut_short_) damaged.set_last_index(found_.rbegin()->first);
@@ -86,6 +90,37 @@ bool has_bad_blocks(const ReplicaEpoch& serving, const ObjectId& object) {
     return is_served(serving, object) && serving.store->table().find(object).bad().any();
 }
 
+/// Where a group has too few holders, or has had none that is left, no fragment may be there to bear a mark.
+/// The objects that refer to it are then named by the holders of their maps.
+void add_orphaned_maps(ReplicaEpoch& serving, Keepers& keepers, DamageList& list) {
+    const catalog::Catalog& catalog = serving.catalog();
+    const EpochRecord& record = serving.map.record();
+    std::set<PoolId> short_of_zones;
+    for (const auto& [id, pool] : catalog.redundancies) {
+        if (pool.code && count_zones(record.members, pool.disk_class) < pool.code.data)
+            short_of_zones.insert(id);
+    }
+    const auto is_of_fragments = [&](const auto& gap) {
+        return static_cast<bool>(catalog.code_of(gap->pool));
+    };
+    if (short_of_zones.empty() && std::ranges::none_of(catalog.gaps, is_of_fragments)) return;
+
+    for (const auto& [object, state] : serving.store->table().objects()) {
+        const catalog::LayerTree::Node* layer = catalog.layers.nodes().find(object.layer);
+        if (layer == nullptr || !layer->scheme.code || object.shard.pool != layer->scheme.pool ||
+            !list.wants(object.layer))
+            continue;
+        const ShardId group =
+            coding::Stripe::of(*layer, object.index, 0, record.parameters.buckets).first.shard;
+        const auto covers = [&](const auto& gap) {
+            return gap->covers(group) && gap->layers.contains(object.layer);
+        };
+        if ((short_of_zones.contains(group.pool) || std::ranges::any_of(catalog.gaps, covers)) &&
+            keepers.of(group).empty())
+            list.add(object.layer, object.index, {.in_fragments = true});
+    }
+}
+
 }  // namespace
 
 void for_each_in_gap(const ReplicaEpoch& serving, ShardId shard, LayerId layer, std::uint32_t first,
@@ -112,7 +147,9 @@ Task<wire::Reply> serve_damage_listing(ReplicaEpoch& serving, const pb::DamageRe
         const ObjectState state = serving.store->table().find(object);
         // While an absent node may have a good copy, reads wait rather than fail.
         const bool is_final = keepers.of(object.shard).empty();
-        if (!is_served(serving, object)) {
+        if (serving.catalog().code_of(object.shard.pool)) {
+            if (is_final) list.add(object.layer, coding::object_index(object), {.in_fragments = true});
+        } else if (!is_served(serving, object)) {
             // Until the shard is peered, or its new holders have the object, only this copy shows the damage.
             if (is_final) list.add(object.layer, object.index, {.unsettled = state.bad().any()});
         } else if (const BlockSet bad = is_final ? state.bad() : BlockSet();
@@ -122,7 +159,7 @@ Task<wire::Reply> serve_damage_listing(ReplicaEpoch& serving, const pb::DamageRe
     }
     for (const auto& gap : serving.catalog().gaps) {
         for (const std::uint16_t bucket : gap->buckets) {
-            const ShardId shard{.copies = gap->copies, .bucket = bucket};
+            const ShardId shard{.pool = gap->pool, .bucket = bucket};
             if (!serving.assignment->has(shard)) continue;
             if (!serving.open.contains(shard) && !keepers.of(shard).empty()) continue;
             for (const auto& entry : gap->layers) {
@@ -132,6 +169,7 @@ Task<wire::Reply> serve_damage_listing(ReplicaEpoch& serving, const pb::DamageRe
             }
         }
     }
+    add_orphaned_maps(serving, keepers, list);
     co_return wire::to_message(list.answer());
 }
 

@@ -6,15 +6,6 @@
 namespace sheepfold::replica {
 namespace {
 
-Task<Result<>> until_open(ReplicaEpoch& serving, ShardId shard, Instant deadline) {
-    while (!serving.open.contains(shard)) {
-        if (serving.ended || now() >= deadline)
-            co_return fail(Code::retry, "the shard has not been peered yet");
-        co_await serving.changed.wait_until(deadline);
-    }
-    co_return serving.check_current();
-}
-
 /// What was found holds only if this is still so afterwards.
 Result<> check_readable(const ReplicaEpoch& serving, std::span<const LayerId> layers) {
     if (std::ranges::any_of(layers, [&](LayerId layer) { return serving.is_deleted(layer); })) {
@@ -23,12 +14,12 @@ Result<> check_readable(const ReplicaEpoch& serving, std::span<const LayerId> la
     return serving.check_current();
 }
 
-wire::Message receipt_for(const ReplicaEpoch& serving, Version version, bool in_gap = false,
-                          bool marked = false) {
-    return protocol::encode(protocol::Receipt{.version = version,
+wire::Message receipt_for(const ReplicaEpoch& serving, const ObjectState& state, bool in_gap = false) {
+    return protocol::encode(protocol::Receipt{.version = state.version,
                                               .room = serving.store->room(),
                                               .in_gap = in_gap,
-                                              .marked = marked,
+                                              .marked = state.marks != nullptr,
+                                              .unsettled = state.unsettled,
                                               .disk = serving.disk,
                                               .guest_margin = guest_margin(serving.store->capacity_bytes())});
 }
@@ -45,6 +36,15 @@ Task<Result<>> fetch_lacking(ReplicaEpoch& serving, Recovery& recovery, const pr
 
 }  // namespace
 
+Task<Result<>> until_open(ReplicaEpoch& serving, ShardId shard, Instant deadline) {
+    while (!serving.open.contains(shard)) {
+        if (serving.ended || now() >= deadline)
+            co_return fail(Code::retry, "the shard has not been peered yet");
+        co_await serving.changed.wait_until(deadline);
+    }
+    co_return serving.check_current();
+}
+
 Task<wire::Reply> serve_prepare(ReplicaEpoch& serving, Recovery& recovery, protocol::Prepare request) {
     const Instant deadline = now() + kPatience;
     if (auto open = co_await until_open(serving, request.object.shard, deadline); !open)
@@ -60,9 +60,7 @@ Task<wire::Reply> serve_prepare(ReplicaEpoch& serving, Recovery& recovery, proto
     if (auto valid = check_readable(serving, std::span(&request.object.layer, 1)); !valid)
         co_return pass_on(valid);
     const ObjectState state = serving.store->table().find(request.object);
-    co_return receipt_for(serving, state.version,
-                          serving.catalog().lost_in_gap(request.object, state.version) > 0,
-                          state.marks != nullptr);
+    co_return receipt_for(serving, state, serving.catalog().lost_in_gap(request.object, state.version) > 0);
 }
 
 Task<wire::Reply> serve_write(ReplicaEpoch& serving, Write write) {
@@ -74,10 +72,11 @@ Task<wire::Reply> serve_write(ReplicaEpoch& serving, Write write) {
         co_return fail(Code::failed, "the shard is not open here");
     ++serving.counters.writes;
     serving.counters.bytes_written += write.data.size();
+    serving.ripening->note(write);
     const Version version = write.makes;
     write.lost_in_gap = serving.catalog().lost_in_gap(write.object, write.follows);
     if (auto written = co_await serving.store->write(std::move(write)); !written) co_return pass_on(written);
-    co_return receipt_for(serving, version);
+    co_return receipt_for(serving, {.version = version});
 }
 
 Task<wire::Reply> serve_adoption(ReplicaEpoch& serving, Adoption adoption) {
@@ -94,7 +93,7 @@ Task<wire::Reply> serve_adoption(ReplicaEpoch& serving, Adoption adoption) {
             serving.catalog().lost_in_gap(adoption.source(), adoption.from_version) > 0)
             co_return fail(Code::failed, "an object that lies in a gap has to be copied");
         const auto done = co_await serving.store->adopt(adoption);
-        if (done) co_return receipt_for(serving, adoption.makes);
+        if (done) co_return receipt_for(serving, {.version = adoption.makes});
         if (done.error().code != Code::retry) co_return pass_on(done);
     }
 }

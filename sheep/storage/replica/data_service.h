@@ -6,6 +6,8 @@
 /// A holder's answers to gateways. Code::retry means that nothing was done.
 namespace sheepfold::replica {
 
+Task<Result<>> until_open(ReplicaEpoch& serving, ShardId shard, Instant deadline);
+
 Task<wire::Reply> serve_prepare(ReplicaEpoch& serving, Recovery& recovery, protocol::Prepare request);
 /// Writes enter the store in the order of their calls.
 Task<wire::Reply> serve_write(ReplicaEpoch& serving, Write write);

@@ -10,7 +10,7 @@ constexpr Duration kShortestStayOut = 5s;
 constexpr Duration kLongestStayOut = 10min;
 
 bool can_be_spared(ReplicaEpoch& serving, ShardId shard) {
-    const auto redundancy = serving.catalog().redundancies.find(shard.copies);
+    const auto redundancy = serving.catalog().redundancies.find(shard.pool);
     if (redundancy == serving.catalog().redundancies.end() || !serving.assignment->has(shard)) return false;
     return serving.store->table().shard(shard).lacking > 0 &&
            serving.map.holders(shard)->nodes.size() > redundancy->second.min_copies;

@@ -3,6 +3,7 @@
 #include "proto/convert.h"
 #include "protocol/peering_messages.h"
 #include "storage/replica/damage.h"
+#include "storage/replica/fragments.h"
 #include "storage/replica/peering.h"
 #include "storage/replica/sweeper.h"
 #include "storage/replica/transfer.h"
@@ -14,14 +15,13 @@ namespace {
 constexpr std::size_t kTransactionBytes = 128 * kKiB;
 
 ShardId shard_at(const pb::Shards& shards, std::uint32_t bucket) {
-    return {.copies = static_cast<std::uint8_t>(shards.copies()),
-            .bucket = static_cast<std::uint16_t>(bucket)};
+    return {.pool = pool_numbered(shards.pool()), .bucket = static_cast<std::uint16_t>(bucket)};
 }
 
-/// Waits for a new class of shards to be assigned.
+/// Waits for a new pool to be assigned.
 Task<Result<>> check_role(ReplicaEpoch& serving, const pb::Shards& shards, bool holder) {
     const Instant deadline = now() + kPatience;
-    while (!serving.assignment->classes.contains(shard_at(shards, 0).copies)) {
+    while (!serving.assignment->pools.contains(shard_at(shards, 0).pool)) {
         if (serving.ended || now() >= deadline)
             co_return fail(Code::retry, "this node knows no such shards yet");
         co_await serving.changed.wait_until(deadline);
@@ -37,6 +37,8 @@ Task<Result<>> check_role(ReplicaEpoch& serving, const pb::Shards& shards, bool 
 
 Task<Result<store::Update>> carry_out(ReplicaEpoch& serving, Correction correction) {
     if (!correction.winner) co_return store::Update::removal(correction.object);
+    if (serving.catalog().code_of(correction.object.shard.pool) && coding::is_vacancy(correction.winner))
+        co_return vacancy(correction.object, correction.winner);
     if (correction.fetch_now) {
         auto staged = co_await stage_copy(serving, correction.object, correction.winner, Reserve::may_use);
         // Without space, or without a good copy of the winner, wanting it is the best that can be done.

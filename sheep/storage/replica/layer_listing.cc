@@ -41,11 +41,11 @@ Result<> list_window(const ReplicaEpoch& serving, const pb::LayerRequest& reques
 Result<> list_all(const ReplicaEpoch& serving, const pb::LayerRequest& request,
                   const std::set<LayerId>& layers, pb::Indexes& found, std::vector<ObjectId>& doubtful) {
     for (const ShardId shard : serving.assignment->shards | std::views::keys) {
-        if (shard.copies != request.copies()) continue;
+        if (shard.pool != pool_numbered(request.pool())) continue;
         if (!serving.open.contains(shard)) return not_peered();
         for (const LayerId layer : layers) {
             for (const auto& [object, state] : serving.store->table().objects_of(shard, layer)) {
-                if (request.skip_empty() && !state.lacking() && !state.marks) {
+                if (request.skip_empty() && !state.lacking() && !state.marks && !state.unsettled) {
                     doubtful.push_back(object);
                 } else {
                     found.add_indexes(object.index);
@@ -66,7 +66,7 @@ Result<> list_all(const ReplicaEpoch& serving, const pb::LayerRequest& request,
 }  // namespace
 
 Task<wire::Reply> serve_layer_listing(ReplicaEpoch& serving, const pb::LayerRequest& request) {
-    if (!serving.assignment->classes.contains(static_cast<std::uint8_t>(request.copies())))
+    if (!serving.assignment->pools.contains(pool_numbered(request.pool())))
         co_return fail(Code::retry, "this node knows no such shards yet");
     std::set<LayerId> layers;
     for (const std::uint64_t layer : request.layers()) layers.emplace(layer);

@@ -17,7 +17,7 @@ constexpr Duration kNotePatience = 5s;
 
 /// Buckets, by the first and last epoch of their gap.
 using Gaps = std::map<std::pair<Epoch, Epoch>, std::vector<std::uint16_t>>;
-/// By bucket.
+/// By the first bucket of their group.
 using Answers = std::vector<std::vector<Answer>>;
 template <typename Proto>
 using ByNode = std::map<NodeId, Proto>;
@@ -32,9 +32,11 @@ store::ShardState state_in(const pb::Survey::Shard& shard) {
 class Leader {
 public:
     Leader(ReplicaEpoch& serving, const Redundancy& redundancy) : serving_(serving), redundancy_(redundancy) {
-        for (std::uint16_t bucket = 0; bucket < serving.map.record().parameters.buckets; ++bucket) {
-            const std::vector<const Member*>& nodes = holders(bucket).nodes;
-            if (!nodes.empty() && nodes.front()->id == serving.self()) closed_.insert(bucket);
+        const unsigned shards = redundancy.shards(serving.map.record().parameters.buckets);
+        for (unsigned bucket = 0; bucket < shards; bucket += redundancy.width()) {
+            const std::vector<Seat> holders = seats(static_cast<std::uint16_t>(bucket));
+            if (!holders.empty() && holders.front().node->id == serving.self())
+                closed_.insert(static_cast<std::uint16_t>(bucket));
         }
     }
 
@@ -60,6 +62,21 @@ public:
         }
     }
 
+    /// Reads wait in a group that has too few holders to decode, although it is open.
+    Task<> name_absent_holders() {
+        while (!undecodable_.empty() && !serving_.ended) {
+            const Grounds grounds = current_grounds();
+            NodeSet awaited;
+            for (const std::uint16_t bucket : undecodable_) {
+                if (grounds.first_use < serving_.epoch())
+                    awaited.merge(protocol::absent_keepers(serving_.cluster.log(), serving_.catalog(),
+                                                           {.pool = redundancy_.id, .bucket = bucket}));
+            }
+            serving_.set_awaited({.what = Wait::For::fragments, .pool = redundancy_.id}, std::move(awaited));
+            while (!serving_.ended && current_grounds() == grounds) co_await serving_.changed.wait();
+        }
+    }
+
 private:
     /// What in the catalog decides whom a shard waits for.
     struct Grounds {
@@ -71,16 +88,26 @@ private:
 
     [[nodiscard]] Grounds current_grounds() const {
         return {.lost = serving_.catalog().lost,
-                .first_use = serving_.catalog().first_use_of(redundancy_.copies).value_or(serving_.epoch())};
+                .first_use = serving_.catalog().first_use_of(redundancy_.id).value_or(serving_.epoch())};
     }
 
     const Holders& holders(std::uint16_t bucket) {
-        return *serving_.map.holders({.copies = redundancy_.copies, .bucket = bucket});
+        return *serving_.map.holders({.pool = redundancy_.id, .bucket = bucket});
+    }
+
+    /// The holders of the group that begins there.
+    std::vector<Seat> seats(std::uint16_t first) {
+        std::vector<Seat> found;
+        for (std::uint16_t bucket = first; bucket < first + redundancy_.width(); ++bucket) {
+            for (const Member* node : holders(bucket).nodes)
+                found.push_back({.node = node, .bucket = bucket});
+        }
+        return found;
     }
 
     void add_bucket(pb::Shards& shards, std::uint16_t bucket) const {
         shards.set_epoch(serving_.epoch().value);
-        shards.set_copies(redundancy_.copies);
+        shards.set_pool(redundancy_.id.value);
         shards.add_buckets(bucket);
     }
 
@@ -114,8 +141,8 @@ private:
             if (!parsed) co_return pass_on(parsed);
             const Member* member = serving_.map.record().member(node);
             const auto take = [&](std::uint16_t bucket, const pb::Survey::Shard& shard) {
-                answers[bucket].push_back(
-                    {.node = member,
+                answers[redundancy_.first_of_group(bucket)].push_back(
+                    {.seat = {.node = member, .bucket = bucket},
                      .state = state_in(shard),
                      .home = shard.has_home() ? std::optional(state_in(shard.home())) : std::nullopt,
                      .has_leftovers = shard.has_leftovers()});
@@ -128,7 +155,10 @@ private:
 
     Task<Result<>> peer() {
         pb::Shards shards;
-        for (const std::uint16_t bucket : closed_) add_bucket(shards, bucket);
+        for (const std::uint16_t first : closed_) {
+            for (std::uint16_t bucket = first; bucket < first + redundancy_.width(); ++bucket)
+                add_bucket(shards, bucket);
+        }
         ByNode<pb::Shards> requests;
         for (const Member& member : serving_.map.record().members) requests[member.id] = shards;
         auto answers = co_await survey(requests);
@@ -142,13 +172,13 @@ private:
         std::vector<ShardPlan> disturbed;
         for (const std::uint16_t bucket : closed_) {
             ShardPlan plan =
-                plan_shard(history, bucket, holders(bucket), (*answers)[bucket], grounds.first_use);
+                plan_shard(history, bucket, seats(bucket), (*answers)[bucket], grounds.first_use);
             if (plan.awaited.empty() && plan.gap) gaps[*plan.gap].push_back(bucket);
             awaited.insert(plan.awaited.begin(), plan.awaited.end());
             if (plan.awaited.empty())
                 (plan.doubtful.empty() ? undisturbed : disturbed).push_back(std::move(plan));
         }
-        serving_.set_awaited({.what = Wait::For::peering, .copies = redundancy_.copies}, std::move(awaited));
+        serving_.set_awaited({.what = Wait::For::peering, .pool = redundancy_.id}, std::move(awaited));
         if (auto noted = co_await note(gaps); !noted) co_return noted;
 
         std::vector<Task<Result<>>> waves;
@@ -168,7 +198,7 @@ private:
             }
             log::error("{} shards have lost what was written in epochs {} to {}; see 'collie cluster health'",
                        buckets.size(), epochs.first.value, epochs.second.value);
-            catalog::Action action = catalog::NoteGap{.copies = redundancy_.copies,
+            catalog::Action action = catalog::NoteGap{.pool = redundancy_.id,
                                                       .buckets = buckets,
                                                       .first = epochs.first,
                                                       .last = epochs.second,
@@ -193,12 +223,12 @@ private:
         co_return outcome;
     }
 
-    /// The lists of the sources, by bucket.
+    /// The lists of the sources, by group.
     Task<Result<std::map<std::uint32_t, std::vector<pb::Listing>>>> list(std::span<const ShardPlan> plans) {
         ByNode<pb::Shards> requests;
         for (const ShardPlan& plan : plans) {
             if (plan.doubtful.empty()) continue;
-            for (const Member* source : plan.sources) add_bucket(requests[source->id], plan.bucket);
+            for (const Seat source : plan.sources) add_bucket(requests[source.node->id], source.bucket);
         }
         const auto heads = co_await ask_each(Method::list_objects, requests);
         if (!heads) co_return pass_on(heads);
@@ -210,7 +240,9 @@ private:
                 co_return fail(Code::corrupt, "a node listed other shards than it was asked for");
             }
             for (pb::Listing& listing : *parsed->mutable_shards()) {
-                listings[listing.bucket()].push_back(std::move(listing));
+                const std::uint16_t group =
+                    redundancy_.first_of_group(static_cast<std::uint16_t>(listing.bucket()));
+                listings[group].push_back(std::move(listing));
             }
         }
         co_return listings;
@@ -222,16 +254,18 @@ private:
         ByNode<pb::Activate> activations;
         ByNode<pb::Shards> openings;
         for (const ShardPlan& plan : plans) {
-            for (const Member* node : plan.inactive)
-                add_bucket(*activations[node->id].mutable_shards(), plan.bucket);
-            for (const Member* node : holders(plan.bucket).nodes) {
-                add_bucket(openings[node->id], plan.bucket);
+            for (const auto& [node, bucket] : plan.inactive)
+                add_bucket(*activations[node->id].mutable_shards(), bucket);
+            for (const auto& [node, bucket] : seats(plan.bucket)) {
+                add_bucket(openings[node->id], bucket);
                 openings[node->id].add_whole_copies(plan.whole_copies);
                 openings[node->id].set_catalog_sequence(gaps_noted_at_);
             }
             if (plan.doubtful.empty()) continue;
-            const pb::Listing truth = choose_winners(plan.bucket, (*listings)[plan.bucket]);
-            for (const Member* node : plan.doubtful) *activations[node->id].add_listings() = truth;
+            pb::Listing truth = choose_winners(plan.bucket, (*listings)[plan.bucket]);
+            if (redundancy_.code) undo_unfinished_generations(truth, plan.newest);
+            for (const auto& [node, bucket] : plan.doubtful)
+                (*activations[node->id].add_listings() = truth).set_bucket(bucket);
         }
         if (const auto done = co_await ask_each(Method::activate, activations); !done)
             co_return pass_on(done);
@@ -242,6 +276,8 @@ private:
             closed_.erase(plan.bucket);
             if (!plan.strays.empty() && holders(plan.bucket).is_full_set())
                 strays_[plan.bucket] = plan.strays;
+            if (redundancy_.code && plan.objects > 0 && seats(plan.bucket).size() < redundancy_.code.data)
+                undecodable_.push_back(plan.bucket);
         }
         co_return {};
     }
@@ -250,7 +286,7 @@ private:
     Task<Result<>> purge_once() {
         ByNode<pb::Shards> requests;
         for (const auto& [bucket, nodes] : strays_) {
-            for (const Member* holder : holders(bucket).nodes) add_bucket(requests[holder->id], bucket);
+            for (const Seat holder : seats(bucket)) add_bucket(requests[holder.node->id], holder.bucket);
         }
         auto answers = co_await survey(requests);
         if (!answers) co_return pass_on(answers);
@@ -260,9 +296,9 @@ private:
         for (const auto& [bucket, nodes] : strays_) {
             const auto is_whole = [](const Answer& answer) { return answer.at_home().lacking == 0; };
             const std::vector<Answer>& some = (*answers)[bucket];
-            if (std::cmp_less(std::ranges::count_if(some, is_whole), holders(bucket).nodes.size())) continue;
+            if (std::cmp_less(std::ranges::count_if(some, is_whole), seats(bucket).size())) continue;
             buckets.push_back(bucket);
-            for (const Member* stray : nodes) add_bucket(purges[stray->id], bucket);
+            for (const Seat stray : nodes) add_bucket(purges[stray.node->id], stray.bucket);
         }
         if (const auto done = co_await ask_each(Method::purge, purges); !done) co_return pass_on(done);
         for (const std::uint16_t bucket : buckets) strays_.erase(bucket);
@@ -271,9 +307,11 @@ private:
 
     ReplicaEpoch& serving_;
     Redundancy redundancy_;
+    /// Groups go by their first bucket.
     std::set<std::uint16_t> closed_;
     std::uint64_t gaps_noted_at_ = 0;
-    std::map<std::uint16_t, std::vector<const Member*>> strays_;
+    std::map<std::uint16_t, std::vector<Seat>> strays_;
+    std::vector<std::uint16_t> undecodable_;
 };
 
 }  // namespace
@@ -285,7 +323,10 @@ Task<> lead_shards(ReplicaEpochPointer serving, Redundancy redundancy) {
     Leader leader(*serving, redundancy);
     // A shard that waits for an absent node keeps the old copies of the others too, which does no harm.
     co_await leader.open_all();
+    Task<> naming = leader.name_absent_holders();
+    naming.start();
     co_await leader.purge_strays();
+    co_await naming;
 }
 
 }  // namespace sheepfold::replica

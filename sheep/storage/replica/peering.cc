@@ -1,5 +1,6 @@
 #include "storage/replica/peering.h"
 
+#include "coding/generation.h"
 #include "proto/convert.h"
 
 namespace sheepfold::replica {
@@ -9,21 +10,22 @@ bool same_objects(const store::ShardState& one, const store::ShardState& other) 
     return one.digest == other.digest && one.objects == other.objects;
 }
 
-Answer answer_of(const Member* node, std::span<const Answer> answers) {
-    const auto found = std::ranges::find(answers, node, &Answer::node);
+Answer answer_of(Seat seat, std::span<const Answer> answers) {
+    const auto found = std::ranges::find(answers, seat, &Answer::seat);
     return found == answers.end() ? Answer{} : *found;
 }
 
 }  // namespace
 
-ShardPlan plan_shard(protocol::HolderHistory& history, std::uint16_t bucket, const Holders& holders,
+ShardPlan plan_shard(protocol::HolderHistory& history, std::uint16_t bucket, std::span<const Seat> holders,
                      std::span<const Answer> answers, Epoch first_use) {
     const Epoch since = history.redundancy().since;
     ShardPlan plan{.bucket = bucket};
-    Epoch newest;
+    Epoch& newest = plan.newest;
     for (const Answer& answer : answers) {
         if (answer.state.activated >= since) newest = std::max(newest, answer.state.activated);
-        if (!holders.contains(answer.node->id) || answer.has_leftovers) plan.strays.push_back(answer.node);
+        if (std::ranges::count(holders, answer.seat) == 0 || answer.has_leftovers)
+            plan.strays.push_back(answer.seat);
     }
     // A shard serves only once all its holders have activated it, so any one of them can say that it never
     // did.
@@ -32,6 +34,7 @@ ShardPlan plan_shard(protocol::HolderHistory& history, std::uint16_t bucket, con
     for (Epoch epoch(history.epoch().value - 1); epoch >= first; --epoch.value) {
         protocol::HolderHistory::Fates then = history.fates(bucket, epoch);
         if (then.any_present) continue;
+        if (history.redundancy().code && !then.could_write) continue;
         // It reaches back to the sources, since the holders in between may have given their copies up.
         if (then.any_lost && !plan.gap) plan.gap.emplace(newest.next(), epoch);
         plan.awaited = std::move(then.absent);
@@ -40,16 +43,16 @@ ShardPlan plan_shard(protocol::HolderHistory& history, std::uint16_t bucket, con
 
     store::ShardState truth;
     for (const Answer& answer : answers) {
-        const auto agrees = [&](const Member* source) {
+        const auto agrees = [&](Seat source) {
             return same_objects(answer_of(source, answers).state, answer.state);
         };
         if (!newest || answer.state.activated != newest || std::ranges::any_of(plan.sources, agrees))
             continue;
-        plan.sources.push_back(answer.node);
+        plan.sources.push_back(answer.seat);
         plan.objects = std::max(plan.objects, answer.state.objects);
         truth = answer.state;
     }
-    for (const Member* holder : holders.nodes) {
+    for (const Seat holder : holders) {
         const Answer answer = answer_of(holder, answers);
         const store::ShardState& state = answer.state;
         if (state.lacking == 0 && (state.activated == newest || same_objects(state, truth)))
@@ -59,6 +62,7 @@ ShardPlan plan_shard(protocol::HolderHistory& history, std::uint16_t bucket, con
         if (plan.sources.size() > 1 || !same_objects(answer.at_home(), truth))
             plan.doubtful.push_back(holder);
     }
+    plan.whole_copies -= std::min(plan.whole_copies, history.redundancy().needed_to_read() - 1);
     return plan;
 }
 
@@ -86,6 +90,15 @@ pb::Listing choose_winners(std::uint16_t bucket, std::span<const pb::Listing> so
         object.set_disputed(tally.votes < sources.size());
     }
     return truth;
+}
+
+void undo_unfinished_generations(pb::Listing& truth, Epoch newest) {
+    for (pb::Listing::Object& object : *truth.mutable_objects()) {
+        const Version version = from_proto(object.version());
+        if (object.disputed() && version.epoch == newest)
+            *object.mutable_version() = to_proto(coding::undoing(version));
+        object.set_disputed(false);
+    }
 }
 
 std::vector<Correction> find_corrections(const store::ObjectTable& table, ShardId shard,

@@ -15,9 +15,17 @@ namespace sheepfold::replica {
 
 using membership::NodeSet;
 
+/// One node in one shard of a group.
+struct Seat {
+    const Member* node = nullptr;
+    std::uint16_t bucket = 0;
+
+    bool operator==(const Seat&) const = default;
+};
+
 /// One member's word on one shard.
 struct Answer {
-    const Member* node = nullptr;
+    Seat seat;
     /// On the disk that has activated it last.
     store::ShardState state;
     /// On the disk that is to have it in this epoch, if that is another.
@@ -28,32 +36,39 @@ struct Answer {
     [[nodiscard]] store::ShardState at_home() const { return home.value_or(state); }
 };
 
+/// The shards of a group have the same objects and versions, and are peered as one.
 struct ShardPlan {
+    /// The first of the group.
     std::uint16_t bucket = 0;
     /// If any, the shard must wait for one of them.
     NodeSet awaited;
     /// If all holders of some epoch are lost: the first and the last epoch whose writes may be gone.
     std::optional<std::pair<Epoch, Epoch>> gap;
     /// Holders that have yet to record their activation.
-    std::vector<const Member*> inactive;
+    std::vector<Seat> inactive;
     /// Those of them that must compare their objects with the truth.
-    std::vector<const Member*> doubtful;
+    std::vector<Seat> doubtful;
     /// One source for each different list of objects.
-    std::vector<const Member*> sources;
+    std::vector<Seat> sources;
+    /// In which they were last activated.
+    Epoch newest;
     /// The longest of those lists.
     std::uint64_t objects = 0;
     unsigned whole_copies = 0;
     /// Members that keep something which they do not serve.
-    std::vector<const Member*> strays;
+    std::vector<Seat> strays;
 };
 
-/// For a shard about which all members have answered. `answers` leaves out those that know nothing of it.
+/// For a group about which all members have answered. `answers` leaves out those that know nothing of it.
 /// What was written before `first_use` has been deleted, so nobody is awaited for it.
-ShardPlan plan_shard(protocol::HolderHistory& history, std::uint16_t bucket, const Holders& holders,
+ShardPlan plan_shard(protocol::HolderHistory& history, std::uint16_t bucket, std::span<const Seat> holders,
                      std::span<const Answer> answers, Epoch first_use = Epoch(1));
 
 /// The highest version of each object wins. An object on which the sources differ is marked as disputed.
 pb::Listing choose_winners(std::uint16_t bucket, std::span<const pb::Listing> sources);
+/// For fragments. A generation counts only once every holder has it, so one on which the holders of its own
+/// epoch differ never did, and is undone.
+void undo_unfinished_generations(pb::Listing& truth, Epoch newest);
 
 /// What a holder must change to agree with the truth.
 struct Correction {

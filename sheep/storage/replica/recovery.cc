@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "base/log.h"
+#include "storage/replica/fragments.h"
 
 namespace sheepfold::replica {
 namespace {
@@ -50,7 +51,12 @@ Task<> Recovery::run(std::shared_ptr<Recovery> self) {
     ReplicaEpoch& serving = *self->serving_;
     spawn(report_progress(self));
     while (!serving.ended) {
-        if (self->lost_ != serving.catalog().lost) {
+        // An object that was deleted, or a fragment that was replaced, is no longer waited for.
+        const bool are_all_gone =
+            std::erase_if(self->unfound_, [&](const ObjectId& object) { return !self->is_lacking(object); }) >
+                0 &&
+            self->unfound_.empty();
+        if (self->lost_ != serving.catalog().lost || are_all_gone) {
             self->lost_ = serving.catalog().lost;
             self->unfound_.clear();
             self->awaited_.clear();
@@ -148,6 +154,7 @@ Task<> Recovery::run_fetch(std::shared_ptr<Recovery> self, ObjectId object, std:
 
 Task<Result<>> Recovery::fetch_object(ObjectId object, Reserve reserve) {
     if (serving_->ended || !is_lacking(object)) co_return serving_->check_current();
+    if (serving_->catalog().code_of(object.shard.pool)) co_return co_await fetch_fragment(object, reserve);
     const Version wanted = serving_->store->table().find(object).wanted;
     auto update = co_await stage_copy(*serving_, object, wanted, reserve);
     if (!update && update.error().code == Code::exists) co_return co_await keep_own_version(object);
@@ -160,6 +167,36 @@ Task<Result<>> Recovery::fetch_object(ObjectId object, Reserve reserve) {
     if (done) ++serving_->counters.objects_recovered;
     if (serving_->store->table().lacking() == 0) serving_->changed.notify_all();
     co_return done;
+}
+
+Task<Result<>> Recovery::fetch_fragment(ObjectId fragment, Reserve reserve) {
+    const Version wanted = serving_->store->table().find(fragment).wanted;
+    const auto is_missing = [](const Result<store::Update>& update) {
+        return !update && update.error().code == Code::missing;
+    };
+    const std::function<bool(const ObjectState&)> is_wanted = [wanted](const ObjectState& state) {
+        return state.wanted == wanted;
+    };
+    auto update = co_await stage_copy(*serving_, fragment, wanted, reserve);
+    if (is_missing(update)) update = co_await stage_rebuilt(*serving_, fragment, wanted, reserve, false);
+    if (is_missing(update) && is_lacking(fragment)) {
+        auto absent = whereabouts(*serving_, fragment, wanted).absent;
+        if (!absent.empty()) co_return wait_for(fragment, std::move(absent));
+        log::error("too few fragments are left to make all of {}", to_string(fragment));
+        update = co_await stage_rebuilt(*serving_, fragment, wanted, reserve, true);
+    }
+    if (!update) co_return pass_on(update);
+    const auto done = co_await replace_fragment(*serving_, std::move(*update), is_wanted);
+    if (done) ++serving_->counters.objects_recovered;
+    if (serving_->store->table().lacking() == 0) serving_->changed.notify_all();
+    co_return done;
+}
+
+std::unexpected<Error> Recovery::wait_for(const ObjectId& object, membership::NodeSet absent) {
+    unfound_.insert(object);
+    awaited_.merge(absent);
+    serving_->set_awaited({.what = Wait::For::objects}, awaited_);
+    return fail(Code::retry, "only absent nodes have the object");
 }
 
 /// Lets a write that was never acknowledged take effect after all. No write has gone to the object since it
@@ -183,19 +220,14 @@ Task<Result<>> Recovery::keep_own_version(ObjectId object) {
 /// For a version that no member has. The result goes by that version, so that all holders agree.
 Task<Result<store::Update>> Recovery::give_up_or_wait(ObjectId object, Version wanted) {
     if (serving_->ended || !is_lacking(object)) co_return fail(Code::retry, "the object is no longer wanted");
-    auto [any_present, any_lost, absent] = whereabouts(*serving_, object, wanted);
-    if (!absent.empty()) {
-        unfound_.insert(object);
-        awaited_.merge(absent);
-        serving_->set_awaited({.what = Wait::For::objects}, awaited_);
-        co_return fail(Code::retry, "only absent nodes have the object");
-    }
+    protocol::HolderHistory::Fates fates = whereabouts(*serving_, object, wanted);
+    if (!fates.absent.empty()) co_return wait_for(object, std::move(fates.absent));
 
     // Unless a node was lost, a peering that never took effect has replaced it by a version that is as good:
     // the two differ only in writes that were never acknowledged.
     const auto best = co_await find_best_version(*serving_, object, wanted);
     if (!best) co_return pass_on(best);
-    const bool lost = any_lost && *best != wanted;
+    const bool lost = fates.any_lost && *best != wanted;
     if (lost && !*best && serving_->level() < kLevel2) co_return co_await stage_bad_blocks(object, wanted);
     Result<store::Update> update =
         store::Update{.object = object, .state = serving_->store->table().find(object)};
@@ -210,7 +242,9 @@ Task<Result<store::Update>> Recovery::give_up_or_wait(ObjectId object, Version w
         marks.lost |= set_of({.count = count});
     if (lost) log::error("the newest version of {} is lost", to_string(object));
     if (lost && serving_->level() >= kLevel2) marks.lost.set();
-    update->state = {.version = wanted, .marks = share(marks)};
+    const catalog::LayerTree::Node* layer = serving_->catalog().layers.nodes().find(object.layer);
+    update->state = {
+        .version = wanted, .marks = share(marks), .unsettled = layer != nullptr && layer->scheme.code};
     co_return update;
 }
 

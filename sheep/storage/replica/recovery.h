@@ -41,6 +41,9 @@ private:
     std::shared_ptr<Fetch> begin_fetch(const ObjectId& object, Reserve reserve);
     static Task<> run_fetch(std::shared_ptr<Recovery> self, ObjectId object, std::shared_ptr<Fetch> fetch);
     Task<Result<>> fetch_object(ObjectId object, Reserve reserve);
+    Task<Result<>> fetch_fragment(ObjectId fragment, Reserve reserve);
+    /// Always Code::retry.
+    std::unexpected<Error> wait_for(const ObjectId& object, membership::NodeSet absent);
     Task<Result<>> keep_own_version(ObjectId object);
     Task<Result<store::Update>> give_up_or_wait(ObjectId object, Version wanted);
     Task<Result<store::Update>> stage_bad_blocks(ObjectId object, Version wanted);

@@ -4,6 +4,7 @@
 #include "protocol/peering_messages.h"
 #include "storage/replica/damage.h"
 #include "storage/replica/data_service.h"
+#include "storage/replica/fragments.h"
 #include "storage/replica/holder.h"
 #include "storage/replica/layer_listing.h"
 
@@ -62,6 +63,7 @@ void Replica::assign(std::shared_ptr<const Assignment> assignment) {
     }
     serving_ = std::make_shared<ReplicaEpoch>(cluster_, peers_, reporter_, counters_);
     serving_->store = &store_;
+    serving_->ripening = &ripening_;
     serving_->disk = disk_;
     serving_->assignment = std::move(assignment);
     serving_->token = epochs_;
@@ -89,6 +91,9 @@ Task<wire::Reply> Replica::handle(Method method, wire::Message request) {
     switch (method) {
         case Method::write: return handle_write(std::move(request));
         case Method::adopt: return handle_adoption(std::move(request));
+        case Method::put_fragment: return handle_fragment_put(std::move(request));
+        case Method::read_fragment:
+        case Method::find_fragments: return handle_fragment_query(std::move(request));
         case Method::prepare: return handle_prepare(std::move(request));
         case Method::read:
         case Method::block_map:
@@ -123,6 +128,23 @@ Task<wire::Reply> Replica::handle_adoption(wire::Message request) {
         co_return fail(Code::retry, "this node does not serve epoch {}", order->epoch.value);
     const ReplicaEpochPointer serving = serving_;
     co_return co_await serve_adoption(*serving, order->adoption);
+}
+
+Task<wire::Reply> Replica::handle_fragment_put(wire::Message request) {
+    auto order = protocol::decode_write(std::move(request));
+    if (!order) co_return pass_on(order);
+    const auto serving = co_await await_epoch(order->epoch);
+    if (!serving) co_return pass_on(serving);
+    co_return co_await serve_fragment_put(**serving, std::move(order->write));
+}
+
+Task<wire::Reply> Replica::handle_fragment_query(wire::Message request) {
+    const auto query = coding::decode_fragment_query(request);
+    if (!query) co_return pass_on(query);
+    Result<ReplicaEpochPointer> serving = serving_;
+    if (!serves(query->epoch)) serving = co_await await_epoch(query->epoch);
+    if (!serving) co_return pass_on(serving);
+    co_return co_await serve_fragment_query(**serving, *query);
 }
 
 Task<wire::Reply> Replica::handle_prepare(wire::Message request) {
@@ -163,7 +185,7 @@ Backlog Replica::backlog() {
                     .to_free = sweeper_.count_garbage(serving),
                     .out_of_space = recovery_->is_out_of_space() || !reporter_.needs().excused.empty()};
     for (const auto& [shard, state] : store_.table().shards()) {
-        if (!serving.catalog().redundancies.contains(shard.copies)) continue;
+        if (!serving.catalog().redundancies.contains(shard.pool)) continue;
         if (serving.assignment->has(shard)) {
             backlog.lacking_objects += state.lacking;
         } else if (const Holders* holders = serving.map.holders(shard);

@@ -11,7 +11,8 @@
 /// Keeps one disk's copies equal to those of the other holders. In each epoch a shard's leader (leader.h)
 /// finds out which copy is current (peering.h), its holders activate it (holder.h) and serve gateways
 /// (data_service.h), and `Recovery` fetches what they lack. The `Scrubber` looks for bad blocks, mender.h
-/// mends them, and the `Sweeper` frees deleted ones.
+/// mends them, and the `Sweeper` frees deleted ones. fragments.h has what differs for
+/// fragments, and `Ripening` knows which objects are due to be encoded.
 namespace sheepfold::replica {
 
 class Recovery;
@@ -52,6 +53,8 @@ private:
     [[nodiscard]] bool serves(Epoch epoch) const { return serving_ && serving_->epoch() == epoch; }
     Task<wire::Reply> handle_write(wire::Message request);
     Task<wire::Reply> handle_adoption(wire::Message request);
+    Task<wire::Reply> handle_fragment_put(wire::Message request);
+    Task<wire::Reply> handle_fragment_query(wire::Message request);
     Task<wire::Reply> handle_prepare(wire::Message request);
     Task<wire::Reply> handle_query(wire::Method method, wire::Message request);
     template <typename Proto>
@@ -69,6 +72,7 @@ private:
     std::shared_ptr<bool> epochs_ = std::make_shared<bool>();
     Scrubber scrubber_;
     Excusal excusal_;
+    Ripening ripening_;
     std::shared_ptr<const catalog::Catalog> catalog_;
     ReplicaEpochPointer serving_;
     std::shared_ptr<Recovery> recovery_;

@@ -7,6 +7,7 @@
 #include "control/membership/cluster.h"
 #include "net/peers.h"
 #include "protocol/shard_map.h"
+#include "storage/replica/ripening.h"
 #include "storage/store/store.h"
 
 namespace sheepfold::replica {
@@ -31,18 +32,18 @@ struct Counters {
 
 /// Why a node waits for absent ones.
 struct Wait {
-    enum class For : std::uint8_t { peering, objects, good_blocks };
+    enum class For : std::uint8_t { peering, objects, good_blocks, fragments };
     For what;
-    /// Each class of shards is peered by itself.
-    std::uint8_t copies = 0;
+    /// Each pool is peered by itself.
+    PoolId pool;
 
     auto operator<=>(const Wait&) const = default;
 };
 
-/// What the node has assigned to one disk for an epoch. A class of shards that begins in it brings a new one.
+/// What the node has assigned to one disk for an epoch. A pool that begins in it brings a new one.
 struct Assignment {
     Epoch epoch;
-    std::set<std::uint8_t> classes;
+    std::set<PoolId> pools;
     ByShard<bool> shards;
     /// Ascending: those of which several of the node's disks have, or will have, something.
     std::shared_ptr<const std::vector<ShardId>> scattered;
@@ -102,8 +103,9 @@ struct ReplicaEpoch {
     Counters& counters;
     protocol::ShardMap map;
     net::EpochCalls peers;
-    /// The leader has none of these four.
+    /// The leader has none of these five.
     store::Store* store = nullptr;
+    Ripening* ripening = nullptr;
     std::uint16_t disk = 0;
     std::shared_ptr<const Assignment> assignment;
     /// By which the replica knows when its store is no longer used.
@@ -114,6 +116,9 @@ struct ReplicaEpoch {
 
     /// Taken by a mend, which no write may overtake between its look and its change.
     Semaphore write_order{1};
+    /// Fragments that are being replaced.
+    std::set<ObjectId> replacing;
+    Condition replaced;
     ByShard<bool> activating;
     /// With the number of holders that had all of the shard's objects then.
     ByShard<unsigned> open;

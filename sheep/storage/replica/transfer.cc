@@ -4,6 +4,7 @@
 
 #include "base/log.h"
 #include "proto/convert.h"
+#include "storage/replica/fragments.h"
 
 namespace sheepfold::replica {
 namespace {
@@ -41,40 +42,22 @@ std::vector<const Member*> other_members(ReplicaEpoch& serving, const ObjectId& 
 
 Result<std::vector<BlockInfo>> decode_manifest(const pb::Manifest& manifest) {
     const std::string& states = manifest.states();
-    const auto is_unknown = [](char state) { return static_cast<BlockState>(state) > BlockState::data; };
+    const auto is_unknown = [](char state) { return static_cast<BlockState>(state) > BlockState::coded; };
+    const auto has_checksum = [](char state) {
+        return BlockInfo{static_cast<BlockState>(state)}.has_checksum();
+    };
     if (states.size() != kBlocksPerObject || std::ranges::any_of(states, is_unknown) ||
-        std::ranges::count(states, static_cast<char>(BlockState::data)) != manifest.checksums_size()) {
+        std::ranges::count_if(states, has_checksum) != manifest.checksums_size()) {
         return fail(Code::corrupt, "malformed manifest");
     }
     std::vector<BlockInfo> infos;
     infos.reserve(states.size());
     auto checksum = manifest.checksums().begin();
     for (const char byte : states) {
-        const auto state = static_cast<BlockState>(byte);
-        infos.push_back({.state = state, .checksum = state == BlockState::data ? *checksum++ : 0});
+        infos.push_back(
+            {.state = static_cast<BlockState>(byte), .checksum = has_checksum(byte) ? *checksum++ : 0});
     }
     return infos;
-}
-
-void add_marker(store::Update& update, std::uint32_t block, BlockState state) {
-    using Kind = store::Place::Kind;
-    const store::Place place = store::Place::at(state == BlockState::zero ? Kind::zero : Kind::absent, 0);
-    if (update.runs.empty() || update.runs.back().place != place || update.runs.back().range.end() != block) {
-        update.runs.push_back({.range = {.first = block}, .place = place});
-    }
-    ++update.runs.back().range.count;
-}
-
-std::uint64_t room_for_copies(const ReplicaEpoch& serving, Reserve reserve) {
-    const std::uint64_t room = serving.store->room();
-    switch (reserve) {
-        case Reserve::leave_margin:
-            return room - std::min(room, guest_margin(serving.store->capacity_bytes()));
-        case Reserve::keep: return room;
-        case Reserve::may_use_half: return serving.store->room_with_half_reserve();
-        case Reserve::may_use: break;
-    }
-    return UINT64_MAX;
 }
 
 /// Whether this node has a later version than `theirs`, and can read all that it has written in it. Such a
@@ -82,7 +65,7 @@ std::uint64_t room_for_copies(const ReplicaEpoch& serving, Reserve reserve) {
 Task<Result<bool>> has_sound_successor(ReplicaEpoch& serving, ObjectId object, Version version,
                                        const Original& theirs) {
     if (serving.store->table().find(object).version <= version ||
-        !serving.catalog().is_written_to(object.layer))
+        serving.catalog().code_of(object.shard.pool) || !serving.catalog().is_written_to(object.layer))
         co_return false;
     const auto own = co_await serving.store->read(object, kWholeObject);
     if (!own) co_return pass_on(own);
@@ -96,6 +79,18 @@ Task<Result<bool>> has_sound_successor(ReplicaEpoch& serving, ObjectId object, V
 }
 
 }  // namespace
+
+std::uint64_t room_for_copies(const ReplicaEpoch& serving, Reserve reserve) {
+    const std::uint64_t room = serving.store->room();
+    switch (reserve) {
+        case Reserve::leave_margin:
+            return room - std::min(room, guest_margin(serving.store->capacity_bytes()));
+        case Reserve::keep: return room;
+        case Reserve::may_use_half: return serving.store->room_with_half_reserve();
+        case Reserve::may_use: break;
+    }
+    return UINT64_MAX;
+}
 
 Task<Result<Original>> find_original(ReplicaEpoch& serving, ObjectId object, Version version) {
     pb::ObjectRequest request = request_for(serving, object);
@@ -114,7 +109,8 @@ Task<Result<Original>> find_original(ReplicaEpoch& serving, ObjectId object, Ver
             if (!infos) co_return pass_on(infos);
             const auto lost = decode_block_set(manifest->lost());
             if (!lost) co_return pass_on(lost);
-            co_return Original{.node = node, .infos = std::move(*infos), .lost = *lost};
+            co_return Original{
+                .node = node, .infos = std::move(*infos), .lost = *lost, .unsettled = manifest->unsettled()};
         }
     }
     co_return outcome;
@@ -122,7 +118,7 @@ Task<Result<Original>> find_original(ReplicaEpoch& serving, ObjectId object, Ver
 
 protocol::HolderHistory::Fates whereabouts(ReplicaEpoch& serving, const ObjectId& object, Version version) {
     const catalog::Catalog& catalog = serving.catalog();
-    const auto redundancy = catalog.redundancies.find(object.shard.copies);
+    const auto redundancy = catalog.redundancies.find(object.shard.pool);
     if (serving.ended || redundancy == catalog.redundancies.end()) return {};
     return protocol::HolderHistory(serving.cluster.log(), serving.epoch(), redundancy->second, catalog.lost)
         .whereabouts(object.shard.bucket, version.epoch);
@@ -179,8 +175,10 @@ Task<Result<Pulled>> pull_blocks(ReplicaEpoch& serving, ObjectId object,
         }
         pulled.bad = std::move(still_bad);
     }
-    if (!pulled.bad.empty() && !reached_all) co_return pass_on(reached_all);
     if (pulled.data.empty()) pulled.data = Buffer::zeroed(blocks.size() * kBlockBytes);
+    if (!pulled.bad.empty() && serving.catalog().code_of(object.shard.pool))
+        reached_all = co_await decode_bad_blocks(serving, object, blocks, checksums, pulled);
+    if (!pulled.bad.empty() && !reached_all) co_return pass_on(reached_all);
     co_return pulled;
 }
 
@@ -191,7 +189,7 @@ Task<Result<store::Update>> stage_copy(ReplicaEpoch& serving, ObjectId object, V
     const auto own = co_await serving.store->describe(object, kWholeObject);
     if (!own) co_return pass_on(own);
 
-    store::Update update{.object = object, .state = {.version = version}};
+    store::Update update{.object = object, .state = {.version = version, .unsettled = original->unsettled}};
     Marks marks{.lost = original->lost, .bad = serving.store->table().find(object).bad()};
     std::vector<std::uint32_t> blocks;
     std::vector<std::uint64_t> checksums;
@@ -200,7 +198,7 @@ Task<Result<store::Update>> stage_copy(ReplicaEpoch& serving, ObjectId object, V
         if (info == (*own)[block]) continue;
         marks.bad.reset(block);
         if (info.state != BlockState::data) {
-            add_marker(update, block, info.state);
+            update.add_marker(block, info);
             continue;
         }
         blocks.push_back(block);
@@ -249,9 +247,10 @@ Task<wire::Reply> serve_manifest(ReplicaEpoch& serving, const pb::ObjectRequest&
     if (serving.store->table().find(object).version != version)
         co_return fail(Code::retry, "the object has changed");
     manifest.set_lost(encode_block_set(serving.store->table().find(object).lost()));
+    manifest.set_unsettled(serving.store->table().find(object).unsettled);
     for (const BlockInfo& info : *infos) {
         manifest.mutable_states()->push_back(static_cast<char>(info.state));
-        if (info.state == BlockState::data) manifest.add_checksums(info.checksum);
+        if (info.has_checksum()) manifest.add_checksums(info.checksum);
     }
     co_return wire::to_message(manifest);
 }

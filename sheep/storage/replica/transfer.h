@@ -10,12 +10,15 @@
 namespace sheepfold::replica {
 
 enum class Reserve : std::uint8_t { leave_margin, keep, may_use_half, may_use };
+/// In blocks.
+std::uint64_t room_for_copies(const ReplicaEpoch& serving, Reserve reserve);
 
 /// A member that has some version of an object, and what it has.
 struct Original {
     const Member* node = nullptr;
     std::vector<BlockInfo> infos;
     BlockSet lost;
+    bool unsettled = false;
 };
 /// Code::missing if no other member has that version.
 Task<Result<Original>> find_original(ReplicaEpoch& serving, ObjectId object, Version version);
@@ -37,6 +40,7 @@ struct Pulled {
 };
 
 /// Gets blocks with these checksums from whichever members have them, trying `first` before the others.
+/// Those of a fragment that none has are decoded.
 Task<Result<Pulled>> pull_blocks(ReplicaEpoch& serving, ObjectId object,
                                  std::span<const std::uint32_t> blocks,
                                  std::span<const std::uint64_t> checksums, const Member* first);

@@ -10,6 +10,8 @@ constexpr unsigned kCountShift = 40;
 constexpr unsigned kFirstShift = 51;
 constexpr std::uint64_t kIsZero = 1ULL << 61U;
 constexpr std::uint64_t kHasOrigin = 1ULL << 62U;
+/// The upper bits of its reference follow.
+constexpr std::uint64_t kIsCoded = 1ULL << 63U;
 
 /// Empty if none of it lies there.
 Extent part_of(const Extent& extent, std::uint32_t from, std::uint32_t until) {
@@ -27,7 +29,7 @@ Extent::Extent(BlockRange range, Place place, LayerId origin)
       count_(range.count % (2 * kBlocksPerObject)),
       kind_(std::to_underlying(Place::Kind{place.kind}) & 7U),
       block_(place.block % kBlocks),
-      origin_(origin) {}
+      rest_(place.kind == Place::Kind::coded ? place.block / kBlocks : origin.value) {}
 
 void append(Extents& extents, const Extent& next) {
     if (next.range().count == 0 || next.place().kind == Place::Kind::absent) return;
@@ -89,10 +91,14 @@ std::span<const Extent> page_of(const Extents& extents, std::uint32_t page) {
 std::string encode_page(std::span<const Extent> extents) {
     Encoder out;
     for (const Extent& extent : extents) {
-        out.put(std::uint64_t{extent.place().block} | std::uint64_t{extent.range().count} << kCountShift |
+        const Place place = extent.place();
+        out.put(std::uint64_t{place.block} % Extent::kBlocks |
+                std::uint64_t{extent.range().count} << kCountShift |
                 std::uint64_t{extent.range().first} << kFirstShift |
-                (extent.place().has_data() ? 0 : kIsZero) | (extent.origin() ? kHasOrigin : 0));
+                (place.kind == Place::Kind::zero ? kIsZero : 0) | (extent.origin() ? kHasOrigin : 0) |
+                (extent.is_coded() ? kIsCoded : 0));
         if (extent.origin()) out.put(extent.origin());
+        if (extent.is_coded()) out.put(static_cast<std::uint16_t>(place.block / Extent::kBlocks));
     }
     return out.put(static_cast<std::uint32_t>(hash_bytes(out.view()))).take();
 }
@@ -113,8 +119,10 @@ bool decode_page(std::string_view bytes, std::uint32_t page, Extents& extents) {
         if (!range.valid() || range.first / kBlocksPerPage != page ||
             (!extents.empty() && extents.back().range().end() > range.first))
             return false;
-        const Place place = (word & kIsZero) != 0 ? Place::at(Place::Kind::zero, 0)
-                                                  : Place::at(Place::Kind::settled, word % Extent::kBlocks);
+        Place place = (word & kIsZero) != 0 ? Place::at(Place::Kind::zero, 0)
+                                            : Place::at(Place::Kind::settled, word % Extent::kBlocks);
+        if ((word & kIsCoded) != 0)
+            place = Place::at(Place::Kind::coded, place.block + in.get<std::uint16_t>() * Extent::kBlocks);
         extents.emplace_back(range, place, (word & kHasOrigin) != 0 ? in.get<LayerId>() : LayerId());
     }
     return in.ok();

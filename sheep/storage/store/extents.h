@@ -20,11 +20,12 @@ struct Entry {
 
     [[nodiscard]] BlockInfo info() const {
         if (place.has_data()) return {.state = BlockState::data, .checksum = checksum};
+        if (place.kind == Place::Kind::coded) return {.state = BlockState::coded, .checksum = place.block};
         return {.state = place.kind == Place::Kind::zero ? BlockState::zero : BlockState::absent};
     }
 };
 
-/// Blocks of an object that are absent, zero, or settled side by side.
+/// Blocks of an object that are absent, zero, or side by side in the data file or in a fragment.
 class Extent {
 public:
     Extent(BlockRange range, Place place, LayerId origin = {});
@@ -32,8 +33,11 @@ public:
     [[nodiscard]] BlockRange range() const {
         return {.first = static_cast<std::uint32_t>(first_), .count = static_cast<std::uint32_t>(count_)};
     }
-    [[nodiscard]] Place place() const { return Place::at(static_cast<Place::Kind>(kind_), block_); }
-    [[nodiscard]] LayerId origin() const { return origin_; }
+    [[nodiscard]] Place place() const {
+        return Place::at(static_cast<Place::Kind>(kind_), block_ + (is_coded() ? rest_ * kBlocks : 0));
+    }
+    [[nodiscard]] LayerId origin() const { return LayerId(is_coded() ? 0 : rest_); }
+    [[nodiscard]] bool is_coded() const { return kind_ == std::to_underlying(Place::Kind::coded); }
     bool operator==(const Extent&) const = default;
 
     /// No data file is larger.
@@ -44,7 +48,8 @@ private:
     std::uint64_t count_ : 11;
     std::uint64_t kind_ : 3;
     std::uint64_t block_ : 40;
-    LayerId origin_;
+    /// The origin, or the bits of a reference that `block_` has no room for.
+    std::uint64_t rest_;
 };
 
 /// Where the blocks of one object are, ascending and without the absent ones. Most have a single extent.

@@ -23,6 +23,7 @@ std::string value_of(const ObjectState& state) {
     Encoder out;
     out.put(state.version, state.wanted);
     if (state.marks) state.marks->encode(out);
+    if (state.unsettled) out.put(std::uint8_t{1});
     return out.take();
 }
 
@@ -96,7 +97,8 @@ bool Index::load_row(const Row& row, ObjectTable& objects, Allocator& allocator,
     } else {
         ObjectState state;
         value.into(state.version, state.wanted);
-        if (value.remaining() > 0) state.marks = share(Marks::decode(value));
+        if (value.remaining() > 1) state.marks = share(Marks::decode(value));
+        state.unsettled = value.remaining() > 0 && value.get<std::uint8_t>() != 0;
         objects.set(key.get<ObjectId>(), state);
     }
     return key.complete() && value.complete();

@@ -21,6 +21,8 @@ void ObjectTable::set(const ObjectId& object, const ObjectState& state) {
     const ObjectState old = std::exchange(entry->second, state);
     if (old.marks) marked_.erase(object);
     if (state.marks) marked_.insert(object);
+    if (old.unsettled && !state.unsettled) unsettled_.erase(object);
+    if (state.unsettled && !old.unsettled) unsettled_.insert(object);
     if (old.exists() && state.exists() && old.lacking() == state.lacking()) {
         shards_[object.shard].digest +=
             digest_of(object, state.reported()) - digest_of(object, old.reported());

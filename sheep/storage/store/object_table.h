@@ -42,6 +42,7 @@ public:
     std::set<LayerId> take_new_layers() { return std::exchange(new_layers_, {}); }
     [[nodiscard]] std::uint64_t lacking() const { return lacking_; }
     [[nodiscard]] const std::set<ObjectId>& marked() const { return marked_; }
+    [[nodiscard]] const std::set<ObjectId>& unsettled() const { return unsettled_; }
 
 private:
     void count(const ObjectId& object, const ObjectState& state, int sign);
@@ -49,6 +50,7 @@ private:
 
     Objects objects_;
     std::set<ObjectId> marked_;
+    std::set<ObjectId> unsettled_;
     ByShard<ShardState> shards_;
     std::map<LayerId, std::uint64_t> layers_;
     std::set<LayerId> new_layers_;

@@ -113,7 +113,8 @@ Task<Result<Findings>> Store::look_up(ObjectId top, std::span<const LayerId> lay
         for (std::uint32_t i = gap.first; const Entry& entry : found) {
             if (Finding& block = findings.blocks[i];
                 entry.place.kind != Place::Kind::absent && !block.layer) {
-                block = {.info = {.state = entry.info().state}, .layer = layer, .lost = block.lost};
+                block = {.info = entry.info(), .layer = layer, .lost = block.lost};
+                if (entry.place.has_data()) block.info.checksum = 0;
                 located.entries[i] = entry;
             }
             ++i;

@@ -15,7 +15,8 @@ constexpr std::size_t kGroupTransactions = 4096;
 
 Task<Result<>> Store::write(Write write) {
     const std::uint32_t data_blocks = write.data.empty() ? 0 : write.range.count;
-    INVARIANT(write.range.valid() && write.checksums.size() == data_blocks &&
+    INVARIANT(write.range.valid() &&
+              (write.checksums.size() == data_blocks || write.filler == Write::Filler::coded) &&
               write.data.size() == data_blocks * kBlockBytes);
     Queued queued;
     Update& update = queued.transaction.updates.emplace_back();
@@ -41,6 +42,13 @@ Task<Result<>> Store::write(Write write) {
             co_return placed;
         }
         queued.ready = true;
+    } else if (write.filler == Write::Filler::coded) {
+        for (std::uint32_t i = 0; i < write.checksums.size(); ++i) {
+            const std::uint64_t change = write.checksums[i];
+            const BlockState state = change == Write::kLoseBlock ? BlockState::zero : BlockState::coded;
+            if (change != Write::kKeepBlock)
+                update.add_marker(write.range.first + i, {.state = state, .checksum = change});
+        }
     } else if (write.filler != Write::Filler::unchanged) {
         const Place::Kind marker =
             write.filler == Write::Filler::nothing ? Place::Kind::absent : Place::Kind::zero;

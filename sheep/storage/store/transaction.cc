@@ -11,12 +11,13 @@ constexpr std::size_t kRunBytes = 2 + 2 + 1 + 8;
 constexpr std::size_t kActivationBytes = 4 + 8;
 /// In an update's number of runs: its marks follow.
 constexpr unsigned kHasMarks = 0x8000;
+constexpr unsigned kIsUnsettled = 0x4000;
 
 bool decode_run(Decoder& in, Run& run) {
     run.range = {.first = in.get<std::uint16_t>(), .count = in.get<std::uint16_t>()};
     const auto kind = static_cast<Place::Kind>(in.get<std::uint8_t>());
     run.place = Place::at(kind, in.get<std::uint64_t>());
-    if (!run.range.valid() || kind > Place::Kind::settled) return false;
+    if (!run.range.valid() || kind > Place::Kind::coded) return false;
     if (kind == Place::Kind::settled) in.into(run.origin);
     run.checksums.resize(run.place.is_fresh() ? run.range.count : 0);
     for (auto& checksum : run.checksums) in.into(checksum);
@@ -29,6 +30,15 @@ Update Update::removal(const ObjectId& object) {
     Update update{.object = object};
     update.runs.push_back({.range = kWholeObject});
     return update;
+}
+
+void Update::add_marker(std::uint32_t block, BlockInfo info) {
+    Place place = Place::at(info.state == BlockState::zero ? Place::Kind::zero : Place::Kind::absent, 0);
+    if (info.state == BlockState::coded) place = Place::at(Place::Kind::coded, info.checksum);
+    if (runs.empty() || runs.back().place.plus(runs.back().range.count) != place ||
+        runs.back().range.end() != block)
+        runs.push_back({.range = {.first = block}, .place = place});
+    ++runs.back().range.count;
 }
 
 bool Transaction::touches(const ObjectId& object) const {
@@ -61,7 +71,8 @@ void Transaction::encode(Encoder& out) const {
     out.put(static_cast<std::uint32_t>(updates.size()), static_cast<std::uint32_t>(activations.size()));
     for (const Update& update : updates) {
         out.put(update.object, update.state.version, update.state.wanted,
-                static_cast<std::uint16_t>(update.runs.size() | (update.state.marks ? kHasMarks : 0)));
+                static_cast<std::uint16_t>(update.runs.size() | (update.state.marks ? kHasMarks : 0) |
+                                           (update.state.unsettled ? kIsUnsettled : 0)));
         if (update.state.marks) update.state.marks->encode(out);
         for (const Run& run : update.runs) {
             out.put(static_cast<std::uint16_t>(run.range.first), static_cast<std::uint16_t>(run.range.count),
@@ -87,7 +98,8 @@ Result<Transaction> Transaction::decode(Decoder& in) {
         in.into(update.object, update.state.version, update.state.wanted);
         const unsigned runs = in.get<std::uint16_t>();
         if ((runs & kHasMarks) != 0) update.state.marks = share(Marks::decode(in));
-        update.runs.resize(runs & ~kHasMarks);
+        update.state.unsettled = (runs & kIsUnsettled) != 0;
+        update.runs.resize(runs & ~(kHasMarks | kIsUnsettled));
         for (Run& run : update.runs) {
             if (!decode_run(in, run)) return malformed();
         }

@@ -19,18 +19,20 @@ struct Place {
         journal = 3,
         /// In the data file, with its checksum in the ChecksumFile.
         settled = 4,
+        /// In fragments, which are objects of their own.
+        coded = 5,
     };
 
     Kind kind : 8 = Kind::absent;
-    /// A block of the data file, or a position in the journal.
+    /// A block of the data file, a position in the journal, or a coding::Reference.
     std::uint64_t block : 56 = 0;
 
     static Place at(Kind kind, std::uint64_t block) { return {kind, block & ((1ULL << 56U) - 1)}; }
-    [[nodiscard]] bool has_data() const { return kind >= Kind::data_file; }
+    [[nodiscard]] bool has_data() const { return is_fresh() || kind == Kind::settled; }
     /// Its checksum goes along with it, in the journal and the overlay.
     [[nodiscard]] bool is_fresh() const { return kind == Kind::data_file || kind == Kind::journal; }
     [[nodiscard]] Place plus(std::uint64_t blocks) const {
-        return has_data() ? at(kind, block + blocks) : *this;
+        return kind >= Kind::data_file ? at(kind, block + blocks) : *this;
     }
     bool operator==(const Place&) const = default;
 };
@@ -53,6 +55,8 @@ struct Update {
     std::vector<Run> runs;
 
     static Update removal(const ObjectId& object);
+    /// For a block without data, after those that are there.
+    void add_marker(std::uint32_t block, BlockInfo info);
 };
 
 struct Activation {

@@ -1,6 +1,7 @@
 #include "sim/checks/audit.h"
 
 #include "sim/checks/copies.h"
+#include "sim/checks/fragments.h"
 
 namespace sheepfold::sim {
 namespace {
@@ -19,11 +20,13 @@ Result<std::vector<Inventory>> take_inventories(Cluster& cluster) {
 
 }  // namespace
 
-Result<> audit(Cluster& cluster, std::size_t rotted, Mending mending) {
+Result<> audit(Cluster& cluster, std::size_t rotted, Mending mending, bool may_have_lost) {
+    if (auto encoded = cluster.has_codes ? cluster.encode_all() : Result<>(); !encoded) return encoded;
     const auto members = take_inventories(cluster);
     if (!members) return pass_on(members);
     if (auto same = check_copies(*members, rotted); !same) return same;
     if (auto mended = mending == Mending::done ? check_mended(*members) : Result<>(); !mended) return mended;
+    if (auto whole = check_fragments(*members, may_have_lost); !whole) return whole;
     return check_space(*members);
 }
 

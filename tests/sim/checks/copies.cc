@@ -12,7 +12,7 @@ std::string label_of(const Inventory& member) {
 }
 
 Holders holders_of(const ObjectId& object, const Inventory& member) {
-    return Placement(*member.latest, member.catalog.redundancies.at(object.shard.copies))
+    return Placement(*member.latest, member.catalog.redundancies.at(object.shard.pool))
         .holders(object.shard.bucket);
 }
 
@@ -82,7 +82,8 @@ Result<> check_space(std::span<const Inventory> members) {
                             label_of(object));
             }
             const Holders holders = holders_of(object, member);
-            if (holders.complete && holders.nodes.size() == object.shard.copies &&
+            const Redundancy& pool = member.catalog.redundancies.at(object.shard.pool);
+            if (holders.complete && holders.nodes.size() * pool.width() == pool.copies &&
                 !holders.contains(member.node)) {
                 return fail(Code::corrupt, "{} keeps {} without being a holder", label_of(member),
                             label_of(object));

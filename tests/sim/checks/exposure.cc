@@ -2,6 +2,8 @@
 
 #include <ranges>
 
+#include "coding/generation.h"
+
 namespace sheepfold::sim {
 
 Exposure::Exposure(std::span<const Inventory> survivors, std::vector<membership::RecordPointer> records,
@@ -67,6 +69,57 @@ bool Exposure::wants_a_lost_version(const ObjectId& object, Epoch settled) const
     return !std::ranges::includes(present, wanted);
 }
 
+/// A good copy beside a rotten one does not count, since it may be the one that goes.
+bool Exposure::is_impaired(const ObjectId& fragment, std::uint32_t stamp, Epoch since,
+                           const Redundancy& redundancy) const {
+    bool survives = false;
+    for (const Inventory& survivor : survivors_) {
+        const auto copy = survivor.copies.find(fragment);
+        if (copy == survivor.copies.end() || coding::stamp_of(copy->second.state.version) != stamp) continue;
+        const auto is_damaged = [](const auto& spot) { return spot.second.damaged; };
+        if (copy->second.state.lost().any() || std::ranges::any_of(copy->second.spots, is_damaged))
+            return true;
+        survives = true;
+    }
+    return !survives && std::ranges::any_of(records_, [&](const membership::RecordPointer& record) {
+        if (!record->serving || record->number < since) return false;
+        const Holders holders = Placement(*record, redundancy).holders(fragment.shard.bucket);
+        return !holders.nodes.empty() && is_gone(holders.nodes.front()->id, fragment.shard, record->number);
+    });
+}
+
+bool Exposure::has_too_few_fragments(const catalog::Layer& layer, std::uint32_t index,
+                                     const Redundancy& redundancy) const {
+    const std::uint16_t buckets = records_.back()->parameters.buckets;
+    // By slot and stamp, with an epoch before which they were not written.
+    std::map<std::pair<std::uint32_t, std::uint32_t>, Epoch> generations;
+    for (const Inventory& survivor : survivors_) {
+        for (const auto& [object, copy] : survivor.copies) {
+            if (object.layer != layer.id) continue;
+            const Version version = copy.state.version;
+            if (object.shard.pool == redundancy.id && coding::object_index(object) == index && version &&
+                !coding::is_vacancy(version))
+                generations[{object.index % coding::kSlots, coding::stamp_of(version)}] = version.epoch;
+            if (object != layer.object(index, buckets)) continue;
+            for (const BlockInfo& block : copy.blocks) {
+                const auto reference = coding::Reference::unpack(block.checksum);
+                if (block.state == BlockState::coded)
+                    generations.try_emplace({reference.slot, reference.stamp}, layer.born);
+            }
+        }
+    }
+    return std::ranges::any_of(generations, [&](const auto& generation) {
+        const auto stripe = coding::Stripe::of(layer, index, generation.first.first, buckets);
+        unsigned impaired = 0;
+        for (unsigned position = 0; position < stripe.code.fragments(); ++position)
+            impaired +=
+                is_impaired(stripe.fragment(position), generation.first.second, generation.second, redundancy)
+                    ? 1
+                    : 0;
+        return impaired > stripe.code.parity;
+    });
+}
+
 bool Exposure::is_mendable(const ObjectId& object, std::uint32_t block, std::uint64_t checksum,
                            const Redundancy& redundancy) const {
     const EpochRecord& latest = *records_.back();
@@ -86,7 +139,8 @@ bool Exposure::is_mendable(const ObjectId& object, std::uint32_t block, std::uin
     // A stand-in gives its copy up to a full set of holders, none of which knows of its rot.
     std::vector<Member> placed = latest.members;
     placed.insert(placed.end(), latest.leave.begin(), latest.leave.end());
-    return has_good_copy && rotten < std::min<std::size_t>(redundancy.copies, count_zones(placed));
+    return has_good_copy &&
+           rotten < std::min<std::size_t>(redundancy.copies, count_zones(placed, redundancy.disk_class));
 }
 
 }  // namespace sheepfold::sim

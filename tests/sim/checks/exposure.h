@@ -24,8 +24,14 @@ public:
     /// Whether a holder of the latest epoch has good bytes with that checksum.
     [[nodiscard]] bool is_mendable(const ObjectId& object, std::uint32_t block, std::uint64_t checksum,
                                    const Redundancy& redundancy) const;
+    /// Whether some generation of that object of a coded layer has more fragments gone or rotten than its
+    /// code can do without.
+    [[nodiscard]] bool has_too_few_fragments(const catalog::Layer& layer, std::uint32_t index,
+                                             const Redundancy& redundancy) const;
 
 private:
+    [[nodiscard]] bool is_impaired(const ObjectId& fragment, std::uint32_t stamp, Epoch since,
+                                   const Redundancy& redundancy) const;
     [[nodiscard]] Epoch activation_of(NodeId node, ShardId shard) const;
     [[nodiscard]] bool is_gone(NodeId holder, ShardId shard, Epoch epoch) const;
     [[nodiscard]] bool wants_a_lost_version(const ObjectId& object, Epoch settled) const;

@@ -1,5 +1,6 @@
 #include "sim/checks/inventory.h"
 
+#include "coding/generation.h"
 #include "control/membership/storage.h"
 #include "sim/world/host.h"
 #include "storage/store/store.h"
@@ -44,7 +45,8 @@ Task<Result<Inventory>> examine(Disk& disk, store::Store::Options options,
     for (const auto& [shard, state] : store->table().shards()) inventory.activations[shard] = state.activated;
     inventory.used_bytes = store->used_bytes();
     for (const auto& [object, state] : store->table().objects()) {
-        if (objects && object.index >= *objects) continue;
+        const bool is_fragment = static_cast<bool>(inventory.catalog.code_of(object.shard.pool));
+        if (objects && (is_fragment ? coding::object_index(object) : object.index) >= *objects) continue;
         Inventory::Copy& copy = inventory.copies[object];
         copy.state = state;
         if (auto done = co_await examine(*store, disk.data, object, copy); !done) co_return pass_on(done);

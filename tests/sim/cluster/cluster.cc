@@ -56,6 +56,23 @@ Result<> Cluster::await_calm(Duration patience) {
     return poll([this] { return check_calm(); }, patience);
 }
 
+Result<> Cluster::encode_all(Duration patience) {
+    const auto is_done = [this]() -> Result<> {
+        const Address sheep = std::ranges::find_if(machines, &Machine::running)->config.address;
+        const auto list = wire::parse_reply<admin::pb::VdiList>(admin.call(sheep, wire::Method::vdi_list));
+        if (!list) return pass_on(list);
+        for (const admin::pb::VdiInfo& vdi : list->vdis()) {
+            if (vdi.storage().data() == 0) continue;
+            const auto state = admin.encode(sheep, fmt::format("@{}", vdi.id()));
+            if (!state) return pass_on(state);
+            if (state->waiting() > 0)
+                return fail(Code::retry, "{} objects of {} are not encoded", state->waiting(), vdi.name());
+        }
+        return {};
+    };
+    return poll(is_done, patience);
+}
+
 Result<> Cluster::check_calm() {
     const auto running = std::ranges::count_if(machines, &Machine::running);
     std::optional<admin::pb::Usage> usage;

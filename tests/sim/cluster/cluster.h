@@ -27,6 +27,8 @@ public:
     /// As `collie cluster wait`, through every machine that runs: they are all members of one serving epoch,
     /// and nothing is left to copy or free.
     Result<> await_calm(Duration patience = 60s);
+    /// As `collie vdi encode`, for every coded VDI and snapshot.
+    Result<> encode_all(Duration patience = 60s);
     /// Runs the world until `check` passes, or fails as it last did.
     Result<> poll(const std::function<Result<>()>& check, Duration patience);
 
@@ -41,6 +43,8 @@ public:
     GroupService groups{fabric};
     Operator admin{world, fabric};
     std::deque<Machine> machines;
+    /// Some VDI may be coded, so it is not at rest until that is encoded.
+    bool has_codes = false;
 
 private:
     Result<> check_calm();

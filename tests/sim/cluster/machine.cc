@@ -31,6 +31,11 @@ void Machine::start() {
     host.world().trace("{} starts", host.name());
     fabric_.power_on(host);
     exit_.reset();
+    for (disks::NamedDisk& named : config.disks) {
+        const auto mount = folders_->mounts.find(named.path);
+        named.disk_class.reset();
+        if (mount != folders_->mounts.end()) named.disk_class = mount->second->disk_class;
+    }
     process_ = std::make_unique<Process>();
     host.start(live());
 }
@@ -80,11 +85,14 @@ void Machine::wipe() {
     host.world().trace("{} gets empty disks", host.name());
     folders_ = std::make_unique<SimFolders>(host.world());
     for (const disks::NamedDisk& disk : config.disks) folders_->add(disk.path);
+    for (std::size_t i = 0; i < classes.size(); ++i) folders_->all().at(1 + i)->disk_class = classes[i];
 }
 
-Disk& Machine::add_disk(std::uint64_t size) {
+Disk& Machine::add_disk(std::uint64_t size, const std::string& disk_class) {
     config.disks.push_back({.path = fmt::format("/d{}", config.disks.size()), .size = size});
-    return folders_->add(config.disks.back().path);
+    Disk& disk = folders_->add(config.disks.back().path);
+    disk.disk_class = disk_class;
+    return disk;
 }
 
 bool Machine::started() const {

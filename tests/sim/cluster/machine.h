@@ -24,7 +24,7 @@ public:
     /// Replaces all disks with empty ones.
     void wipe();
     /// Mounts an empty disk, and names it to the next sheep.
-    Disk& add_disk(std::uint64_t size = kMinStoreBytes);
+    Disk& add_disk(std::uint64_t size = kMinStoreBytes, const std::string& disk_class = {});
 
     [[nodiscard]] bool running() const { return process_ != nullptr; }
     /// It runs, and takes clients.
@@ -44,6 +44,8 @@ public:
     Host host;
     /// Clients and the operator stay away, since it may be on the other side of a forced recovery.
     bool shunned = false;
+    /// Those of its first disks, as it was built.
+    std::vector<std::string> classes;
 
 private:
     struct Process;

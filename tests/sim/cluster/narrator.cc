@@ -25,13 +25,23 @@ std::string narrate_control(const Control& control) {
 
 std::string name_of(Method method) {
     static const std::map<Method, std::string> names{
-        {Method::prepare, "prepare"},    {Method::write, "write"},
-        {Method::read, "read"},          {Method::block_map, "block_map"},
-        {Method::mend, "mend"},          {Method::survey, "survey"},
-        {Method::activate, "activate"},  {Method::list_objects, "list_objects"},
-        {Method::purge, "purge"},        {Method::open_shards, "open_shards"},
-        {Method::manifest, "manifest"},  {Method::pull, "pull"},
-        {Method::hand_over, "hand_over"}};
+        {Method::prepare, "prepare"},
+        {Method::write, "write"},
+        {Method::read, "read"},
+        {Method::block_map, "block_map"},
+        {Method::mend, "mend"},
+        {Method::survey, "survey"},
+        {Method::activate, "activate"},
+        {Method::list_objects, "list_objects"},
+        {Method::purge, "purge"},
+        {Method::open_shards, "open_shards"},
+        {Method::manifest, "manifest"},
+        {Method::pull, "pull"},
+        {Method::hand_over, "hand_over"},
+        {Method::put_fragment, "put_fragment"},
+        {Method::read_fragment, "read_fragment"},
+        {Method::find_fragments, "find_fragments"},
+    };
     const auto name = names.find(method);
     return name != names.end() ? name->second : fmt::format("{:#06x}", static_cast<unsigned>(method));
 }

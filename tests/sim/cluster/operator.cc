@@ -91,12 +91,21 @@ Result<> Operator::declare_lost(Address sheep, const std::string& uuid) {
     return order(sheep, Method::node_lost, request);
 }
 
+Result<admin::pb::Encoding> Operator::encode(Address sheep, const std::string& name) {
+    admin::pb::EncodeQuery query;
+    query.set_name(name);
+    return wire::parse_reply<admin::pb::Encoding>(
+        call(sheep, wire::Method::vdi_encode, query.SerializeAsString()));
+}
+
 Result<admin::pb::NodeUsage> Operator::stat(Address sheep) {
     return wire::parse_reply<admin::pb::NodeUsage>(call(sheep, Method::node_stat, {}, 2s));
 }
 
-Result<> Operator::order_disk(Address sheep, Method method, const std::string& name, Duration patience) {
+Result<> Operator::order_disk(Address sheep, Method method, const std::string& name, Duration patience,
+                              const std::string& disk_class) {
     admin::pb::DiskRef request;
+    if (!disk_class.empty()) request.set_disk_class(disk_class);
     request.set_name(name);
     const wire::Reply reply = call(sheep, method, request.SerializeAsString(), patience);
     return reply ? Result<>() : pass_on(reply);

@@ -31,9 +31,12 @@ public:
     Result<> recover(Address sheep, bool force);
     Result<> declare_lost(Address sheep, const std::string& uuid);
 
+    /// One step of `collie vdi encode`, for all that waits now.
+    Result<admin::pb::Encoding> encode(Address sheep, const std::string& name);
     Result<admin::pb::NodeUsage> stat(Address sheep);
     /// One of the three orders of `node md`.
-    Result<> order_disk(Address sheep, wire::Method method, const std::string& name, Duration patience = 30s);
+    Result<> order_disk(Address sheep, wire::Method method, const std::string& name, Duration patience = 30s,
+                        const std::string& disk_class = {});
 
     /// For errands that go on while the world runs. Only they may await the next two.
     void start(Task<> work) { host_.start(std::move(work)); }

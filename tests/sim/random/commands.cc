@@ -43,7 +43,8 @@ Result<> Commands::draw_settings() {
         if (dice_.one_in(3) && setting.key != kUnstablePenalty.key) continue;
         if (auto set = cluster_.admin.set(cluster_.address(0), setting, dice_.below(3U)); !set) return set;
     }
-    return {};
+    return cluster_.has_codes ? cluster_.admin.set(cluster_.address(0), kEncodeDelay, dice_.below(3U) / 2)
+                              : Result<>();
 }
 
 void Commands::change_a_setting() {
@@ -101,6 +102,10 @@ void Commands::order_disk(const Machine& machine, wire::Method method, const std
                          method == wire::Method::disk_plug ? "" : "un");
     admin::pb::DiskRef request;
     request.set_name(path);
+    const std::string& disk_class = machine.folders().mounts.at(path)->disk_class;
+    // A class must keep its zones, and only a drain is checked by the master.
+    if (!disk_class.empty() && method == wire::Method::disk_unplug) return;
+    if (!disk_class.empty()) request.set_disk_class(disk_class);
     cluster_.admin.send(machine.config.address, method, request.SerializeAsString());
 }
 

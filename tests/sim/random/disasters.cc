@@ -79,8 +79,13 @@ Result<> Disasters::declare_disks_lost() {
             if (!cluster_.admin.order_disk(sheep, wire::Method::disk_lost, to_string(id.value), 1s)) continue;
         }
         undeclared_disks_.erase(id);
-        machine->add_disk();
-        if (cluster_.admin.order_disk(sheep, wire::Method::disk_plug, machine->config.disks.back().path, 1s))
+        const auto& all = machine->folders().all();
+        const auto old = std::ranges::find_if(
+            all, [gone = id](const auto& disk) { return disk->label && disk->label->disk == gone; });
+        const std::string disk_class = old == all.end() ? "" : (*old)->disk_class;
+        machine->add_disk(kMinStoreBytes, disk_class);
+        if (cluster_.admin.order_disk(sheep, wire::Method::disk_plug, machine->config.disks.back().path, 1s,
+                                      disk_class))
             continue;
         machine->crash();
         repairs_.restart(*machine);
@@ -319,15 +324,20 @@ Result<> Disasters::restart_some() {
         return forgetful.size() >=
                std::min<std::size_t>(images_.fewest_copies(), count_storing_zones(cluster_));
     };
+    const auto note_loss = [&] {
+        for (const Image& image : images_.all()) {
+            for (std::uint32_t index = 0; index < kWatchedObjects; ++index) {
+                ledger_.note(Ledger::Gap{.image = image.name, .object = index});
+                if (&image == &images_.all().front()) ledger_.note(Ledger::Gap{.object = index});
+            }
+        }
+    };
+    // Fragments that no node has any more give EIO without the operator's word.
+    if (cluster_.has_codes && loses_data()) note_loss();
     cluster_.world.run_for(dice_.between(0s, dice_.one_in(2) ? 10ms : 3000ms));
     if (auto repaired = repairs_.repair_all(); !repaired || !loses_data()) return repaired;
 
-    for (const Image& image : images_.all()) {
-        for (std::uint32_t index = 0; index < kWatchedObjects; ++index) {
-            ledger_.note(Ledger::Gap{.image = image.name, .object = index});
-            if (&image == &images_.all().front()) ledger_.note(Ledger::Gap{.object = index});
-        }
-    }
+    note_loss();
     for (const Machine* machine : forgetful) {
         // Once it is a member again. An absent one would be given up for good.
         const auto declare = [&] {

@@ -309,6 +309,7 @@ void Faults::add_node() {
     if (cluster_.machines.size() >= kMaxMachines) return;
     Machine& machine = cluster_.add_machine();
     machine.config.cache_bytes = cluster_.machines.front().config.cache_bytes;
+    machine.config.buckets = cluster_.machines.front().config.buckets;
     machine.start();
 }
 

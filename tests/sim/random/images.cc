@@ -32,12 +32,56 @@ Access::Outcome outcome_of(const wire::Reply& reply) {
                                                              : Access::Outcome::failed;
 }
 
-Result<> Images::start(unsigned default_copies, unsigned zones) {
+StorageWish StorageChoices::draw(Dice& dice) const {
+    StorageWish wish;
+    if (zones == 0) return wish;
+    if (!dice.one_in(4)) {
+        wish.parity = dice.between(1U, std::min(zones - 2, 3U));
+        wish.data = dice.between(2U, std::min(zones - wish.parity, 4U));
+    }
+    if (classes.empty()) return wish;
+    if (!dice.one_in(3)) wish.disk_class = dice.one_in(4) ? "" : dice.pick(classes);
+    if (wish.has_code() && dice.one_in(3)) wish.write_class = dice.pick(classes);
+    return wish;
+}
+
+StorageWish Images::draw_storage() {
+    StorageWish wish = choices_.draw(dice_);
+    if (wish.has_code()) fewest_copies_ = std::min(fewest_copies_, wish.parity + 1);
+    if (!wish.empty())
+        cluster_.world.trace("the next order has the code {}:{} and the classes {} and {}", wish.data,
+                             wish.parity, wish.disk_class.value_or("-"), wish.write_class.value_or("-"));
+    return wish;
+}
+
+template <typename Request>
+void Images::add_storage(Request& request) {
+    const StorageWish wish = draw_storage();
+    if (!wish.empty()) wish.put(*request.mutable_storage());
+    if (wish.has_code()) request.set_copies(0);
+}
+
+void Images::encode() {
+    const Image* image = pick_any();
+    if (image == nullptr) return;
+    admin::pb::EncodeQuery query;
+    query.set_name(image->name);
+    send(Method::vdi_encode, query);
+}
+
+Result<> Images::start(unsigned default_copies, unsigned zones, StorageChoices choices) {
+    choices_ = std::move(choices);
     constexpr std::array kRarer{&Images::flatten,      &Images::roll_back, &Images::resize,
                                 &Images::alter_copies, &Images::restore,   &Images::use_attribute};
     kinds_ = {&Images::take_snapshot, &Images::take_snapshot, &Images::delete_snapshot, &Images::clone};
     for (const Order order : kRarer) {
         if (dice_.one_in(3)) kinds_.push_back(order);
+    }
+    if (choices_.zones > 0) {
+        kinds_.push_back(&Images::encode);
+        if (dice_.one_in(2)) kinds_.push_back(&Images::alter_copies);
+        // The encoder moves blocks at any time.
+        ledger_.note_rearrangement();
     }
     fewest_copies_ = default_copies;
     // With more, a write would need more zones than there are.
@@ -118,6 +162,7 @@ void Images::create_vdi() {
     request.set_name(vdi.name);
     request.set_size(kImageBytes);
     request.set_copies(dice_.one_in(2) ? draw_copies() : 0);
+    add_storage(request);
     cluster_.world.trace("{} is to be created with {} copies", vdi.name, request.copies());
     cluster_.admin.start(await_creation(vdi, ask(Method::vdi_create, request)));
 }
@@ -138,6 +183,7 @@ void Images::clone() {
     Image& vdi = add(fmt::format("c{}", images_.size()));
     admin::pb::VdiChange request = change_of(vdi);
     request.set_source(snapshot->name);
+    if (choices_.zones > 0 && dice_.one_in(2)) add_storage(request);
     ledger_.note_clone(vdi.name, snapshot->name);
     cluster_.admin.start(await_creation(vdi, ask(Method::vdi_clone, request)));
 }
@@ -174,6 +220,7 @@ void Images::alter_copies() {
     if (vdi == nullptr) return;
     admin::pb::VdiChange request = change_of(*vdi);
     request.set_copies(draw_copies());
+    add_storage(request);
     cluster_.world.trace("{} is to have {} copies", vdi->name, request.copies());
     ledger_.note_rearrangement();
     send(Method::vdi_alter_copy, request);
@@ -230,7 +277,11 @@ void Images::restore() {
 }
 
 Task<> Images::await_restore(Image& snapshot, Image& vdi, const Image* base, unsigned copies) {
-    const Backup backup{.snapshot = &snapshot, .base = base, .size = vdi.least_bytes, .copies = copies};
+    const Backup backup{.snapshot = &snapshot,
+                        .base = base,
+                        .size = vdi.least_bytes,
+                        .copies = copies,
+                        .storage = draw_storage()};
     ++restores_;
     const auto id = co_await restore_backup(cluster_, ledger_, backup);
     --restores_;

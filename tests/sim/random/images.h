@@ -3,6 +3,7 @@
 #include <deque>
 #include <map>
 
+#include "sheepfold/cluster/storage.h"
 #include "sim/cluster/cluster.h"
 #include "sim/random/ledger.h"
 
@@ -28,6 +29,15 @@ struct Image {
     [[nodiscard]] std::string tag() const { return name.substr(name.find('@') + 1); }
 };
 
+/// What the VDIs of a run may have beside plain copies.
+struct StorageChoices {
+    /// The zones that every class has. 0 for a run without codes.
+    unsigned zones = 0;
+    std::vector<std::string> classes;
+
+    [[nodiscard]] StorageWish draw(Dice& dice) const;
+};
+
 /// How an order that got this reply has ended.
 Access::Outcome outcome_of(const wire::Reply& reply);
 
@@ -39,7 +49,7 @@ public:
         : cluster_(cluster), dice_(cluster.world.dice()), ledger_(ledger) {}
 
     /// Creates the first VDIs, and waits for them.
-    Result<> start(unsigned default_copies, unsigned zones);
+    Result<> start(unsigned default_copies, unsigned zones, StorageChoices choices = {});
     /// Deletes a VDI and creates another.
     void replace_a_vdi();
     void change();
@@ -76,6 +86,10 @@ private:
     Image* vdi_of(const Image& snapshot);
     Image& add(std::string name);
     unsigned draw_copies();
+    StorageWish draw_storage();
+    template <typename Request>
+    void add_storage(Request& request);
+    void encode();
     void confirm(Image& image, std::uint64_t id);
 
     void take_snapshot();
@@ -99,6 +113,7 @@ private:
     Dice& dice_;
     Ledger& ledger_;
     std::vector<Order> kinds_;
+    StorageChoices choices_;
     std::deque<Image> images_;
     std::map<std::uint64_t, const Image*> ids_;
     /// 0 in a run whose VDIs all have the cluster's copies.

@@ -69,7 +69,9 @@ Result<> Losses::rot() {
     auto found = survey();
     if (!found) return pass_on(found);
     for (int count = cluster_.world.dice().between(1, 12); count > 0; --count) rot_a_block(*found);
-    note_rot(*found, exposure_of(*found));
+    const Exposure exposure = exposure_of(*found);
+    if (cluster_.has_codes) note_gaps(*found, exposure);
+    note_rot(*found, exposure);
     return {};
 }
 
@@ -80,10 +82,16 @@ void Losses::rot_a_block(Survey& survey) {
     const auto& [object, picked] = dice.pick(first.copies);
     if (picked.spots.empty()) return;
     const std::uint32_t block = dice.pick(picked.spots).first;
+    // The same row of the other fragments, if it is one.
+    const auto is_sibling = [wanted = object](const auto& entry) {
+        const ObjectId& other = entry.first;
+        return other.shard.pool == wanted.shard.pool && other.layer == wanted.layer &&
+               other.index == wanted.index;
+    };
     const std::uint64_t odds = dice.between(1U, 5U);
     for (std::size_t i = 0; i < survey.machines.size(); ++i) {
         Inventory& inventory = survey.inventories[i];
-        const auto copy = inventory.copies.find(object);
+        const auto copy = std::ranges::find_if(inventory.copies, is_sibling);
         if (copy == inventory.copies.end() || (&inventory != &first && !dice.one_in(odds))) continue;
         const auto spot = copy->second.spots.find(block);
         if (spot == copy->second.spots.end() || !spot->second.in_data_file || spot->second.damaged) continue;
@@ -137,11 +145,15 @@ void Losses::note_gaps(const Survey& survey, const Exposure& exposure) {
         for (std::uint32_t index = 0; index < kWatchedObjects; ++index) {
             std::optional<Epoch> first;
             for (const catalog::Layer& layer : catalog.chain(vdi.layer)) {
-                const auto since =
-                    exposure.lost_since(layer.object(index, buckets), catalog.redundancies.at(layer.copies));
+                auto since = exposure.lost_since(layer.object(index, buckets),
+                                                 catalog.redundancies.at(layer.scheme.pool));
+                if (layer.scheme.code && exposure.has_too_few_fragments(
+                                             layer, index, catalog.redundancies.at(layer.scheme.fragments)))
+                    since = Epoch();
                 if (since) first = std::min(*since, first.value_or(*since));
             }
             if (!first) continue;
+            has_noted_a_gap_ = true;
             ledger_.note(Ledger::Gap{
                 .image = vdi.full_name(), .object = index, .since = time_before(*first).value_or(0)});
         }
@@ -151,8 +163,8 @@ void Losses::note_gaps(const Survey& survey, const Exposure& exposure) {
 void Losses::note_rot(const Survey& survey, const Exposure& exposure) {
     for (const Inventory& inventory : survey.inventories) {
         for (const auto& [object, copy] : inventory.copies) {
-            const auto redundancy = inventory.catalog.redundancies.find(object.shard.copies);
-            if (redundancy == inventory.catalog.redundancies.end()) continue;
+            const auto redundancy = inventory.catalog.redundancies.find(object.shard.pool);
+            if (redundancy == inventory.catalog.redundancies.end() || redundancy->second.code) continue;
             for (const auto& [block, spot] : copy.spots) {
                 if (!spot.damaged) continue;
                 ledger_.note(

@@ -34,6 +34,7 @@ public:
     [[nodiscard]] const std::set<NodeId>& destroyed() const { return destroyed_; }
 
     [[nodiscard]] std::size_t rotted() const { return rotted_; }
+    [[nodiscard]] bool has_noted_a_gap() const { return has_noted_a_gap_; }
 
 private:
     struct Survey {
@@ -58,6 +59,7 @@ private:
     std::set<DiskId> destroyed_disks_;
     std::map<DiskId, std::pair<NodeId, AbsentDisk>> last_listed_;
     std::size_t rotted_ = 0;
+    bool has_noted_a_gap_ = false;
     /// The highest epoch on any disk, now and at earlier positions.
     Epoch highest_;
     std::map<Position, Epoch> highest_at_;

@@ -16,6 +16,9 @@ constexpr int kUsageError = 64;
 /// A run takes a fraction of a second, unless code in it never ends.
 constexpr unsigned kSecondsForARun = 120;
 
+/// By theme.
+constexpr std::array kFlags{"", " --controls", " --codes"};
+
 struct Options {
     std::uint64_t seed = 1;
     std::uint64_t runs = 1;
@@ -24,19 +27,21 @@ struct Options {
 };
 
 Result<Options> parse_options(int count, char** arguments) {
-    static constexpr std::array<option, 5> kOptions{{{"seed", required_argument, nullptr, 's'},
+    static constexpr std::array<option, 6> kOptions{{{"seed", required_argument, nullptr, 's'},
                                                      {"runs", required_argument, nullptr, 'r'},
                                                      {"trace", no_argument, nullptr, 't'},
                                                      {"controls", no_argument, nullptr, 'c'},
+                                                     {"codes", no_argument, nullptr, 'e'},
                                                      {}}};
     const auto usage = [] {
-        return fail(Code::invalid, "usage: simulate [--seed N] [--runs N] [--controls] [--trace]");
+        return fail(Code::invalid, "usage: simulate [--seed N] [--runs N] [--controls | --codes] [--trace]");
     };
     Options options;
     for (int letter = 0; (letter = getopt_long(count, arguments, "", kOptions.data(), nullptr)) != -1;) {
         if (letter == '?') return usage();
         if (letter == 't') options.trace = true;
         if (letter == 'c') options.theme = Theme::controls;
+        if (letter == 'e') options.theme = Theme::codes;
         if (optarg == nullptr) continue;
         const auto number = parse_number(optarg, letter == 's' ? 0 : 1, INT64_MAX);
         if (!number)
@@ -65,7 +70,7 @@ int simulate(const Options& options) {
     std::uint64_t failures = 0;
     for (std::uint64_t seed = options.seed; seed < options.seed + options.runs; ++seed) {
         replay_advice = fmt::format("  replay: scripts/simulate --seed {}{} --trace\n", seed,
-                                    options.theme == Theme::controls ? " --controls" : "");
+                                    kFlags.at(std::to_underlying(options.theme)));
         // A trace may wait for its reader for as long as that takes.
         if (!options.trace) alarm(kSecondsForARun);
         const Result<Tally> tally = run_trial(Seed(seed), tracer, options.theme);

@@ -1,4 +1,5 @@
 #include "sim/random/repairs.h"
+
 #include "sim/checks/inventory.h"
 
 namespace sheepfold::sim {
@@ -130,6 +131,31 @@ Result<> Repairs::plug_absent_disks(Machine& machine) {
         }
     }
     return outcome;
+}
+
+Result<> Repairs::restore_classes() {
+    for (Machine& machine : cluster_.machines) {
+        if (!machine.running()) continue;
+        const disks::Roster roster = roster_on(machine);
+        bool is_misfiled = false;
+        for (const auto& [path, disk] : std::map(machine.folders().mounts)) {
+            if (disk->disk_class.empty()) continue;
+            if (disk->label) {
+                const auto entry = std::ranges::find(roster, disk->label->disk, &disks::RosterEntry::id);
+                is_misfiled |= entry == roster.end() || entry->disk_class != disk->disk_class;
+            } else if (auto plugged =
+                           cluster_.admin.order_disk(machine.config.address, wire::Method::disk_plug, path,
+                                                     kTimeToServe, disk->disk_class);
+                       !plugged) {
+                return plugged;
+            }
+        }
+        if (!is_misfiled) continue;
+        machine.crash();
+        restart(machine);
+        if (auto calm = cluster_.await_calm(kTimeToCalm); !calm) return calm;
+    }
+    return cluster_.await_calm(kTimeToCalm);
 }
 
 Result<> Repairs::plug_absent_disks() {

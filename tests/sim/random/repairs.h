@@ -33,6 +33,8 @@ public:
     /// Has the running sheep take back the disks that it does without. Fails while one of them could be, and
     /// is not.
     Result<> plug_absent_disks();
+    /// Sees to the disks that were out of reach, or elsewhere, when their class was first named.
+    Result<> restore_classes();
 
 private:
     Result<> plug_absent_disks(Machine& machine);

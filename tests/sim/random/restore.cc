@@ -8,7 +8,8 @@ admin::pb::Restore request_for(const Backup& backup) {
     request.set_name(backup.snapshot->vdi());
     request.set_tag(backup.snapshot->tag());
     request.set_size(backup.size);
-    request.set_copies(backup.copies);
+    request.set_copies(backup.storage.has_code() ? 0 : backup.copies);
+    if (!backup.storage.empty()) backup.storage.put(*request.mutable_storage());
     if (backup.base != nullptr) request.set_base(backup.base->tag());
     return request;
 }

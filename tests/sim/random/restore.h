@@ -10,6 +10,7 @@ struct Backup {
     const Image* base = nullptr;
     std::uint64_t size = 0;
     unsigned copies = 0;
+    StorageWish storage;
 };
 
 /// An errand of the operator's, as `collie vdi restore`: stages a VDI, writes and trims a few ranges, and

@@ -20,6 +20,8 @@ enum class Theme : std::uint8_t {
     data,
     /// Nothing is destroyed, and a Tenant uses locks, the trash and snapshots of several VDIs too.
     controls,
+    /// Like `data`, with codes in every run and not only in one of four.
+    codes,
 };
 
 /// One run: the seed picks a cluster, a workload and faults. Fails with the first promise that was broken.

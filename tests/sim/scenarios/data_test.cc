@@ -7,8 +7,6 @@ namespace {
 
 using wire::Method;
 
-constexpr Stamp kUnreadable = UINT64_MAX;
-
 class Data : public testing::Test, public Story {
 protected:
     /// Returns once write 2 to kSpot has reached node `holder` and no other.

@@ -101,7 +101,7 @@ TEST(Checks, KnowWhatOnlyDestroyedStoresHad) {
     all.reserve(story.cluster.machines.size());
     for (const Machine& machine : story.cluster.machines) all.push_back(take_inventory(machine).value());
     const auto records = records_on(story.node(0).disk());
-    const Redundancy redundancy = all[0].catalog.redundancies.at(2);
+    const Redundancy redundancy = all[0].catalog.redundancies.at(PoolId(2));
     std::set<bool> outcomes;
     for (std::size_t turn = 0; turn < all.size(); ++turn) {
         std::ranges::rotate(all, all.begin() + 1);

@@ -156,7 +156,7 @@ TEST_F(Safety, AWriteAfterAlterCopyHasTheNewCopiesWhileOlderDataStillMoves) {
     ASSERT_OK(alter_copy(kVdi, 3));
     ASSERT_OK(open(kVdi).write(block(0, 1), 2));
     for (const std::size_t number : {0, 1, 2}) {
-        const auto has_three = [](const auto& entry) { return entry.first.shard.copies == 3; };
+        const auto has_three = [](const auto& entry) { return entry.first.shard.pool == PoolId(3); };
         EXPECT_EQ(std::ranges::count_if(inventory(number).copies, has_three), 1);
     }
     release();
@@ -201,7 +201,7 @@ TEST_F(Safety, CopiesForWhichZonesLackAreNotGoneBackTo) {
 TEST_F(Safety, MoreCopiesNeverNeedFewerForAWrite) {
     ASSERT_OK(begin_with(4, 0, 3, 3));
     ASSERT_OK(alter_copy(kVdi, 4));
-    EXPECT_EQ(inventory(0).catalog.redundancies.at(4).min_copies, 3);
+    EXPECT_EQ(inventory(0).catalog.redundancies.at(PoolId(4)).min_copies, 3);
 }
 
 TEST_F(Safety, OfTwoDrainsThatAreUnsafeTogetherOneIsRefused) {

@@ -12,6 +12,8 @@
 
 namespace sheepfold::sim {
 
+inline constexpr Stamp kUnreadable = UINT64_MAX;
+
 /// Outside the image of a Story.
 inline constexpr Blocks kSpot{.first = 1};
 

@@ -44,6 +44,8 @@ struct Disk {
     SimFile data{drive};
     SimFile checksums{drive, true};
     std::optional<disks::Label> label;
+    /// As the operator has written on it.
+    std::string disk_class;
     bool is_open = false;
     /// No repair brings it back.
     bool is_destroyed = false;

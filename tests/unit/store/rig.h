@@ -20,7 +20,7 @@ inline constexpr Stamp kDamaged = UINT64_MAX - 1;
 inline constexpr Stamp kGarbled = UINT64_MAX - 2;
 
 inline ObjectId object(std::uint32_t index) {
-    return {.shard = {.copies = 1, .bucket = static_cast<std::uint16_t>(index % 3)},
+    return {.shard = {.pool = PoolId(1), .bucket = static_cast<std::uint16_t>(index % 3)},
             .layer = LayerId(1),
             .index = index};
 }

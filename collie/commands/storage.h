@@ -1,0 +1,44 @@
+#pragma once
+
+#include "admin.pb.h"
+#include "session.h"
+#include "sheepfold/cluster/storage.h"
+
+/// How a VDI is kept: its copies or its code, and its classes of disk.
+namespace sheepfold::collie {
+
+inline constexpr Parameter kVdiCopies{Parameter::Kind::option, "-c,--copies",
+                                      "Copies of each object, or an erasure code such as 4:2", "COPIES"};
+inline constexpr Parameter kClass{Parameter::Kind::option, "--class",
+                                  "Keep it on the disks of this class, or on any", "CLASS"};
+inline constexpr Parameter kWriteClass{Parameter::Kind::option, "--write-class",
+                                       "With a code: keep what is not encoded yet on this class", "CLASS"};
+
+struct StorageOptions {
+    /// 0 if it was not given, or is a code.
+    unsigned copies = 0;
+    StorageWish wish;
+
+    static Result<StorageOptions> parse(const Arguments& arguments,
+                                        const Parameter& copies_option = kVdiCopies);
+    /// Also fails if the cluster is too old for them. The first release would ignore them without a word.
+    static Result<StorageOptions> parse_for(Session& session, const Arguments& arguments,
+                                            bool copies_are_new = false);
+
+    [[nodiscard]] bool empty() const { return copies == 0 && wish.empty(); }
+    template <typename Request>
+    void put(Request& request) const {
+        request.set_copies(copies);
+        if (!wish.empty()) wish.put(*request.mutable_storage());
+    }
+};
+
+/// Adds `code`, `class` and `write_class`.
+Json with_storage(Json json, const admin::pb::Storage& storage);
+/// Such as "coded 4:2, on hdd"; empty for plain copies on any disks.
+std::string storage_note(const admin::pb::Storage& storage);
+
+Command alter_copy_command();
+Command encode_command();
+
+}  // namespace sheepfold::collie
