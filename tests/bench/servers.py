@@ -18,8 +18,8 @@ def filled(server: Server) -> Server:
     return server
 
 
-def vdi_server(cluster: Cluster, gateway: Node, vdi: str, size: int = GIB) -> Server:
-    cluster.collie("vdi", "create", vdi, size)
+def vdi_server(cluster: Cluster, gateway: Node, vdi: str, size: int = GIB, code: str = "") -> Server:
+    cluster.collie("vdi", "create", vdi, size, *(["-c", code] if code else []))
     options = {"ioengine": "nbd", "uri": gateway.uri(vdi), "size": size}
     return filled(Server(vdi, options, [node.pid for node in cluster.live]))
 
@@ -61,14 +61,14 @@ def sheepfold_on_a_socket(folder: Path, name: str, with_key: bool) -> Iterator[S
 
 
 @contextlib.contextmanager
-def ceph(folder: Path) -> Iterator[Server]:
+def ceph(folder: Path, coded: bool = False) -> Iterator[Server]:
     """Its client is a library, so part of its CPU time is fio's and not counted."""
     script, home = Path(__file__).with_name("ceph-peer"), folder / "ceph"
-    os.environ["CEPH_CONF"] = run(script, "up", home, timeout=600).text.strip()
+    os.environ["CEPH_CONF"] = run(script, "up-coded" if coded else "up", home, timeout=600).text.strip()
     try:
         pids = [int(file.read_text()) for file in home.glob("*.pid")]
         options = {"ioengine": "rbd", "pool": "rbd", "rbdname": "bench", "clientname": "admin"}
-        yield filled(Server("ceph", dict(options), pids))
+        yield filled(Server("ceph", {**options, "size": GIB // 2 if coded else GIB}, pids))
     finally:
         run(script, "down", home)
 
