@@ -41,7 +41,9 @@ struct Narrator {
         return fmt::format("vdi snapshot {} -s {}", name(a.claim.vdi), quoted_text(a.tag));
     }
     std::string operator()(const catalog::TakeSnapshots& a) const {
-        std::string text = "vdi snapshot -s " + quoted_text(a.tag);
+        // A mirror's would soon push everything else out of the log.
+        if (a.keeper.purpose == catalog::Purpose::mirror) return {};
+        std::string text = (a.keeper ? "backup save " : "vdi snapshot -s ") + quoted_text(a.tag);
         for (const catalog::Claim& claim : a.claims) text += ' ' + name(claim.vdi);
         return text;
     }
@@ -64,6 +66,23 @@ struct Narrator {
     }
     std::string operator()(const catalog::Publish& a) const {
         return "vdi restore " + quoted_text(a.name + '@' + a.tag);
+    }
+    std::string operator()(const catalog::Import& a) const {
+        return a.safekeeping.is_auxiliary() ? "" : "backup restore " + quoted_text(a.name + '@' + a.tag);
+    }
+    std::string operator()(const catalog::Revive& a) const {
+        return (a.keeper.purpose == catalog::Purpose::mirror ? "mirror run, a new copy on "
+                                                             : "backup restore, a new VDI on ") +
+               name(a.vdi);
+    }
+    std::string operator()(const catalog::SetRole& a) const {
+        return (a.is_copy ? "mirror demote " : "mirror promote ") + name(a.claim.vdi) +
+               flag(!a.tag.empty(), "--discard");
+    }
+    std::string operator()(const catalog::SetSchedule& a) const {
+        return "vdi schedule " + name(a.name) +
+               flag(a.schedule.every != 0s, fmt::format("--every {}", a.schedule.every.count())) +
+               (a.schedule.keep == 0 ? " --off" : fmt::format(" --keep {}", a.schedule.keep));
     }
     std::string operator()(const catalog::Rename& a) const {
         return fmt::format("vdi rename {} {}", name(a.name), quoted_text(a.new_name));

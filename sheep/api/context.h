@@ -2,6 +2,7 @@
 
 #include "admin.pb.h"
 #include "api/examination.h"
+#include "control/catalog/timetable.h"
 #include "sheepfold/io/random.h"
 #include "storage/disks/disk_monitor.h"
 #include "volume/gateways.h"
@@ -64,6 +65,7 @@ struct Context {
     std::shared_ptr<const LayerUsage> last_usage;
     /// The restores that this node still has a client for.
     std::set<catalog::StageId> restores;
+    catalog::Timetable timetable;
 };
 
 }  // namespace sheepfold::api

@@ -2,6 +2,7 @@
 
 #include "api/diagnosis.h"
 #include "api/requests.h"
+#include "api/schedules.h"
 #include "sheepfold/base/units.h"
 
 namespace sheepfold::api {
@@ -123,6 +124,7 @@ Task<pb::Health> examine(Context& context, bool may_be_stale) {
 
     pb::Health found = diagnose(state, find_availability(state, membership.has_lease()), &examination->usage);
     add_losses(*examination, found);
+    add_missed_snapshots(context, found);
     for (const pb::NodeUsage& node : examination->usage.nodes()) {
         if (!node.stuck().empty()) add_stuck_work(*state.catalog.committed(), node, found);
     }

@@ -90,6 +90,13 @@ Task<Result<pb::VdiInfo>> vdi_limit(Context& context, const pb::LimitOrder& requ
 Task<Result<pb::VdiStatus>> vdi_status(Context& context, const pb::VdiQuery& request);
 Task<Result<pb::Activity>> vdi_activity(Context& context, const pb::ActivityQuery& request,
                                         const Caller& caller);
+Task<Result<pb::VdiInfo>> vdi_schedule(Context& context, const pb::ScheduleOrder& request,
+                                       const Caller& caller);
+Task<Result<pb::Nothing>> vdi_hold(Context& context, const pb::HoldOrder& request, const Caller& caller);
+Task<Result<pb::VdiInfo>> import_arrive(Context& context, const pb::Arrival& request, const Caller& caller);
+Task<Result<pb::VdiInfo>> mirror_role(Context& context, const pb::RoleOrder& request, const Caller& caller);
+Task<Result<pb::MirrorList>> mirror_status(Context& context, const pb::Nothing& request,
+                                           const Caller& caller);
 /// Those that take the most space with their snapshots, the largest first, as of half a minute ago at most.
 Task<Result<pb::VdiList>> vdi_largest(Context& context, std::size_t count);
 

@@ -57,7 +57,12 @@ Task<Result<pb::Deleted>> vdi_remove(Context& context, const pb::Removal& reques
     if (auto done = co_await context.change(std::move(remove), caller); !done) co_return pass_on(done);
     const std::size_t snapshots = (*vdi)->is_snapshot() ? 0 : (*before)->own_snapshots(**vdi).size();
     pb::Deleted deleted;
-    deleted.set_snapshots_kept(request.purge() ? 0 : snapshots);
+    // Those of backups and mirrors go with their VDI.
+    const catalog::Catalog& after = *context.membership.view().catalog;
+    if (snapshots > 0 && !request.purge())
+        deleted.set_snapshots_kept(std::ranges::count_if(
+            (*before)->own_snapshots(**vdi),
+            [&after](const catalog::Vdi* one) { return after.find(one->id) != nullptr; }));
     deleted.set_count(1 + snapshots - deleted.snapshots_kept());
     deleted.set_trashed(context.membership.view().catalog->find((*vdi)->id) != nullptr);
     co_return deleted;

@@ -12,8 +12,6 @@ namespace {
 using wire::Method;
 
 constexpr Duration kComparisonPatience = 20s;
-/// In seconds. Later times do not fit the catalog.
-constexpr std::int64_t kLatestTime = 1LL << 40U;
 
 Result<> check_base(const catalog::Catalog& catalog, const std::string& base, const pb::Restore& restore) {
     const auto snapshot = catalog.find(base);
@@ -29,16 +27,6 @@ Result<> check_base(const catalog::Catalog& catalog, const std::string& base, co
         quoted_text(base));
 }
 
-Task<bool> is_unwritten(Context& context, VdiId vdi, VdiId snapshot) {
-    const volume::Gateways::Lane& lane = context.gateways.lane_of(vdi);
-    co_return co_await run_on(*lane.thread, [&]() -> Task<bool> {
-        const volume::Client client{.deadline = now() + kComparisonPatience};
-        const volume::Comparison comparison(*lane.gateway, client, vdi, snapshot);
-        const auto objects = co_await comparison.objects();
-        co_return objects && objects->empty();
-    });
-}
-
 /// If nothing has been written to the VDI since its snapshot, a claim that fails once that could change.
 Task<catalog::Claim> claim_if_unwritten(Context& context, const std::string& name, const std::string& base) {
     const CatalogPointer catalog = context.membership.view().catalog;
@@ -46,7 +34,8 @@ Task<catalog::Claim> claim_if_unwritten(Context& context, const std::string& nam
     const auto snapshot = catalog->find(base);
     if (!vdi || !snapshot || !catalog::check_unguarded(**vdi)) co_return catalog::Claim();
     // Looking first leaves a running guest alone.
-    if (!co_await is_unwritten(context, (*vdi)->id, (*snapshot)->id)) co_return catalog::Claim();
+    if (const auto same = co_await is_unwritten(context, (*vdi)->id, (*snapshot)->id); !same.value_or(false))
+        co_return catalog::Claim();
 
     const Caller nobody;
     catalog::Claim ownerless;
@@ -56,16 +45,30 @@ Task<catalog::Claim> claim_if_unwritten(Context& context, const std::string& nam
     };
     if (const auto released = co_await change_at_rest(context, (*vdi)->id, release, nobody); !released)
         co_return catalog::Claim();
-    const bool unwritten = co_await is_unwritten(context, (*vdi)->id, (*snapshot)->id);
-    co_return unwritten ? ownerless : catalog::Claim();
+    const auto unwritten = co_await is_unwritten(context, (*vdi)->id, (*snapshot)->id);
+    co_return unwritten.value_or(false) ? ownerless : catalog::Claim();
 }
 
 }  // namespace
 
+Task<Result<bool>> is_unwritten(Context& context, VdiId vdi, VdiId snapshot) {
+    const volume::Gateways::Lane& lane = context.gateways.lane_of(vdi);
+    co_return co_await run_on(*lane.thread, [&]() -> Task<Result<bool>> {
+        const volume::Client client{.deadline = now() + kComparisonPatience};
+        const volume::Comparison comparison(*lane.gateway, client, vdi, snapshot);
+        const auto objects = co_await comparison.objects();
+        if (!objects) co_return pass_on(objects);
+        co_return objects->empty();
+    });
+}
+
 Task<wire::Reply> OpenVdi::handle(Method method, wire::Message request) {
     if (method == Method::vdi_open) co_return co_await open(std::move(request));
     if (method == Method::vdi_stage) co_return co_await stage(std::move(request));
+    if (method == Method::import_begin) co_return co_await begin_import(std::move(request));
     if (thread_ == nullptr) co_return fail(Code::invalid, "no VDI is open");
+    if (method == Method::import_checkpoint) co_return co_await checkpoint_import(std::move(request));
+    if (method == Method::import_end) co_return co_await end_import();
     if (method == Method::vdi_publish) co_return co_await publish();
     co_return co_await run_on(*thread_, [&] { return (*contents_)->handle(method, std::move(request)); });
 }
@@ -110,50 +113,60 @@ Task<wire::Reply> OpenVdi::open(wire::Message request) {
     const auto vdi = (*catalog)->find_for(caller_.client, parsed->name());
     if (!vdi) co_return pass_on(vdi);
     if (auto first = begin_opening(); !first) co_return pass_on(first);
-    attach(**vdi);
+    // A mirror may move its copy on meanwhile, and the caller is to read one point.
+    const catalog::Vdi* point = (*catalog)->find((*vdi)->safekeeping().point);
+    attach(point != nullptr && point->is_listed() ? *point : **vdi);
     co_return wire::to_message(info_of(context_, **vdi));
 }
 
-Task<wire::Reply> OpenVdi::stage(wire::Message request) {
-    const auto restore = wire::parse<pb::Restore>(request.head);
-    if (!restore) co_return pass_on(restore);
-    if (restore->unix_seconds() < 0 || restore->unix_seconds() > kLatestTime)
+Task<Result<catalog::Vdi>> OpenVdi::begin_stage(const pb::Restore& restore, catalog::Stage stage) {
+    if (restore.unix_seconds() < 0 || restore.unix_seconds() > kLatestTime)
         co_return fail(Code::corrupt, "the backup's time is out of range");
-    const auto catalog = co_await context_.current_catalog();
-    if (!catalog) co_return pass_on(catalog);
-    const std::string base = restore->has_base() ? restore->name() + '@' + restore->base() : "";
-    if (auto fits = base.empty() ? Result<>() : check_base(**catalog, base, *restore); !fits)
-        co_return pass_on(fits);
     if (auto first = begin_opening(); !first) co_return pass_on(first);
     if (hung_up_) co_return fail(Code::closed, "the caller is gone");
 
-    restore_ = *restore;
+    restore_ = restore;
     stage_ = catalog::StageId(context_.random.next() | 1U);
     context_.restores.insert(stage_);
-    catalog::Action action = catalog::Stage{.stage = stage_,
-                                            .owner = catalog::Owner::of(context_.membership.self()),
-                                            .name = restore->name(),
-                                            .tag = restore->tag(),
-                                            .snapshot = base,
-                                            .size = restore->size(),
-                                            .copies = restore->copies()};
-    if (auto fits = co_await check_work(context_, action, restore->stream_bytes()); !fits)
+    stage.stage = stage_;
+    stage.owner = catalog::Owner::of(context_.membership.self());
+    stage.name = restore.name();
+    stage.tag = restore.tag();
+    stage.size = restore.size();
+    stage.copies = restore.copies();
+    catalog::Action action = std::move(stage);
+    if (auto fits = co_await check_work(context_, action, restore.stream_bytes()); !fits)
         co_return pass_on(fits);
     if (auto done = co_await context_.change(std::move(action), caller_); !done) co_return pass_on(done);
     const catalog::Catalog& changed = *context_.membership.view().catalog;
     const auto staged = changed.staged.find(stage_);
     if (staged == changed.staged.end()) co_return fail(Code::unavailable, "the restore has been cut off");
+    co_return changed.vdis.at(staged->second);
+}
+
+Task<wire::Reply> OpenVdi::stage(wire::Message request) {
+    const auto restore = wire::parse<pb::Restore>(request.head);
+    if (!restore) co_return pass_on(restore);
+    const auto catalog = co_await context_.current_catalog();
+    if (!catalog) co_return pass_on(catalog);
+    const std::string base = restore->has_base() ? restore->name() + '@' + restore->base() : "";
+    if (auto fits = base.empty() ? Result<>() : check_base(**catalog, base, *restore); !fits)
+        co_return pass_on(fits);
+    catalog::Stage stage{.snapshot = base};
+    const auto staged = co_await begin_stage(*restore, std::move(stage));
+    if (!staged) co_return pass_on(staged);
+    const catalog::Catalog& changed = *context_.membership.view().catalog;
     // The name may have gone to another snapshot since it was checked.
     if (auto fits = base.empty() ? Result<>() : check_base(changed, base, *restore); !fits)
         co_return pass_on(fits);
     if (!base.empty() && changed.find(base).value()->id != (*catalog)->find(base).value()->id)
         co_return fail(Code::failed, "{} has been replaced meanwhile", quoted_text(base));
-    attach(changed.vdis.at(staged->second));
+    attach(*staged);
     co_return wire::Message();
 }
 
 Task<wire::Reply> OpenVdi::publish() {
-    if (!stage_) co_return fail(Code::invalid, "no VDI is being restored");
+    if (!stage_ || import_) co_return fail(Code::invalid, "no VDI is being restored");
     close_contents();
     const std::string& name = restore_.name();
     catalog::Publish publish{.name = name,

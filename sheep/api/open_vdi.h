@@ -22,6 +22,13 @@ private:
     Task<wire::Reply> open(wire::Message request);
     Task<wire::Reply> stage(wire::Message request);
     Task<wire::Reply> publish();
+    /// `stage` says what it rests on.
+    Task<Result<catalog::Vdi>> begin_stage(const pb::Restore& restore, catalog::Stage stage);
+    // imports.cc
+    Task<wire::Reply> begin_import(wire::Message request);
+    Task<wire::Reply> checkpoint_import(wire::Message request);
+    Task<wire::Reply> end_import();
+
     Result<> begin_opening();
     void attach(const catalog::Vdi& vdi);
     void close_contents();
@@ -36,6 +43,9 @@ private:
     std::shared_ptr<std::optional<VdiContents>> contents_ = std::make_shared<std::optional<VdiContents>>();
     catalog::StageId stage_;
     pb::Restore restore_;
+    /// The change that ends an import, but for its claim.
+    std::optional<catalog::Import> import_;
+    VdiId import_base_;
 };
 
 }  // namespace sheepfold::api

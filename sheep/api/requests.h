@@ -7,6 +7,9 @@
 /// What the calls of management.h have in common.
 namespace sheepfold::api {
 
+/// In Unix seconds. Later times do not fit the catalog.
+inline constexpr std::int64_t kLatestTime = 1LL << 40U;
+
 // cluster_requests.cc
 /// Waits a little for a view change to end, so that an answer seldom shows one.
 Task<> outlast_view_change(Context& context);
@@ -27,6 +30,14 @@ Task<Result<pb::VdiInfo>> change_and_describe(Context& context, catalog::Action 
 // activity_requests.cc
 /// Of all members that answer. With a VDI, only its figures, and its clients.
 Task<pb::Activity> gather_activity(Context& context, VdiId vdi, bool with_history = false);
+
+// open_vdi.cc
+/// Whether nothing has been written to the VDI since the snapshot.
+Task<Result<bool>> is_unwritten(Context& context, VdiId vdi, VdiId snapshot);
+
+// safekeeping_requests.cc
+pb::Safekeeping describe_safekeeping(const catalog::Safekeeping& safekeeping);
+Result<catalog::Hold> hold_from(const pb::Hold& hold);
 
 // node_requests.cc
 Task<pb::NodeUsage> describe_node(Context& context);

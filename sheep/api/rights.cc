@@ -50,6 +50,43 @@ std::string name_to_be(const catalog::Catalog& catalog, Method method, const pb:
     return found.front()->name + '@' + change.name().substr(change.name().find('@') + 1);
 }
 
+/// By their ids, of which 0 is none. One that is gone has no name to check, and nothing can be done to it.
+Demand to_manage_ids(const catalog::Catalog& catalog, const std::vector<std::uint64_t>& ids,
+                     std::vector<std::string> names = {}) {
+    for (const std::uint64_t id : ids) {
+        if (id >= catalog.next_id || catalog.find(VdiId(id)) != nullptr)
+            names.push_back(fmt::format("@{}", id));
+    }
+    return to_manage(std::move(names));
+}
+
+std::optional<Demand> demand_of_safekeeping(const catalog::Catalog& catalog, Method method,
+                                            const wire::Message& request) {
+    switch (method) {
+        case Method::mirror_status: return to_read();
+        case Method::vdi_schedule: return to_manage({fields_of<pb::ScheduleOrder>(request).name()});
+        case Method::mirror_role: return to_manage({fields_of<pb::RoleOrder>(request).name()});
+        case Method::import_checkpoint:
+        case Method::import_end: return to_manage({});
+        case Method::import_begin: {
+            const auto import = fields_of<pb::Import>(request);
+            return to_manage_ids(catalog, {import.base(), import.kin()}, {import.snapshot().name()});
+        }
+        case Method::import_arrive: {
+            const auto arrival = fields_of<pb::Arrival>(request);
+            const catalog::Vdi* snapshot = catalog.find(VdiId(arrival.snapshot()));
+            Demand demand = to_manage_ids(catalog, {arrival.snapshot(), arrival.copy(), arrival.follows()});
+            if (snapshot != nullptr) demand.names.push_back(snapshot->name);
+            return demand;
+        }
+        case Method::vdi_hold: {
+            const auto order = fields_of<pb::HoldOrder>(request);
+            return to_manage_ids(catalog, {order.snapshots().begin(), order.snapshots().end()});
+        }
+        default: return std::nullopt;
+    }
+}
+
 std::optional<Demand> demand_of_vdi_change(const catalog::Catalog& catalog, Method method,
                                            const wire::Message& request) {
     switch (method) {
@@ -81,7 +118,7 @@ std::optional<Demand> demand_of_vdi_change(const catalog::Catalog& catalog, Meth
             const auto group = fields_of<pb::SnapshotGroup>(request);
             return to_manage({group.names().begin(), group.names().end()});
         }
-        default: return std::nullopt;
+        default: return demand_of_safekeeping(catalog, method, request);
     }
 }
 

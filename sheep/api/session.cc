@@ -102,6 +102,14 @@ private:
             case Method::vdi_status: return answer(vdi_status, std::move(request));
             case Method::vdi_activity: return answer(vdi_activity, std::move(request));
             case Method::vdi_listattr: return answer(vdi_listattr, std::move(request));
+            case Method::vdi_schedule: return answer(vdi_schedule, std::move(request));
+            case Method::vdi_hold: return answer(vdi_hold, std::move(request));
+            case Method::import_arrive: return answer(import_arrive, std::move(request));
+            case Method::mirror_role: return answer(mirror_role, std::move(request));
+            case Method::mirror_status: return answer(mirror_status, std::move(request));
+            case Method::import_begin:
+            case Method::import_checkpoint:
+            case Method::import_end:
             case Method::vdi_open:
             case Method::vdi_read:
             case Method::vdi_write:

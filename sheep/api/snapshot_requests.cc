@@ -116,8 +116,11 @@ Task<Result<pb::VdiList>> vdi_snapshots(Context& context, const pb::SnapshotGrou
     std::vector<VdiId> ascending = named;
     std::ranges::sort(ascending);
 
+    const auto hold = hold_from(request.hold());
+    if (!hold) co_return pass_on(hold);
     catalog::TakeSnapshots group{.tag = request.tag(),
-                                 .identity = catalog::Identity(context.random.next() | 1U)};
+                                 .identity = catalog::Identity(context.random.next() | 1U),
+                                 .keeper = hold->keeper};
     for (const Instant deadline = now() + kGroupPatience;; co_await sleep_for(kGroupRetryPause)) {
         const auto done =
             co_await snapshot_at_one_instant(context, ascending, group, !request.has_tag(), caller);

@@ -70,6 +70,13 @@ Task<Result<pb::LayerUsage>> count_blocks(replica::ReplicaEpoch& serving) {
     co_return usage;
 }
 
+LayerId fork_of(const catalog::Catalog& catalog, const catalog::Vdi& vdi, const catalog::Vdi* parent) {
+    const LayerId below = parent == nullptr ? LayerId() : parent->layer;
+    LayerId at = vdi.layer;
+    while (catalog.layers.at(at).parent != below) at = catalog.layers.at(at).parent;
+    return at;
+}
+
 void add_page(const Context& context, const catalog::Catalog& catalog, const Page& vdis,
               const LayerUsage& usage, const Caller& caller, pb::VdiList& list) {
     catalog::Standings standings(catalog, usage.blocks);
@@ -82,6 +89,7 @@ void add_page(const Context& context, const catalog::Catalog& catalog, const Pag
         while (parent != nullptr && !parent->is_listed()) parent = catalog.find(standings.of(*parent).parent);
         if (parent != nullptr && catalog.check_visible(caller.client, parent->full_name()))
             info.set_parent(parent->full_name());
+        info.set_fork(fork_of(catalog, *vdi, parent).value);
         if (!vdi->is_snapshot() && !usage.blocks.empty())
             info.set_used_with_snapshots(blocks_with_snapshots(catalog, *vdi, usage.blocks) * kBlockBytes);
         info.set_used(standing.own_blocks * kBlockBytes);
@@ -143,6 +151,8 @@ pb::VdiInfo info_of(const Context& context, const catalog::Vdi& vdi) {
     info.set_orphaned(static_cast<bool>(vdi.former_vdi));
     const catalog::Controls& controls = vdi.controls();
     info.set_is_protected(controls.is_protected);
+    if (controls.safekeeping != catalog::Safekeeping())
+        *info.mutable_safekeeping() = describe_safekeeping(controls.safekeeping);
     info.set_iops(controls.limits.iops);
     info.set_bandwidth(controls.limits.bandwidth);
     for (const catalog::LockHolder& holder : controls.locks) {

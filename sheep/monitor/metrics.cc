@@ -144,8 +144,8 @@ void add_clients(Exposition& out, const frontend::Traffic& traffic) {
 }
 
 /// A name has no control character, so these two are all that a label cannot hold.
-std::string vdi_label(std::string_view name) {
-    std::string label = "vdi=\"";
+std::string label_of(std::string_view key, std::string_view name) {
+    std::string label = fmt::format("{}=\"", key);
     for (const char letter : name) {
         if (letter == '"' || letter == '\\') label += '\\';
         label += letter;
@@ -158,8 +158,10 @@ void add_vdis(Exposition& out, const pb::Activity& activity) {
     const auto add_figure = [&](std::string_view name, std::string_view help, const auto& figure) {
         out.family(name, "counter", help);
         for (const pb::VdiActivity* vdi : vdis) {
-            out.sample(fmt::format(R"({{{},op="read"}})", vdi_label(vdi->name())), figure(vdi->reads()));
-            out.sample(fmt::format(R"({{{},op="write"}})", vdi_label(vdi->name())), figure(vdi->writes()));
+            out.sample(fmt::format(R"({{{},op="read"}})", label_of("vdi", vdi->name())),
+                       figure(vdi->reads()));
+            out.sample(fmt::format(R"({{{},op="write"}})", label_of("vdi", vdi->name())),
+                       figure(vdi->writes()));
         }
     };
     add_figure("vdi_requests_total", "Requests through this node, for its busiest VDIs.",
@@ -170,10 +172,27 @@ void add_vdis(Exposition& out, const pb::Activity& activity) {
                [](const pb::Requests& some) { return seconds(Duration(some.nanoseconds())); });
     out.family("vdi_throttled_seconds_total", "counter", "The part of it that they were held to a limit.");
     for (const pb::VdiActivity* vdi : vdis)
-        out.sample(fmt::format("{{{}}}", vdi_label(vdi->name())),
+        out.sample(fmt::format("{{{}}}", label_of("vdi", vdi->name())),
                    seconds(Duration(vdi->throttled_nanoseconds())));
     out.gauge("vdis_without_series", "Less busy VDIs that are left out above.",
               activity.vdis().size() - vdis.size());
+}
+
+void add_mirrors(Exposition& out, const pb::MirrorList& list) {
+    std::vector<const pb::Mirror*> oldest;
+    for (const pb::Mirror& mirror : list.mirrors()) {
+        if (!mirror.tag().empty()) oldest.push_back(&mirror);
+    }
+    out.gauge("mirrors_without_point", "Mirrored VDIs of which no whole point has arrived yet.",
+              list.mirrors().size() - oldest.size());
+    std::ranges::stable_sort(oldest, std::greater(), &pb::Mirror::age);
+    oldest.resize(std::min(oldest.size(), kMaxVdiSeries));
+    out.family("mirror_age_seconds", "gauge",
+               "The age of the last point that both clusters have, for the oldest.");
+    for (const pb::Mirror* mirror : oldest)
+        out.sample(fmt::format(R"({{{},{},role="{}"}})", label_of("vdi", mirror->name()),
+                               label_of("peer", mirror->peer()), mirror->is_copy() ? "copy" : "primary"),
+                   mirror->age());
 }
 
 }  // namespace
@@ -190,6 +209,7 @@ std::string render_metrics(const Snapshot& snapshot, const frontend::Traffic& tr
     add_clients(out, traffic);
     out.gauge("nbd_connections", "Open NBD connections.", traffic.connections);
     add_vdis(out, activity);
+    add_mirrors(out, snapshot.mirrors);
     return out.take();
 }
 

@@ -14,6 +14,9 @@ Task<Snapshot> take_snapshot(api::Context& node, Freshness freshness) {
         snapshot.cluster.set_description(cluster.error().message);
     }
     if (self) snapshot.self = std::move(*self);
+    const api::Caller scraper;
+    auto mirrors = co_await api::mirror_status(node, nothing, scraper);
+    if (mirrors) snapshot.mirrors = std::move(*mirrors);
     snapshot.health = snapshot.cluster.health();
     if (snapshot.cluster.status() != pb::ClusterInfo::RUNNING) co_return snapshot;
 

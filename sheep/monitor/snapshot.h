@@ -15,6 +15,7 @@ struct Snapshot {
     pb::ClusterInfo cluster;
     pb::NodeUsage self;
     pb::Health health;
+    pb::MirrorList mirrors;
 };
 
 /// What only a cluster that serves can tell.

@@ -21,7 +21,7 @@ bool moves_data(Method method) {
 /// The reply can be long, and asking changes nothing.
 bool only_lists(Method method) {
     return method == Method::cluster_info || method == Method::vdi_list || method == Method::vdi_map ||
-           method == Method::cluster_log || method == Method::vdi_activity;
+           method == Method::cluster_log || method == Method::vdi_activity || method == Method::mirror_status;
 }
 
 void send_reply(Channel& channel, const wire::Header& header, const wire::Reply& reply) {

@@ -3,6 +3,7 @@
 #include "api/appointments.h"
 #include "api/keys.h"
 #include "api/restores.h"
+#include "api/schedules.h"
 #include "base/log.h"
 #include "control/membership/mirror.h"
 #include "control/membership/timing.h"
@@ -88,6 +89,7 @@ public:
         spawn(context_.watch_links());
         spawn(api::discard_abandoned_restores(context_));
         spawn(api::keep_appointments(context_));
+        spawn(api::keep_schedules(context_));
         spawn(assigner_.run());
         spawn(drain_for_shutdown());
         disk_monitor_.start();

@@ -1,4 +1,4 @@
-peer_protos = files('catalog.proto', 'common.proto', 'membership.proto', 'peering.proto', 'roster.proto')
+peer_protos = files('catalog.proto', 'common.proto', 'membership.proto', 'peering.proto', 'roster.proto', 'safekeeping.proto')
 peer_sources = []
 peer_headers = []
 foreach proto : peer_protos

@@ -34,9 +34,13 @@ void Gateway::follow_vdis(const catalog::Catalog& catalog) {
     const auto tell = [this](VdiId id, const catalog::Vdi* before, const catalog::Vdi* after) {
         if (after == nullptr) meters_.erase(id);
         const auto open = open_.find(id);
-        if (open == open_.end() || before == nullptr || after == nullptr || before->size == after->size)
-            return;
-        if (const auto shared = open->second.lock()) shared->tell_size(after->size);
+        if (open == open_.end() || before == nullptr || after == nullptr) return;
+        const auto shared = open->second.lock();
+        if (shared && before->size != after->size) shared->tell_size(after->size);
+        // Its readers would otherwise get parts of two points in time.
+        if (const VdiId point = after->safekeeping().point;
+            shared && point && point != before->safekeeping().point)
+            shared->revoke(SharedVdi::Whom::everyone);
     };
     if (!open_.empty() || !meters_.empty()) catalog.vdis.for_each_change_since(vdis_seen_, tell);
     vdis_seen_ = catalog.vdis;

@@ -16,7 +16,7 @@ VolumeInfo Gateways::info_of(const catalog::Vdi& vdi) const {
     const Lane& lane = lane_of(vdi.id);
     return {.id = vdi.id,
             .size = vdi.size,
-            .read_only = vdi.is_snapshot(),
+            .read_only = vdi.is_snapshot() || vdi.safekeeping().is_copy,
             .staged = static_cast<bool>(vdi.stage),
             .thread = lane.thread,
             .budget = lane.budget};

@@ -129,6 +129,7 @@ Result<> Ownership::check_allowed(const Client& client, bool writes) {
     if (!controls_ || !client.is_attached) return {};
     if (controls_->trashed != WallTime()) return fail(Code::missing, "the VDI is in the trash");
     if (!writes || controls_->lets_write(context_.cluster.self().id, client.name)) return {};
+    if (controls_->safekeeping.is_copy) return fail(Code::denied, "the VDI is a mirror's copy");
     return fail(Code::denied, "the VDI is locked by another; see 'collie vdi status'");
 }
 

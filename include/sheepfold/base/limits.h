@@ -29,6 +29,11 @@ inline constexpr std::uint64_t kMaxAllAttributesBytes = 16 * kMiB;
 inline constexpr std::size_t kMaxNameBytes = 255;
 inline constexpr std::size_t kMaxSnapshotsAtOnce = 64;
 inline constexpr std::size_t kMaxLockHolders = 16;
+/// Of one VDI, and what they keep together.
+inline constexpr std::size_t kMaxSchedules = 8;
+inline constexpr std::size_t kMaxScheduledSnapshots = 4000;
+/// The repositories and mirrors that need one snapshot.
+inline constexpr std::size_t kMaxHolds = 16;
 inline constexpr std::size_t kMaxClients = 4096;
 /// Of one client.
 inline constexpr std::size_t kMaxPatterns = 64;

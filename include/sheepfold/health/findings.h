@@ -63,6 +63,9 @@ inline constexpr Kind kRecoveryOff{"recovery-off", Finding::WARNING, "Run 'colli
 inline constexpr Kind kScrubLate{
     "scrub-late", Finding::WARNING,
     "It catches up as far as the guests allow. If it never does, lengthen the setting scrub-period."};
+inline constexpr Kind kSnapshotMissed{"snapshot-missed", Finding::WARNING,
+                                      "It ends with the next snapshot that is on time. If none comes, the "
+                                      "log of the VDI's owner or of the master says why."};
 inline constexpr Kind kCrowdedHost{"crowded-host", Finding::WARNING,
                                    "Add a vote on another host with 'sheep --gateway'."};
 inline constexpr Kind kMixedVersions{"mixed-versions", Finding::WARNING,
@@ -76,11 +79,11 @@ inline constexpr Kind kMaintenance{
     "maintenance", Finding::INFO,
     "Its copies are not made anew meanwhile. 'collie node maintenance ID --end' ends that sooner."};
 
-inline constexpr std::array kKinds{kUnformatted, kNoQuorum,      kWaiting,    kNotServing,   kReadOnly,
-                                   kLostData,    kFull,          kNearlyFull, kRecoveryFull, kDegraded,
-                                   kSlow,        kHeldOut,       kNoAnswer,   kStuck,        kRecoveryOff,
-                                   kCrowdedHost, kMixedVersions, kUpgradeDue, kRebalancing,  kDiskAbsent,
-                                   kScrubLate,   kMaintenance};
+inline constexpr std::array kKinds{kUnformatted, kNoQuorum,      kWaiting,       kNotServing,   kReadOnly,
+                                   kLostData,    kFull,          kNearlyFull,    kRecoveryFull, kDegraded,
+                                   kSlow,        kHeldOut,       kNoAnswer,      kStuck,        kRecoveryOff,
+                                   kCrowdedHost, kMixedVersions, kUpgradeDue,    kRebalancing,  kDiskAbsent,
+                                   kScrubLate,   kMaintenance,   kSnapshotMissed};
 
 /// Keeps the findings in order of severity, and otherwise of arrival. `nodes` are addresses.
 Finding& add(Health& health, const Kind& kind, std::string message,

@@ -18,6 +18,9 @@ Result<> perform(Catalog& catalog, const SetAttribute& change);
 Result<> perform(Catalog& catalog, const Stage& stage);
 Result<> perform(Catalog& catalog, const Publish& publish);
 Result<> perform(Catalog& catalog, const Discard& discard);
+/// With room for one more.
+Result<> check_vacant(const Catalog& catalog, const std::string& full_name);
+Result<> check_depth(const Catalog& catalog, LayerId layer);
 Result<Vdi> check_claim(const Catalog& catalog, const Claim& claim);
 /// The same for an order of the operator, which a VDI in the trash does not take.
 Result<Vdi> check_order(const Catalog& catalog, const Claim& claim);
@@ -27,6 +30,8 @@ Result<> perform(Catalog& catalog, const DeleteVdi& remove);
 Result<> perform(Catalog& catalog, const Undelete& undelete);
 Result<> perform(Catalog& catalog, const EmptyTrash& empty);
 Result<> perform(Catalog& catalog, const Rename& rename);
+/// For good, with its attributes.
+void destroy(Catalog& catalog, VdiId id);
 /// The VDI itself, or the one that a snapshot is or was of.
 VdiId vdi_of(const Catalog& catalog, const Vdi& image);
 /// Gives those snapshots under `name` that have this former VDI to the one that has `new_name`.
@@ -47,6 +52,34 @@ Result<> perform(Catalog& catalog, const Maintain& maintain);
 Result<> perform(Catalog& catalog, const Remark& remark);
 /// Fails if it is protected or locked.
 Result<> check_unguarded(const Vdi& vdi);
+
+// import_actions.cc
+Result<> perform(Catalog& catalog, const Checkpoint& checkpoint);
+Result<> perform(Catalog& catalog, const Import& import);
+Result<> perform(Catalog& catalog, const Revive& revive);
+
+// mirror_actions.cc
+Result<> perform(Catalog& catalog, const Advance& advance);
+Result<> perform(Catalog& catalog, const SetRole& change);
+Result<> check_not_a_copy(const Vdi& vdi);
+/// Notes that the copy now rests on that snapshot. Of the keeper's others, only `previous` stays.
+Result<> note_arrival(Catalog& catalog, VdiId copy, VdiId snapshot, const Keeper& keeper, VdiId previous);
+
+// hold_actions.cc
+Result<> perform(Catalog& catalog, const SetHolds& change);
+Result<> put_hold(Catalog& catalog, VdiId snapshot, const Hold& hold);
+/// Also deletes a snapshot that then has no purpose left.
+void release_hold(Catalog& catalog, VdiId snapshot, const Keeper& keeper);
+/// Marks a new snapshot as taken for the keeper.
+Result<> dedicate(Catalog& catalog, VdiId snapshot, const Keeper& keeper);
+/// Those that were taken for backups and mirrors of a VDI that is gone.
+void drop_auxiliary_snapshots(Catalog& catalog, const std::string& name, VdiId former);
+/// Makes a snapshot the user's own.
+void disown(Vdi& snapshot);
+
+// schedule_actions.cc
+Result<> perform(Catalog& catalog, const SetSchedule& change);
+Result<> perform(Catalog& catalog, const TakeScheduled& take);
 
 // layers.cc
 Result<> perform(Catalog& catalog, const BeginSinking& begin);

@@ -25,6 +25,7 @@ void unlist(Catalog& catalog, const Vdi& vdi) {
     catalog.staged.erase(vdi.stage);
     catalog.trash.erase({key, vdi.id});
     catalog.trash_by_time.erase({vdi.controls().trashed, vdi.id});
+    catalog.mirrored.erase(vdi.id);
     catalog.layers.unname(vdi.layer, vdi.id);
     --catalog.vdis_by_copies.at(vdi.copies);
 }
@@ -41,6 +42,7 @@ bool needs_level_2(const Action& action) {
         return remove->trash || remove->purge || names_by_id(*remove);
     if (const auto* clone = std::get_if<Clone>(&action))
         return static_cast<bool>(id_in(clone->snapshot.substr(0, clone->snapshot.find('@', 1))));
+    if (const auto* stage = std::get_if<Stage>(&action); stage != nullptr && stage->imports) return true;
     if (std::visit(names_by_id, action)) return true;
     return action.index() > Action(RaiseLevel()).index();
 }
@@ -52,6 +54,12 @@ const Controls& Vdi::controls() const {
 
 void Vdi::set_controls(Controls changed) {
     own_controls = changed == Controls() ? nullptr : std::make_shared<Controls>(std::move(changed));
+}
+
+void Vdi::set_safekeeping(Safekeeping changed) {
+    Controls all = controls();
+    all.safekeeping = std::move(changed);
+    set_controls(std::move(all));
 }
 
 std::string Catalog::name_key(std::string full_name) {
@@ -228,6 +236,11 @@ void Catalog::put(Vdi vdi) {
     } else if (const std::string key = name_key(vdi.full_name());
                old == nullptr || !names.contains(key) || names.at(key) != vdi.id) {
         names.put(key, vdi.id);
+    }
+    if (vdi.safekeeping().is_mirrored()) {
+        mirrored.put(vdi.id);
+    } else {
+        mirrored.erase(vdi.id);
     }
     layers.name(vdi.layer, vdi.id, vdi.copies);
     ++vdis_by_copies.at(vdi.copies);

@@ -47,6 +47,8 @@ struct Vdi {
 
     [[nodiscard]] const Controls& controls() const;
     void set_controls(Controls changed);
+    [[nodiscard]] const Safekeeping& safekeeping() const { return controls().safekeeping; }
+    void set_safekeeping(Safekeeping changed);
     [[nodiscard]] bool is_trashed() const { return controls().trashed != WallTime(); }
     /// The same for a VDI and its snapshots, and not for their namesakes.
     [[nodiscard]] VdiId lineage() const { return is_trashed() && !is_snapshot() ? id : former_vdi; }
@@ -120,6 +122,8 @@ struct Catalog {
     /// The trash, by full name and by age.
     SharedSet<std::pair<std::string, VdiId>> trash;
     SharedSet<std::pair<WallTime, VdiId>> trash_by_time;
+    /// Copies, and the snapshots that mirrors hold.
+    SharedSet<VdiId> mirrored;
     std::array<std::uint32_t, kMaxCopies + 1> vdis_by_copies{};
     SharedMap<AttributeKey, AttributeValue> attributes;
     std::uint64_t attribute_bytes = 0;

@@ -152,6 +152,11 @@ struct Stage {
     std::uint64_t size = 0;
     /// 0 for those of the snapshot, or else the cluster's default.
     unsigned copies = 0;
+    /// From level 2 on, instead of `snapshot`: it ends with Import, so NAME may exist, and it rests on `vdi`,
+    /// which may be a checkpoint or none. With `branches` it is a clone of that.
+    bool imports = false;
+    VdiId vdi;
+    bool branches = false;
 };
 
 /// Turns a staged VDI into the snapshot NAME@TAG, with a VDI named NAME on top of it unless there is one.
@@ -170,6 +175,78 @@ struct Publish {
 
 struct Discard {
     StageId stage;
+};
+
+/// Keeps what a staged VDI has so far in the trash, as NAME@TAG, for another attempt to go on from.
+struct Checkpoint {
+    Claim claim;
+    std::string name;
+    std::string tag;
+    WallTime time;
+    Identity identity;
+    Partial partial;
+};
+
+/// Turns a staged VDI into the snapshot NAME@TAG, and changes no other VDI.
+struct Import {
+    Claim claim;
+    std::string name;
+    std::string tag;
+    WallTime time;
+    Identity identity;
+    /// Its VDI, or another snapshot of that. With none, it is the first of a VDI that is yet to come.
+    VdiId vdi;
+    /// Its purpose, period and holds.
+    Safekeeping safekeeping;
+};
+
+/// Gives the snapshot `vdi`, and those that belong with it, a VDI that rests on it.
+struct Revive {
+    VdiId vdi;
+    WallTime time;
+    /// With a mirror, the VDI is a copy.
+    Keeper keeper;
+};
+
+/// Moves a mirror's copy on to the snapshot `vdi`.
+struct Advance {
+    Claim claim;
+    VdiId vdi;
+    Keeper keeper;
+    /// A snapshot that both sides have. The copy is at that point or, in `term`, was found to equal it.
+    VdiId follows;
+    std::uint64_t term = 0;
+};
+
+/// Promotes or demotes a VDI.
+struct SetRole {
+    Claim claim;
+    bool is_copy = false;
+    /// Unless it is empty, the contents are kept under this tag, and given up.
+    std::string tag;
+    WallTime time;
+    Identity identity;
+};
+
+/// Snapshots that are gone are skipped.
+struct SetHolds {
+    Hold hold;
+    std::vector<VdiId> vdis;
+    /// Ends the keeper's holds instead.
+    bool cancel = false;
+};
+
+/// A `keep` of 0 ends the schedule with that period, or with no period all of them.
+struct SetSchedule {
+    std::string name;
+    Schedule schedule;
+};
+
+/// Takes the turn before that of `schedule`, and deletes the snapshots that are then too many.
+struct TakeScheduled {
+    Claim claim;
+    Schedule schedule;
+    Identity identity;
 };
 
 struct RaiseLevel {
@@ -217,6 +294,8 @@ struct TakeSnapshots {
     WallTime time;
     /// That of the first. The others are derived from it.
     Identity identity;
+    /// If there is one, they are taken for its sake and held for it.
+    Keeper keeper;
 };
 
 struct Rename {
@@ -296,11 +375,12 @@ struct Maintain {
 struct Remark {};
 
 /// The order is stored, so new kinds go at the end.
-using Action = std::variant<CreateVdi, DeleteVdi, SetOwner, TakeSnapshot, Rollback, Clone, Resize, Flatten,
-                            AlterCopies, SetAttribute, BeginSinking, FinishWork, Set, DeclareLost, Drain,
-                            Erase, Stage, Publish, Discard, RaiseLevel, NoteGap, CancelWork, LoseDisk, Thin,
-                            TakeSnapshots, Rename, Undelete, EmptyTrash, Lock, Unlock, Protect, SetLimits,
-                            AddClient, RemoveClient, Rekey, Maintain, Remark>;
+using Action =
+    std::variant<CreateVdi, DeleteVdi, SetOwner, TakeSnapshot, Rollback, Clone, Resize, Flatten, AlterCopies,
+                 SetAttribute, BeginSinking, FinishWork, Set, DeclareLost, Drain, Erase, Stage, Publish,
+                 Discard, RaiseLevel, NoteGap, CancelWork, LoseDisk, Thin, TakeSnapshots, Rename, Undelete,
+                 EmptyTrash, Lock, Unlock, Protect, SetLimits, AddClient, RemoveClient, Rekey, Maintain,
+                 Remark, Checkpoint, Import, Revive, Advance, SetRole, SetHolds, SetSchedule, TakeScheduled>;
 
 /// An action, and what the log is to say if it succeeds.
 struct Order {

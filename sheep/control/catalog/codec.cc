@@ -1,6 +1,7 @@
 #include "control/catalog/codec.h"
 
 #include "control/catalog/row_codec.h"
+#include "control/catalog/safekeeping_codec.h"
 #include "proto/convert.h"
 #include "sheepfold/base/limits.h"
 
@@ -149,6 +150,7 @@ Action action_from(const pb::Change& in) {
     }
     if constexpr (requires { out.claim; }) out.claim = catalog::from_proto(in.claim());
     take_controls(in, out);
+    take_safekeeping(in, out);
     return out;
 }
 
@@ -300,6 +302,7 @@ pb::Change to_proto(const Change& change) {
         [&out](const auto& action) {
             put_action(action, out);
             put_controls(action, out);
+            put_safekeeping(action, out);
         },
         change.action);
     if (change.log_entry) *out.mutable_log_entry() = to_proto(*change.log_entry);
@@ -307,7 +310,8 @@ pb::Change to_proto(const Change& change) {
 }
 
 Result<Change> from_proto(const pb::Change& change) {
-    if (!pb::Change::Kind_IsValid(change.kind()) || change.key_stage() > kLastKeyStage)
+    if (!pb::Change::Kind_IsValid(change.kind()) || change.key_stage() > kLastKeyStage ||
+        !is_sound(change.safekeeping()))
         return fail(Code::corrupt, "unknown kind of catalog change");
     return Change{
         .origin = NodeId(from_proto(change.id().node())),

@@ -7,6 +7,7 @@
 namespace sheepfold::catalog {
 
 bool Controls::lets_write(NodeId node, const std::string& client) const {
+    if (safekeeping.is_copy) return false;
     return locks.empty() || std::ranges::any_of(locks, [&](const LockHolder& holder) {
                return holder.node ? holder.node == node : holder.client == client;
            });

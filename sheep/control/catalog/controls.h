@@ -3,6 +3,7 @@
 #include <string>
 #include <vector>
 
+#include "control/catalog/safekeeping.h"
 #include "sheepfold/base/ids.h"
 #include "sheepfold/base/time.h"
 
@@ -33,6 +34,7 @@ struct Controls {
     Limits limits;
     /// When it went into the trash, where it has no name. Zero if it is not there.
     WallTime trashed;
+    Safekeeping safekeeping;
 
     [[nodiscard]] bool lets_write(NodeId node, const std::string& client) const;
     bool operator==(const Controls&) const = default;

@@ -15,17 +15,6 @@ std::vector<Vdi> copies_of_all(const std::vector<const Vdi*>& vdis) {
     return copies;
 }
 
-void destroy(Catalog& catalog, VdiId id) {
-    const LayerId layer = catalog.vdis.at(id).layer;
-    const LayerTree before = catalog.layers;
-    catalog.remove(id);
-    thin_beneath(catalog, before, layer);
-    const auto attributes = catalog.attributes;
-    for (auto entry = attributes.lower_bound({id, ""}); entry != attributes.end() && entry->first.first == id;
-         ++entry)
-        catalog.put(entry->first, nullptr);
-}
-
 void set_trashed(Vdi& vdi, WallTime time) {
     Controls controls = vdi.controls();
     controls.trashed = time;
@@ -81,11 +70,23 @@ Result<> retag(Vdi& snapshot, const std::string& new_name) {
     const std::size_t at = new_name.find('@');
     if (at != std::string::npos && at != 0 && new_name.substr(0, at) != snapshot.name)
         return fail(Code::invalid, "a snapshot stays with its VDI, so only its tag can change");
+    disown(snapshot);
     snapshot.tag = at == std::string::npos ? new_name : new_name.substr(at + 1);
     return check_name("a tag", snapshot.tag);
 }
 
 }  // namespace
+
+void destroy(Catalog& catalog, VdiId id) {
+    const LayerId layer = catalog.vdis.at(id).layer;
+    const LayerTree before = catalog.layers;
+    catalog.remove(id);
+    thin_beneath(catalog, before, layer);
+    const auto attributes = catalog.attributes;
+    for (auto entry = attributes.lower_bound({id, ""}); entry != attributes.end() && entry->first.first == id;
+         ++entry)
+        catalog.put(entry->first, nullptr);
+}
 
 VdiId vdi_of(const Catalog& catalog, const Vdi& image) {
     if (!image.is_snapshot()) return image.id;
@@ -127,7 +128,9 @@ Result<> perform(Catalog& catalog, const DeleteVdi& remove) {
     std::vector<Vdi> doomed{**found};
     const VdiId former = vdi_of(catalog, **found);
     const WallTime time = time_for_trash(catalog, **found, remove.time);
-    if (catalog.level >= kLevel2 && !(*found)->is_snapshot()) {
+    const std::string name = (*found)->name;
+    const bool takes_vdi = !(*found)->is_snapshot();
+    if (catalog.level >= kLevel2 && takes_vdi) {
         for (Vdi& snapshot : copies_of_all(catalog.own_snapshots(**found))) {
             snapshot.former_vdi = former;
             if (remove.purge) doomed.push_back(snapshot);
@@ -146,12 +149,17 @@ Result<> perform(Catalog& catalog, const DeleteVdi& remove) {
         set_trashed(vdi, time);
         catalog.put(std::move(vdi));
     }
+    if (takes_vdi && catalog.find(former) == nullptr) drop_auxiliary_snapshots(catalog, name, former);
     return {};
 }
 
 Result<> perform(Catalog& catalog, const Undelete& undelete) {
     const Vdi* found = catalog.find(undelete.vdi);
     if (found == nullptr || !found->is_trashed()) return fail(Code::missing, "it is no longer in the trash");
+    if (found->safekeeping().partial)
+        return fail(Code::failed,
+                    "{} is only the part that a restore or a mirror has brought so far; run that again",
+                    quoted_text(found->full_name()));
     Vdi vdi = *found;
     if (vdi.is_snapshot()) {
         if (auto named = undelete.new_name.empty() ? Result<>() : retag(vdi, undelete.new_name); !named)
@@ -175,8 +183,9 @@ Result<> perform(Catalog& catalog, const Undelete& undelete) {
 Result<> perform(Catalog& catalog, const EmptyTrash& empty) {
     for (const VdiId id : empty.vdis) {
         const Vdi* vdi = catalog.find(id);
-        if (vdi != nullptr && vdi->is_trashed() && vdi->controls().trashed <= empty.time)
-            destroy(catalog, id);
+        if (vdi == nullptr || !vdi->is_trashed() || vdi->controls().trashed > empty.time) continue;
+        if (!vdi->is_snapshot()) drop_auxiliary_snapshots(catalog, std::string(vdi->name), id);
+        destroy(catalog, id);
     }
     return {};
 }

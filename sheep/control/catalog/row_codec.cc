@@ -1,6 +1,7 @@
 #include "control/catalog/row_codec.h"
 
 #include "control/catalog/codec.h"
+#include "control/catalog/safekeeping_codec.h"
 #include "proto/convert.h"
 
 namespace sheepfold::catalog {
@@ -26,12 +27,13 @@ pb::Vdi to_proto(const Vdi& vdi) {
     out.set_iops(controls.limits.iops);
     out.set_bandwidth(controls.limits.bandwidth);
     out.set_trashed_microseconds(controls.trashed.time_since_epoch().count());
+    if (controls.safekeeping != Safekeeping()) *out.mutable_safekeeping() = to_proto(controls.safekeeping);
     return out;
 }
 
 std::optional<Vdi> from_proto(const pb::Vdi& vdi) {
     if (vdi.id() == 0 || vdi.copies() < 1 || std::max(vdi.copies(), vdi.former_copies()) > kMaxCopies ||
-        vdi.size() > kMaxVdiBytes || vdi.trashed_microseconds() < 0)
+        vdi.size() > kMaxVdiBytes || vdi.trashed_microseconds() < 0 || !is_sound(vdi.safekeeping()))
         return std::nullopt;
     Vdi out{.id = VdiId(vdi.id()),
             .name = vdi.name(),
@@ -48,7 +50,8 @@ std::optional<Vdi> from_proto(const pb::Vdi& vdi) {
             .former_vdi = VdiId(vdi.former_vdi())};
     Controls controls{.is_protected = vdi.is_protected(),
                       .limits = {.iops = vdi.iops(), .bandwidth = vdi.bandwidth()},
-                      .trashed = WallTime(WallTime::duration(vdi.trashed_microseconds()))};
+                      .trashed = WallTime(WallTime::duration(vdi.trashed_microseconds())),
+                      .safekeeping = from_proto(vdi.safekeeping())};
     for (const pb::LockHolder& holder : vdi.locks()) controls.locks.push_back(from_proto(holder));
     out.set_controls(std::move(controls));
     return out;

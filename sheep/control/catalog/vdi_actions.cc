@@ -11,23 +11,6 @@ Result<> check_size(std::uint64_t size) {
     return fail(Code::invalid, "a VDI's size must be from 1 B to {}", format_size(kMaxVdiBytes));
 }
 
-/// With room for one more.
-Result<> check_vacant(const Catalog& catalog, const std::string& full_name) {
-    if (auto free = check_name_free(catalog, full_name); !free) return free;
-    if (catalog.level < kLevel2 && catalog.vdis.size() >= kMaxVdisAtLevel1) {
-        return fail(Code::full,
-                    "a cluster holds at most {} VDIs and snapshots until 'collie cluster upgrade'",
-                    kMaxVdisAtLevel1);
-    }
-    if (catalog.vdis.size() < kMaxVdis) return {};
-    return fail(Code::full, "a cluster holds at most {} VDIs and snapshots", kMaxVdis);
-}
-
-Result<> check_depth(const Catalog& catalog, LayerId layer) {
-    if (catalog.chain(layer).size() <= kMaxSnapshots) return {};
-    return fail(Code::full, "a VDI rests on at most {} snapshots; delete some, or flatten it", kMaxSnapshots);
-}
-
 /// A full restore makes a VDI too, and never joins one that exists.
 Result<> check_restorable(const Catalog& catalog, const std::string& name, const std::string& tag,
                           bool incremental) {
@@ -46,6 +29,22 @@ void add_vdi(Catalog& catalog, Vdi vdi, LayerId parent) {
 }
 
 }  // namespace
+
+Result<> check_vacant(const Catalog& catalog, const std::string& full_name) {
+    if (auto free = check_name_free(catalog, full_name); !free) return free;
+    if (catalog.level < kLevel2 && catalog.vdis.size() >= kMaxVdisAtLevel1) {
+        return fail(Code::full,
+                    "a cluster holds at most {} VDIs and snapshots until 'collie cluster upgrade'",
+                    kMaxVdisAtLevel1);
+    }
+    if (catalog.vdis.size() < kMaxVdis) return {};
+    return fail(Code::full, "a cluster holds at most {} VDIs and snapshots", kMaxVdis);
+}
+
+Result<> check_depth(const Catalog& catalog, LayerId layer) {
+    if (catalog.chain(layer).size() <= kMaxSnapshots) return {};
+    return fail(Code::full, "a VDI rests on at most {} snapshots; delete some, or flatten it", kMaxSnapshots);
+}
 
 Result<Vdi> check_claim(const Catalog& catalog, const Claim& claim) {
     const Vdi* vdi = catalog.find(claim.vdi);
@@ -110,7 +109,9 @@ Result<> perform(Catalog& catalog, const TakeSnapshot& snapshot) {
 Result<> perform(Catalog& catalog, const TakeSnapshots& group) {
     for (Identity identity = group.identity; const Claim& claim : group.claims) {
         const TakeSnapshot one{.claim = claim, .tag = group.tag, .time = group.time, .identity = identity};
+        const VdiId id(catalog.next_id);
         if (auto taken = perform(catalog, one); !taken) return taken;
+        if (auto held = group.keeper ? dedicate(catalog, id, group.keeper) : Result<>(); !held) return held;
         identity = Identity(mix(identity.value) | 1U);
     }
     return {};
@@ -120,6 +121,7 @@ Result<> perform(Catalog& catalog, const Rollback& rollback) {
     auto vdi = check_order(catalog, rollback.claim);
     if (!vdi) return pass_on(vdi);
     if (auto free = check_unguarded(*vdi); !free) return free;
+    if (auto free = check_not_a_copy(*vdi); !free) return free;
     const auto snapshot = catalog.find(vdi->name + '@' + rollback.tag);
     if (!snapshot) return pass_on(snapshot);
     vdi->size = (*snapshot)->size;
@@ -143,6 +145,7 @@ Result<> perform(Catalog& catalog, const Clone& clone) {
 Result<> perform(Catalog& catalog, const Resize& resize) {
     const auto vdi = catalog.find_writable(resize.name);
     if (!vdi) return pass_on(vdi);
+    if (auto free = check_not_a_copy(**vdi); !free) return free;
     if (auto sized = check_size(resize.size); !sized) return sized;
     if (resize.size < (*vdi)->size) {
         return fail(Code::failed, "{} has {} bytes and cannot shrink, which would cut off data",
@@ -175,21 +178,25 @@ Result<> perform(Catalog& catalog, const Stage& stage) {
     if (!stage.stage || catalog.staged.contains(stage.stage))
         return fail(Code::retry, "another restore has drawn the same number");
     if (auto sized = check_size(stage.size); !sized) return sized;
-    if (auto free = check_restorable(catalog, stage.name, stage.tag, !stage.snapshot.empty()); !free)
+    if (auto free =
+            check_restorable(catalog, stage.name, stage.tag, stage.imports || !stage.snapshot.empty());
+        !free)
         return free;
     const VdiId id(catalog.next_id);
     Layer base{.family = id};
-    if (!stage.snapshot.empty()) {
-        const auto found = catalog.find(stage.snapshot);
+    if (stage.vdi || !stage.snapshot.empty()) {
+        const auto found = stage.vdi ? catalog.find(stage.vdi) : catalog.find(stage.snapshot);
         if (!found) return pass_on(found);
+        if (*found == nullptr) return fail(Code::missing, "the snapshot to rest on has been deleted");
         const Vdi& snapshot = **found;
         // What lay past the new end would come back with the next resize.
         if (!snapshot.is_snapshot() || snapshot.size > stage.size) {
             return fail(Code::failed, "{} is no snapshot of at most {} bytes, so the backup does not fit it",
-                        quoted_text(stage.snapshot), stage.size);
+                        quoted_text(snapshot.full_name()), stage.size);
         }
         if (auto shallow = check_depth(catalog, snapshot.layer); !shallow) return shallow;
         base = catalog.layers.at(snapshot.layer);
+        if (stage.branches) base.family = id;
     }
     const unsigned copies = copies_of(catalog, stage);
     if (auto checked = check_copies(copies, 1); !checked) return checked;
@@ -240,7 +247,7 @@ Result<> perform(Catalog& catalog, const Publish& publish) {
                      .created = publish.time});
     } else if (auto vdi = check_order(catalog, publish.unwritten)) {
         if (catalog.layers.at(vdi->layer).parent != layer.parent || vdi->size > staged.size ||
-            !check_unguarded(*vdi))
+            !check_unguarded(*vdi) || !check_not_a_copy(*vdi))
             return {};
         vdi->size = staged.size;
         rebase(catalog, std::move(*vdi), layer.id);
