@@ -1,5 +1,7 @@
 #include "command.h"
 
+#include "sheepfold/base/limits.h"
+#include "sheepfold/base/text.h"
 #include "sheepfold/base/units.h"
 
 namespace sheepfold::collie {
@@ -37,6 +39,16 @@ Result<std::uint64_t> Arguments::size(const Parameter& parameter, std::uint64_t 
                                       std::uint64_t max) const {
     if (!has(parameter)) return 0;
     return named(parameter, parse_size(text(parameter), min, max));
+}
+
+Result<std::uint64_t> Arguments::bandwidth(const Parameter& parameter) const {
+    std::string rate = keyword(text(parameter, "0"));
+    if (rate.ends_with("/s")) rate.resize(rate.size() - 2);
+    auto bytes = parse_size(rate, 0, kMaxBandwidthLimit);
+    if (bytes && *bytes != 0 && *bytes < kMinBandwidthLimit)
+        bytes = fail(Code::invalid, "a limit is 0, or at least {} a second; write it like 50M",
+                     format_size(kMinBandwidthLimit));
+    return named(parameter, bytes);
 }
 
 }  // namespace sheepfold::collie

@@ -18,8 +18,9 @@ class Session;
 
 /// An option or a positional argument, as --help shows it.
 struct Parameter {
-    /// An option that is `repeatable` counts each time; `several` takes one or more positionals.
-    enum class Kind : std::uint8_t { flag, option, repeatable, required, optional, several };
+    /// An option that is `repeatable` counts each time. `several` takes one or more positionals, and `any`
+    /// also none.
+    enum class Kind : std::uint8_t { flag, option, repeatable, required, optional, several, any };
 
     Kind kind;
     /// "-c,--copies", or "NAME" for a positional.
@@ -49,6 +50,8 @@ public:
     /// Zero if it was not given.
     [[nodiscard]] Result<std::uint64_t> size(const Parameter& parameter, std::uint64_t min,
                                              std::uint64_t max) const;
+    /// Bytes a second, as 50M or 50M/s. Zero, which is no limit, if it was not given.
+    [[nodiscard]] Result<std::uint64_t> bandwidth(const Parameter& parameter) const;
 
 private:
     std::map<const Parameter*, std::vector<std::string>> values_;
@@ -85,6 +88,8 @@ Family cluster_family();
 Family node_family();
 Family vdi_family();
 Family client_family();
+Family backup_family();
+Family mirror_family();
 
 // Every command takes these.
 inline constexpr Parameter kAddress{Parameter::Kind::option, "-a,--address",

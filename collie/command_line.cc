@@ -20,9 +20,9 @@ constexpr const char* kExitCodes =
     "5 missing, 64 usage. See collie(8).";
 
 /// Never suggested for a word that is only like them.
-constexpr std::array<std::string_view, 11> kDestructive{"delete",   "empty-trash", "format", "kill",
-                                                        "lost",     "rekey",       "remove", "rollback",
-                                                        "shutdown", "unplug",      "write"};
+constexpr std::array<std::string_view, 14> kDestructive{
+    "delete", "demote", "empty-trash", "format",   "kill",     "lost",   "promote",
+    "prune",  "rekey",  "remove",      "rollback", "shutdown", "unplug", "write"};
 
 /// What other tools call them.
 constexpr std::array<std::pair<std::string_view, std::string_view>, 5> kSynonyms{
@@ -107,10 +107,11 @@ private:
                                   ? app.add_flag(parameter.names, parameter.help)->disable_flag_override()
                                   : app.add_option(parameter.names, CLI::callback_t(), parameter.help);
         option->type_name(parameter.value_name)->required(parameter.kind == Parameter::Kind::required);
-        if (parameter.kind == Parameter::Kind::several)
-            option->required()->expected(1, -1)->allow_extra_args();
-        const bool keeps_all =
-            parameter.kind == Parameter::Kind::several || parameter.kind == Parameter::Kind::repeatable;
+        const bool is_list =
+            parameter.kind == Parameter::Kind::several || parameter.kind == Parameter::Kind::any;
+        if (is_list)
+            option->required(parameter.kind == Parameter::Kind::several)->expected(1, -1)->allow_extra_args();
+        const bool keeps_all = is_list || parameter.kind == Parameter::Kind::repeatable;
         option->multi_option_policy(keeps_all ? CLI::MultiOptionPolicy::TakeAll
                                               : CLI::MultiOptionPolicy::TakeLast);
         declared_.emplace_back(option, &parameter);

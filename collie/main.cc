@@ -48,7 +48,8 @@ Result<Report> carry_out(const Invocation& invocation) {
 }
 
 int run(std::span<char*> words) {
-    const std::vector families{cluster_family(), node_family(), vdi_family(), client_family()};
+    const std::vector families{cluster_family(), node_family(),   vdi_family(),
+                               client_family(),  backup_family(), mirror_family()};
     const auto invocation = parse_command_line(families, words);
     const bool as_json = invocation ? invocation->arguments.has(kJson)
                                     : std::ranges::count(words, std::string_view(kJson.names)) > 0;

@@ -1,3 +1,6 @@
+collie_headers = include_directories('.')
+subdir('repository')
+
 executable(
   'collie',
   'command.cc',
@@ -14,7 +17,10 @@ executable(
   'commands/health.cc',
   'commands/keys.cc',
   'commands/mapping.cc',
+  'commands/mirror.cc',
   'commands/node.cc',
+  'commands/repository.cc',
+  'commands/schedule.cc',
   'commands/settings.cc',
   'commands/snapshots.cc',
   'commands/tree.cc',
@@ -36,6 +42,14 @@ executable(
   'output/json.cc',
   'output/progress.cc',
   'output/table.cc',
+  'safekeeping/importer.cc',
+  'safekeeping/inventory.cc',
+  'safekeeping/kinship.cc',
+  'safekeeping/mirror.cc',
+  'safekeeping/restore.cc',
+  'safekeeping/restore_plan.cc',
+  'safekeeping/save.cc',
+  'safekeeping/snapshots.cc',
   'session.cc',
   'spelling.cc',
   'transfer/backup_stream.cc',
@@ -43,6 +57,6 @@ executable(
   'transfer/sparse_streams.cc',
   'transfer/transfer.cc',
   cpp_args: version_flag,
-  dependencies: [admin_messages, cli11, common, findings, json, systemd],
+  dependencies: [admin_messages, cli11, common, findings, json, repository, systemd],
   install: true,
 )

@@ -18,21 +18,20 @@ constexpr std::uint64_t kMaxTimeoutSeconds = 365ULL * 24 * 3600;
 constexpr Duration kStopPollInterval = 20ms;
 
 /// HOST, HOST:PORT or [HOST]:PORT. Several colons without brackets are those of an IPv6 address.
-Result<Address> address_of(const Arguments& arguments) {
-    auto port = arguments.number(kPort, 1, UINT16_MAX, kDefaultPort);
-    if (!port) return pass_on(port);
-    std::string host(trimmed(arguments.text(kAddress, "127.0.0.1")));
+Result<Address> address_of(std::string_view text, std::string_view option,
+                           std::optional<std::uint64_t> port) {
+    std::string host(trimmed(text));
     if (const std::size_t colon = host.rfind(':');
         colon != std::string::npos && colon > 0 && (host.find(':') == colon || host[colon - 1] == ']')) {
         const auto own = parse_number(host.substr(colon + 1), 1, UINT16_MAX);
-        if (!own) return fail(Code::invalid, "--address: the port {}", own.error().message);
-        if (arguments.has(kPort) && *own != *port)
-            return fail(Code::invalid, "--address names port {}, and --port {}", *own, *port);
-        port = own;
+        if (!own) return fail(Code::invalid, "{}: the port {}", option, own.error().message);
+        if (port && *own != *port)
+            return fail(Code::invalid, "{} names port {}, and --port {}", option, *own, *port);
+        port = *own;
         host.resize(colon);
     }
-    const auto address = Address::resolve(host, static_cast<std::uint16_t>(*port));
-    if (!address) return fail(Code::unavailable, "--address: {}", address.error().message);
+    const auto address = Address::resolve(host, static_cast<std::uint16_t>(port.value_or(kDefaultPort)));
+    if (!address) return fail(Code::unavailable, "{}: {}", option, address.error().message);
     return address;
 }
 
@@ -55,9 +54,25 @@ std::optional<std::string> key_file_of(const Arguments& arguments) {
 Result<Session> Session::create(const Arguments& arguments) {
     const auto seconds = arguments.time(kTimeout, 1, kMaxTimeoutSeconds, kDefaultTimeoutSeconds);
     if (!seconds) return pass_on(seconds);
-    const auto address = address_of(arguments);
+    const auto port = arguments.number(kPort, 1, UINT16_MAX);
+    if (!port) return pass_on(port);
+    const auto address = address_of(arguments.text(kAddress, "127.0.0.1"), "--address",
+                                    *port == 0 ? std::nullopt : std::optional(*port));
     if (!address) return pass_on(address);
     return Session(*address, std::chrono::seconds(*seconds), key_file_of(arguments));
+}
+
+Result<Session> Session::at(const std::string& address, std::string_view option,
+                            std::optional<std::string> key_file) const {
+    const auto resolved = address_of(address, option, std::nullopt);
+    if (!resolved) return pass_on(resolved);
+    return Session(*resolved, timeout_, std::move(key_file));
+}
+
+Session Session::another() const {
+    Session session(address_, timeout_, key_file_);
+    session.key_ = key_;
+    return session;
 }
 
 Result<wire::Client*> Session::client(wire::Deadline deadline) {

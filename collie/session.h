@@ -19,6 +19,13 @@ class Session {
 public:
     static Result<Session> create(const Arguments& arguments);
 
+    /// For the sheep at HOST or HOST:PORT, which `option` has given, with this one's timeout.
+    [[nodiscard]] Result<Session> at(const std::string& address, std::string_view option,
+                                     std::optional<std::string> key_file) const;
+    /// To the same sheep. A connection opens only one VDI.
+    [[nodiscard]] Session another() const;
+
+    [[nodiscard]] Duration timeout() const { return timeout_; }
     /// The user's timeout, from now.
     [[nodiscard]] wire::Deadline deadline() const { return wire::deadline_in(timeout_); }
     Result<wire::Client*> client(wire::Deadline deadline);

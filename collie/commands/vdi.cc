@@ -56,6 +56,9 @@ std::string notes_on(const pb::VdiInfo& vdi) {
     if (!vdi.locks().empty()) notes.emplace_back("locked");
     if (vdi.is_protected()) notes.emplace_back("protected");
     if (vdi.iops() != 0 || vdi.bandwidth() != 0) notes.emplace_back("limited");
+    if (!vdi.safekeeping().schedules().empty()) notes.emplace_back("scheduled");
+    if (vdi.safekeeping().is_copy()) notes.emplace_back("mirror's copy");
+    if (!vdi.safekeeping().holds().empty()) notes.emplace_back("held");
     if (vdi.orphaned()) notes.emplace_back("of a deleted VDI");
     return joined(notes);
 }
@@ -196,7 +199,8 @@ Json vdi_json(const pb::VdiInfo& vdi) {
     for (const pb::LockHolder& holder : vdi.locks())
         locks.append(holder.client().empty() ? Json().set("node", holder.address()).set("uuid", holder.uuid())
                                              : Json().set("client", holder.client()));
-    return Json()
+    Json json;
+    return with_safekeeping(json, vdi)
         .set("name", vdi.name())
         .set("tag", vdi.tag())
         .set("id", vdi.id())
@@ -239,6 +243,7 @@ Family vdi_family() {
                 unmap_command(),
                 showmapped_command(),
                 snapshot_command(),
+                schedule_command(),
                 clone_command(),
                 rollback_command(),
                 flatten_command(),

@@ -35,6 +35,10 @@ Command unlock_command();
 Command protect_command();
 Command unprotect_command();
 Command limit_command();
+// schedule.cc
+Command schedule_command();
+/// Adds what schedules, backups and mirrors have to do with it.
+Json& with_safekeeping(Json& json, const admin::pb::VdiInfo& vdi);
 // usage.cc
 Command status_command();
 Command vdi_stat_command();

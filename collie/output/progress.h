@@ -12,7 +12,8 @@ std::string progress_bar(std::uint64_t done, std::uint64_t total);
 /// Shows how far a copy has come, if stderr is a terminal. It ends its line when it goes.
 class Progress {
 public:
-    explicit Progress(std::uint64_t total_bytes);
+    /// One with a label is one of many, and is shown only if it takes a while.
+    explicit Progress(std::uint64_t total_bytes, std::string label = {});
     Progress(const Progress&) = delete;
     Progress& operator=(const Progress&) = delete;
     ~Progress();
@@ -27,6 +28,7 @@ private:
     void draw();
 
     bool shown_;
+    std::string label_;
     std::uint64_t total_;
     std::uint64_t done_ = 0;
     Clock::time_point began_ = Clock::now();
