@@ -35,6 +35,19 @@ _sheepfold_words() {
     done
 }
 
+# Only from a folder: S3 may take long, and costs money.
+_sheepfold_saved() {
+    local repo=${operands[0]/#\~/$HOME}
+    [[ -d $repo ]] || return 0
+    if [[ $previous == --save ]]; then
+        _sheepfold_ask '\1' backup list "$repo"
+    elif [[ $whole == *@* ]]; then
+        _sheepfold_ask '\3@\1' backup list "$repo"
+    else
+        _sheepfold_ask '\3' backup list "$repo" | grep -vx -- -
+    fi
+}
+
 _sheepfold_operands() {
     local listing=(vdi list)
     [[ ${path[1]} != undelete && ${path[1]} != empty-trash ]] || listing+=(--trash)
@@ -60,6 +73,9 @@ _sheepfold_operands() {
     "node drain" | "node kill" | "node lost" | "node maintenance" | "node ok-to-stop")
         _sheepfold_ask '\3' node list -v
         ;;
+    "backup save") ((${#operands[@]} == 0)) || _sheepfold_ask '\1' vdi list ;;
+    "backup list" | "backup restore") _sheepfold_saved ;;
+    mirror*) _sheepfold_ask '\1' vdi list ;;
     "client remove") _sheepfold_ask '\1' client list ;;
     esac
 }
@@ -73,14 +89,15 @@ _sheepfold_collie() {
         case $previous:$word in
         -[ap]:* | --address:* | --port:* | --key-file:*) target+=("$previous" "$word") ;;
         -[sFcin]:* | --timeout:* | --snapshot:* | --from:* | --client:* | --copies:* | --index:* | --iops:* | \
-            --bandwidth:* | --for:* | --nbd:* | --host-nqn:* | *:-*) ;;
+            --bandwidth:* | --for:* | --nbd:* | --host-nqn:* | --every:* | --keep:* | --to:* | --to-key-file:* | \
+            --repo-key-file:* | --save:* | --as:* | *:-*) ;;
         *) if ((${#path[@]} < 2)) || [[ ${path[*]} == "node md" ]]; then path+=("$word"); else operands+=("${word//\\/}"); fi ;;
         esac
         previous=$word
     done
     case $previous in
     -[apcin] | --address | --port | --key-file | --timeout | --copies | --index | --iops | --bandwidth | --for | --nbd | \
-        --host-nqn)
+        --host-nqn | --every | --keep | --to | --to-key-file | --repo-key-file | --as)
         return 0
         ;;
     esac
