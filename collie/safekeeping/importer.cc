@@ -28,7 +28,7 @@ Result<> Importer::reach(std::uint64_t offset) {
     if (auto drained = pipeline_.drain(); !drained) return drained;
     pb::Range written;
     written.set_length(offset);
-    const auto kept = session_.ask<pb::Nothing>(Method::import_checkpoint, wire::to_message(written));
+    const auto kept = session_.ask<pb::Nothing>(Method::import_progress, wire::to_message(written));
     next_checkpoint_ = Clock::now() + std::min(Clock::now() - began_, kLongestCheckpointGap);
     return kept ? Result<>() : pass_on(kept);
 }

@@ -67,7 +67,7 @@ Task<wire::Reply> OpenVdi::handle(Method method, wire::Message request) {
     if (method == Method::vdi_stage) co_return co_await stage(std::move(request));
     if (method == Method::import_begin) co_return co_await begin_import(std::move(request));
     if (thread_ == nullptr) co_return fail(Code::invalid, "no VDI is open");
-    if (method == Method::import_checkpoint) co_return co_await checkpoint_import(std::move(request));
+    if (method == Method::import_progress) co_return co_await checkpoint_import(std::move(request));
     if (method == Method::import_end) co_return co_await end_import();
     if (method == Method::vdi_publish) co_return co_await publish();
     co_return co_await run_on(*thread_, [&] { return (*contents_)->handle(method, std::move(request)); });

@@ -66,7 +66,7 @@ std::optional<Demand> demand_of_safekeeping(const catalog::Catalog& catalog, Met
         case Method::mirror_status: return to_read();
         case Method::vdi_schedule: return to_manage({fields_of<pb::ScheduleOrder>(request).name()});
         case Method::mirror_role: return to_manage({fields_of<pb::RoleOrder>(request).name()});
-        case Method::import_checkpoint:
+        case Method::import_progress:
         case Method::import_end: return to_manage({});
         case Method::import_begin: {
             const auto import = fields_of<pb::Import>(request);

@@ -108,7 +108,7 @@ private:
             case Method::mirror_role: return answer(mirror_role, std::move(request));
             case Method::mirror_status: return answer(mirror_status, std::move(request));
             case Method::import_begin:
-            case Method::import_checkpoint:
+            case Method::import_progress:
             case Method::import_end:
             case Method::vdi_open:
             case Method::vdi_read:
