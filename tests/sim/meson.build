@@ -66,6 +66,7 @@ test(
     'scenarios/peering_test.cc',
     'scenarios/recovery_test.cc',
     'scenarios/scale_test.cc',
+    'scenarios/schedule_test.cc',
     'scenarios/scrub_test.cc',
     'scenarios/simulator_test.cc',
     'scenarios/site.cc',

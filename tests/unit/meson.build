@@ -53,3 +53,14 @@ test(
     override_options: test_options,
   ),
 )
+
+test(
+  'repository',
+  executable(
+    'repository_tests',
+    'repository_test.cc',
+    dependencies: [repository, gtest],
+    override_options: test_options,
+  ),
+  timeout: 600,
+)
