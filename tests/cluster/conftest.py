@@ -1,8 +1,10 @@
 import contextlib
+import shutil
 
 import pytest
 
 from harness import Cluster, PortBlock
+from repositories import MINIO, NO_MINIO, Bucket, Minio, Relay, Repository
 
 CLUSTERS = pytest.StashKey[list]()
 
@@ -52,3 +54,45 @@ def port():
     """A port on which nothing listens."""
     with PortBlock() as block:
         yield block.take()
+
+
+@pytest.fixture
+def spare(new_cluster):
+    """Like `single`, and a second cluster beside it."""
+    made = new_cluster()
+    made.start_formatted(count=1, copies=1)
+    return made
+
+
+@pytest.fixture(scope="module")
+def minio(tmp_path_factory):
+    if not MINIO:
+        pytest.skip(NO_MINIO)
+    with PortBlock() as block, Minio(tmp_path_factory.mktemp("minio"), block.take()) as server:
+        server.await_ready()
+        yield server
+
+
+@pytest.fixture
+def folder(tmp_path):
+    """A backup repository that is yet to be made, as are the next two."""
+    yield Repository(tmp_path / "back ups" / "repo")
+    shutil.rmtree(tmp_path / "back ups", ignore_errors=True)
+
+
+@pytest.fixture
+def bucket(minio):
+    return Bucket(minio)
+
+
+@pytest.fixture(params=["folder", "bucket"])
+def repo(request):
+    return request.getfixturevalue(request.param)
+
+
+@pytest.fixture
+def relay(bucket):
+    """All of collie's requests to the bucket pass through it."""
+    with Relay(bucket.minio) as server:
+        bucket.go_through(server.server_port)
+        yield server

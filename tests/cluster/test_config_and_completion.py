@@ -42,7 +42,7 @@ def test_a_bad_config_file_is_refused_with_the_cause(empty, tmp_path, text, caus
 
 
 def test_completion_offers_commands_and_options():
-    assert complete(COLLIE, "") == ["cluster", "node", "vdi", "client"]
+    assert complete(COLLIE, "") == ["cluster", "node", "vdi", "client", "backup", "mirror"]
     assert complete(COLLIE, "-p", 1, "cluster", "k") == ["keygen"]
     assert complete(COLLIE, "cluster", "format", "--mi") == ["--min-copies"]
     assert complete(COLLIE, "node", "list", "--k") == ["--key-file"]
@@ -76,3 +76,17 @@ def test_completion_offers_tags_and_nodes(single):
     for words in (["vdi", "limit", "web", "--iops"], ["vdi", "resize", "web"],
                   ["node", "maintenance", "0", "--for"]):
         assert complete(COLLIE, "-p", port, *words, "") == [""]
+
+
+def test_completion_offers_what_a_repository_has(single, tmp_path):
+    port, repo = single.nodes[0].port, tmp_path / "repo"
+    for name in ("web", "db"):
+        single.collie("vdi", "create", name, MIB)
+    tag = single.json("backup", "save", repo, "web")["save"]
+    assert complete(COLLIE, "-p", port, "backup", "save", "") == [""]
+    assert complete(COLLIE, "-p", port, "backup", "save", "--bandwidth", "1M", repo, "web", "d") == ["db"]
+    assert complete(COLLIE, "backup", "restore", repo, "") == ["web"]
+    assert complete(COLLIE, "backup", "restore", repo, "web", "@", word="@") == [f"@{tag}"]
+    assert complete(COLLIE, "backup", "restore", repo, "--save", "") == [tag]
+    assert complete(COLLIE, "-p", port, "mirror", "demote", "web", "d") == ["db"]
+    assert complete(COLLIE, "-p", port, "vdi", "schedule", "--every", "") == [""]

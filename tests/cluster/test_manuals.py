@@ -32,5 +32,6 @@ def test_every_option_is_in_the_manual(program):
 def test_the_manual_has_exactly_the_commands_of_collie():
     offered = {" ".join(path) for path, _ in help_pages(COLLIE) if len(path) == 2}
     assert "vdi create" in offered
-    described = re.findall(r'^\.TP\n\.B[IR]? "?((?:cluster|node|vdi|client) [\w-]+)', manual(COLLIE), re.M)
+    families = "cluster|node|vdi|client|backup|mirror"
+    described = re.findall(rf'^\.TP\n\.B[IR]? "?((?:{families}) [\w-]+)', manual(COLLIE), re.M)
     assert set(described) == offered
