@@ -6,6 +6,7 @@ import statistics
 import time
 from pathlib import Path
 
+import backups
 import chart
 import fairness
 import front_ends
@@ -113,4 +114,4 @@ def tls(folder: Path, arguments: argparse.Namespace) -> None:
 SUITES = {suite.__name__: suite
           for suite in (peers, release, steady, nodes, vdis, tls, slowness.slow, slowness.busy,
                         scale.catalog, scale.threads, large.cache, large.merge, large.memory, fairness.limits,
-                        front_ends.nvme)}
+                        front_ends.nvme, backups.backup)}
