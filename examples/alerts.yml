@@ -45,7 +45,7 @@ groups:
           summary: "{{ $labels.instance }} does without a disk. 'collie node md info' there says which, and why."
 
       - alert: SheepfoldNeedsAttention
-        expr: max by (job, code) (sheepfold_findings{code=~"held-out|no-answer|stuck|recovery-off|scrub-late|crowded-host"}) > 0
+        expr: max by (job, code) (sheepfold_findings{code=~"held-out|no-answer|stuck|recovery-off|scrub-late|snapshot-missed|crowded-host"}) > 0
         for: 15m
         labels: {severity: warning}
         annotations:
@@ -57,6 +57,12 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "An upgrade is not finished ({{ $labels.code }}). See 'collie cluster health'."
+
+      - alert: SheepfoldMirrorBehind
+        expr: max by (job, peer) (sheepfold_mirror_age_seconds) > 3600
+        labels: {severity: warning}
+        annotations:
+          summary: "A mirror has brought no new point for an hour. See 'collie mirror status'."
 
       - alert: SheepfoldMembershipFlaps
         expr: max by (job) (delta(sheepfold_epoch[15m]) and sheepfold_epoch offset 15m > 0) > 10
