@@ -83,9 +83,9 @@ private:
                                kept.bytes().subspan(count++ * kBlockBytes));
             }
         }
+        std::vector<Buffer> pieces{kept.slice(0, count * kBlockBytes)};
         auto chunks =
-            repository_.write_blocks(File::fresh(File::Kind::data, era_, file.identity, file.region),
-                                     {kept.slice(0, count * kBlockBytes)});
+            repository_.write_blocks(File::fresh(File::Kind::data, era_, file.identity, file.region), pieces);
         if (!chunks) return pass_on(chunks);
         const auto shared = std::make_shared<const std::vector<Chunk>>(std::move(*chunks));
         for (auto& [chunk, move] : moves) move.chunks = shared;

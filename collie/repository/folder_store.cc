@@ -19,6 +19,7 @@ namespace {
 constexpr const char* kUnfinishedFolder = "tmp/";
 constexpr int kDeepestFolder = 3;
 constexpr int kPutAttempts = 5;
+constexpr std::size_t kPacedStep = 256 * kKiB;
 
 std::unexpected<Error> folder_error(std::string_view action, const std::string& name, int number = errno) {
     Code code = Code::failed;
@@ -162,19 +163,25 @@ private:
     }
 
     Result<> fill(const Descriptor& file, const std::string& name, std::span<const Buffer> parts, Mode mode) {
+        // Nobody reads it soon, and the page cache would take more time than the disk.
+        bool is_direct = parts.front().size() >= kChunkBytes && ::fcntl(file.get(), F_SETFL, O_DIRECT) == 0;
+        const std::size_t step = pacer_.is_limited() ? kPacedStep : SIZE_MAX;
         for (const Buffer& part : parts) {
-            if (mode != Mode::fleeting) pacer_.take(part.size());
             for (Bytes rest = part.bytes(); !rest.empty();) {
-                const ssize_t count = ::write(file.get(), rest.data(), rest.size());
+                Bytes next = rest.first(std::min(step, rest.size()));
+                if (is_direct && next.size() >= kBlockBytes)
+                    next = next.first(next.size() - next.size() % kBlockBytes);
+                const ssize_t count = ::write(file.get(), next.data(), next.size());
+                // The end is no whole block, and some file systems want more than that.
+                if (count < 0 && errno == EINVAL && std::exchange(is_direct, false) &&
+                    ::fcntl(file.get(), F_SETFL, 0) == 0)
+                    continue;
                 if (count < 0) return folder_error("write", name);
+                if (mode != Mode::fleeting) pacer_.take(count);
                 rest = rest.subspan(count);
             }
-            // The disk works while the next part is copied.
-            if (parts.size() > 1) ::sync_file_range(file.get(), 0, 0, SYNC_FILE_RANGE_WRITE);
         }
         if (mode != Mode::fleeting && ::fdatasync(file.get()) != 0) return folder_error("write", name);
-        // Nobody reads it soon, and the host has better uses for its memory.
-        if (parts.size() > 1) ::posix_fadvise(file.get(), 0, 0, POSIX_FADV_DONTNEED);
         return {};
     }
 

@@ -44,22 +44,6 @@ std::vector<Buffer> lay_over(RegionMap& map, std::vector<Piece> pieces) {
     return runs;
 }
 
-/// The map comes after the data, so whoever finds it can use it.
-Result<Index::Entry> write_region(Repository& repository, const File& file, const File* base,
-                                  std::vector<Piece> pieces) {
-    auto map = base != nullptr ? repository.read_map(*base) : RegionMap();
-    if (!map) return pass_on(map);
-    const auto chunks =
-        repository.write_blocks(File::fresh(File::Kind::data, file.era, file.identity, file.region),
-                                lay_over(*map, std::move(pieces)));
-    if (!chunks) return pass_on(chunks);
-    map->chunks.insert(map->chunks.end(), chunks->begin(), chunks->end());
-    const Index::Entry entry{.map = file, .blocks = map->count_blocks()};
-    if (auto written = entry.blocks == 0 ? Result<>() : repository.write(file, map->encode()); !written)
-        return pass_on(written);
-    return entry;
-}
-
 }  // namespace
 
 Result<Leftovers> find_leftovers(Repository& repository, Era era, Identity identity) {
@@ -100,8 +84,8 @@ ImageWriter::ImageWriter(Repository& repository, Era era, Identity identity, Ind
       identity_(identity),
       base_(std::move(base)),
       changed_(std::move(finished)),
-      jobs_([this](const Index::Entry& entry) {
-          changed_.push_back(entry);
+      jobs_([this](const Written& written) {
+          changed_.push_back(written.entry);
           return Result<>();
       }) {}
 
@@ -129,10 +113,27 @@ Result<> ImageWriter::submit() {
     for (const Piece& piece : pieces_) bytes += piece.data.size();
     return jobs_.add(
         [this, region, pieces = std::exchange(pieces_, {})]() mutable {
-            return write_region(repository_, File::fresh(File::Kind::map, era_, identity_, region),
-                                base_.map_of(region), std::move(pieces));
+            return write_region(region, std::move(pieces));
         },
         bytes);
+}
+
+/// The map comes after the data, so whoever finds it can use it.
+Result<ImageWriter::Written> ImageWriter::write_region(std::uint32_t region,
+                                                       std::vector<Piece> pieces) const {
+    const File* base = base_.map_of(region);
+    auto map = base != nullptr ? repository_.read_map(*base) : RegionMap();
+    if (!map) return pass_on(map);
+    std::vector<Buffer> blocks = lay_over(*map, std::move(pieces));
+    const auto chunks =
+        repository_.write_blocks(File::fresh(File::Kind::data, era_, identity_, region), blocks);
+    if (!chunks) return pass_on(chunks);
+    map->chunks.insert(map->chunks.end(), chunks->begin(), chunks->end());
+    const Index::Entry entry{.map = File::fresh(File::Kind::map, era_, identity_, region),
+                             .blocks = map->count_blocks()};
+    if (auto written = entry.blocks == 0 ? Result<>() : repository_.write(entry.map, map->encode()); !written)
+        return pass_on(written);
+    return Written{.entry = entry, .spent = std::move(blocks)};
 }
 
 Result<File> ImageWriter::finish() {

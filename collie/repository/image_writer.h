@@ -39,7 +39,14 @@ public:
     bool give_up();
 
 private:
+    struct Written {
+        Index::Entry entry;
+        /// They go back to the thread that reads, since fresh memory would take half of a save's time.
+        std::vector<Buffer> spent;
+    };
+
     Result<> submit();
+    [[nodiscard]] Result<Written> write_region(std::uint32_t region, std::vector<Piece> pieces) const;
 
     Repository& repository_;
     Era era_;
@@ -48,7 +55,7 @@ private:
     /// With no blocks for a region that has become zeros.
     std::vector<Index::Entry> changed_;
     std::vector<Piece> pieces_;
-    InOrder<Index::Entry> jobs_;
+    InOrder<Written> jobs_;
 };
 
 }  // namespace sheepfold::repository

@@ -38,6 +38,33 @@ Buffer take_bytes(std::span<Buffer>& pieces, std::size_t bytes) {
     return joined;
 }
 
+/// A file's bytes in buffers that are aligned for direct I/O, and of the size in which a VDI is read, so that
+/// they take the place of those.
+class Packer {
+public:
+    explicit Packer(std::size_t most_bytes) : part_bytes_(std::min<std::size_t>(most_bytes, kObjectBytes)) {}
+
+    void append(Bytes bytes) {
+        while (!bytes.empty()) {
+            if (room_.empty()) room_ = parts_.emplace_back(part_bytes_).bytes();
+            const std::size_t count = std::min(room_.size(), bytes.size());
+            copy_bytes(bytes.first(count), room_);
+            room_ = room_.subspan(count);
+            bytes = bytes.subspan(count);
+        }
+    }
+
+    std::vector<Buffer> finish() && {
+        parts_.back() = parts_.back().slice(0, part_bytes_ - room_.size());
+        return std::move(parts_);
+    }
+
+private:
+    std::size_t part_bytes_;
+    std::vector<Buffer> parts_;
+    MutableBytes room_;
+};
+
 }  // namespace
 
 Result<std::unique_ptr<Repository>> Repository::open(const Options& options, Intent intent) {
@@ -111,24 +138,26 @@ Result<> Repository::write(const File& file, const std::string& encoded) {
     return put(file.name(), {&record, 1}, Store::Mode::replace);
 }
 
-Result<std::vector<Chunk>> Repository::write_blocks(const File& file, std::vector<Buffer> pieces) {
+Result<std::vector<Chunk>> Repository::write_blocks(const File& file, std::vector<Buffer>& pieces) {
     std::size_t total = 0;
     for (const Buffer& piece : pieces) total += piece.size();
     std::vector<Chunk> chunks;
-    std::vector<Buffer> records;
+    if (total == 0) return chunks;
+    Packer records(Seal::bound(total));
     Seal::Place place{.file = file.name()};
-    for (std::span<Buffer> rest = pieces; chunks.size() * kChunkBytes < total;
-         place.offset += records.back().size()) {
+    for (std::span<Buffer> rest = pieces; chunks.size() * kChunkBytes < total;) {
         const Buffer blocks = take_bytes(rest, std::min(kChunkBytes, total - chunks.size() * kChunkBytes));
-        records.push_back(seal_.close(place, blocks.bytes()));
+        const Buffer record = seal_.close(place, blocks.bytes());
+        records.append(record.bytes());
         chunks.push_back({.file = file,
                           .offset = static_cast<std::uint32_t>(place.offset),
-                          .stored_bytes = static_cast<std::uint32_t>(records.back().size()),
+                          .stored_bytes = static_cast<std::uint32_t>(record.size()),
                           .blocks = static_cast<std::uint16_t>(blocks.size() / kBlockBytes),
                           .file_blocks = static_cast<std::uint16_t>(total / kBlockBytes)});
+        place.offset += record.size();
     }
-    if (auto written = chunks.empty() ? Result<>() : put(place.file, records, Store::Mode::replace); !written)
-        return pass_on(written);
+    pieces = std::move(records).finish();
+    if (auto written = put(place.file, pieces, Store::Mode::replace); !written) return pass_on(written);
     return chunks;
 }
 

@@ -46,7 +46,8 @@ public:
 
     Result<> write(const File& file, const std::string& encoded);
     /// Packs the blocks in their order, so that all chunks but the last are full. Each piece is whole blocks.
-    Result<std::vector<Chunk>> write_blocks(const File& file, std::vector<Buffer> pieces);
+    /// It leaves other buffers in their place, which are of no use but to be recycled.
+    Result<std::vector<Chunk>> write_blocks(const File& file, std::vector<Buffer>& pieces);
 
     // log.cc
     Result<State> read_state();

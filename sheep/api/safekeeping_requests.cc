@@ -15,7 +15,9 @@ Task<Result<>> check_loses_nothing(Context& context, catalog::Vdi copy, VdiId fo
     const catalog::Safekeeping& state = copy.safekeeping();
     if (!state.is_copy) co_return fail(Code::failed, "{} is no mirror's copy", quoted_text(copy.name));
     if (state.expendable || (follows && state.point == follows)) co_return {};
-    if (follows && !state.point) {
+    if (follows && state.point)
+        co_return fail(Code::failed, "another mirror has moved {} on meanwhile", quoted_text(copy.name));
+    if (follows) {
         const auto unwritten = co_await is_unwritten(context, copy.id, follows);
         if (!unwritten) co_return pass_on(unwritten);
         if (*unwritten) co_return {};

@@ -225,6 +225,18 @@ def test_a_restore_can_be_the_start_of_a_mirror(single, spare, folder):
     assert digest(spare, "a") == digest(single, "a")
 
 
+def test_saves_of_a_copy_read_only_what_the_mirror_has_changed(single, spare, folder):
+    single.create_random("a", MIB)
+    for turn in range(3):
+        for block in range(3):
+            scribble(single, "a", [block * BLOCK])
+            mirror(single, spare)
+        spare.settle()
+        assert folder.save(spare)["bytes_read"] == (3 * BLOCK if turn else MIB)
+    folder.restore(single, "a", "--as", "again")
+    assert digest(single, "again") == digest(single, "a")
+
+
 def test_mistakes_are_named(single, spare, port):
     single.create_random("a", BLOCK)
     theirs = spare.create_random("a", BLOCK)
