@@ -70,11 +70,13 @@ void Presence::beat() {
     (void)store_.put(name_, {&text, 1}, Store::Mode::fleeting);
 }
 
-Result<bool> is_a_save_running(Store& store) {
+Result<bool> is_another_at_work(Store& store, const std::optional<Presence>& own) {
     std::map<std::string, std::string> watched;
     const auto listed =
         store.list(kRunningFolder, [&](const std::string& name, std::uint64_t /*bytes*/) -> Result<> {
-            if (!number_in(name, kRunningFolder) || watched.size() == kMostWatched) return {};
+            if (!number_in(name, kRunningFolder) || watched.size() == kMostWatched ||
+                (own && own->name() == name))
+                return {};
             const auto beat = read_beat(store, name);
             if (!beat) return pass_on(beat);
             if (has_ended(*beat)) return store.remove(name);

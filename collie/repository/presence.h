@@ -1,11 +1,12 @@
 #pragma once
 
+#include <optional>
 #include <thread>
 
 #include "repository/store.h"
 
-/// Lets a prune leave the work of a running save alone. No safety rests on this: a save that is taken for
-/// dead only has to begin again.
+/// Lets a prune leave the work of a running save or compaction alone. No safety rests on this: one that is
+/// taken for dead only has to begin again.
 namespace sheepfold::repository {
 
 /// Keeps changing a file for as long as it exists.
@@ -15,6 +16,8 @@ public:
     Presence(const Presence&) = delete;
     Presence& operator=(const Presence&) = delete;
     ~Presence();
+
+    [[nodiscard]] const std::string& name() const { return name_; }
 
 private:
     void beat();
@@ -26,6 +29,6 @@ private:
 };
 
 /// Removes the files of those that are dead. One from another host has to be watched for some seconds.
-Result<bool> is_a_save_running(Store& store);
+Result<bool> is_another_at_work(Store& store, const std::optional<Presence>& own);
 
 }  // namespace sheepfold::repository

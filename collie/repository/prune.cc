@@ -44,6 +44,7 @@ public:
         for (int attempt = 0; attempt < kPruneAttempts && !outcome && outcome.error().code == Code::retry;
              ++attempt) {
             outcome = try_once();
+            compacting_.reset();
             // What another prune has taken meanwhile is no damage.
             if (!outcome && outcome.error().code == Code::corrupt && has_era_ended()) outcome = overtaken();
         }
@@ -160,18 +161,19 @@ private:
         return {};
     }
 
-    /// Makes those the repository's saves, and frees the rest. While a save runs that has to wait, and
+    /// Makes those the repository's saves, and frees the rest. While another is at work that has to wait, and
     /// nothing is returned as worth compacting.
     Result<Needs> move_to(const std::vector<State::Entry>& saves) {
         auto needs = find_needs(saves);
         if (!needs) return needs;
-        const auto running = is_a_save_running(store_);
+        const auto running = is_another_at_work(store_, compacting_);
         if (!running) return pass_on(running);
         State next = state_;
         next.saves = saves;
         if (*running) {
             if (auto done = saves == state_.saves ? Result<>() : commit(next); !done) return pass_on(done);
-            pruned_.warnings.emplace_back("a save is running, so space is left to the next prune to free");
+            pruned_.warnings.emplace_back(
+                "a save or another prune is running, so space is left to the next prune to free");
             return Needs();
         }
         if (auto removed = store_.remove_unfinished(); !removed) return pass_on(removed);
@@ -185,6 +187,8 @@ private:
 
     Result<> compact_all(Needs needs) {
         for (std::uint64_t step = kCompactionStep; !needs.wasteful_regions.empty();) {
+            // Two prunes would otherwise sweep each other's work away, again and again.
+            if (!compacting_) compacting_.emplace(store_);
             const std::uint64_t sent_before = repository_.bytes_sent();
             const auto compacted = compact(repository_, state_, needs.survey, needs.wasteful_regions, step);
             if (!compacted && compacted.error().code != Code::full) return pass_on(compacted);
@@ -208,6 +212,7 @@ private:
     std::uint64_t keep_;
     State state_;
     Pruned pruned_;
+    std::optional<Presence> compacting_;
 };
 
 }  // namespace

@@ -18,11 +18,19 @@ from contents import BLOCK, REGION, digest, listing, portrait, scribble
 from harness import KIB, MIB, PATIENCE_SECONDS, run, wait_until
 from repositories import Relay, Repository, s3_error
 
+REGIONS, SMALL, LARGE = 12, 128 * KIB, 16 * MIB
+
 
 def spread(cluster, name, regions, length):
     """Makes a VDI with that much data in each of its regions."""
     cluster.collie("vdi", "create", name, regions * REGION)
     scribble(cluster, name, range(0, regions * REGION, REGION), length)
+
+
+def slow_to_finish(cluster, name):
+    """Under a limit on bandwidth, its first regions are soon through, and its last takes long."""
+    spread(cluster, name, REGIONS, SMALL)
+    scribble(cluster, name, [REGIONS * REGION - LARGE], LARGE)
 
 
 def restores(repo, cluster, expected):
@@ -129,14 +137,14 @@ def test_a_prune_is_killed_after_each_of_its_steps(single, spare, bucket, relay)
 
 
 def test_a_killed_save_resumes_with_the_newest_data(single, spare, repo):
-    spread(single, "a", 24, 256 * KIB)
-    with repo.started("save", single, "--bandwidth", "2M"):
+    slow_to_finish(single, "a")
+    with repo.started("save", single, "--bandwidth", "1M"):
         wait_until(lambda: len(repo.ending(".map")) >= 6, "some regions to be saved")
     finished = len(repo.ending(".map"))
     assert repo.tags() == []
-    scribble(single, "a", [0, 23 * REGION])
+    scribble(single, "a", [0, (REGIONS - 1) * REGION])
     saved = repo.save(single)
-    assert saved["bytes_read"] <= (24 - finished) * 256 * KIB + 2 * BLOCK
+    assert saved["bytes_read"] <= (REGIONS - finished) * SMALL + LARGE + 2 * BLOCK
     restores(repo, spare, {"a": digest(single, "a")})
     assert list(listing(single)) == ["a", f"a@{saved['save']}"]
 
@@ -145,8 +153,8 @@ def test_a_prune_removes_what_a_killed_save_has_left(single, repo):
     single.create_random("a", 64 * KIB)
     repo.save(single)
     kept = {name for name in repo.files() if not name.startswith("log/")}
-    spread(single, "b", 24, 256 * KIB)
-    with repo.started("save", single, "--bandwidth", "2M"):
+    slow_to_finish(single, "b")
+    with repo.started("save", single, "--bandwidth", "1M"):
         wait_until(lambda: len(repo.ending(".map")) >= 3, "some regions to be saved")
     assert repo.prune(1)["warnings"] == []
     assert {name for name in repo.files() if not name.startswith("log/")} == kept
@@ -155,9 +163,9 @@ def test_a_prune_removes_what_a_killed_save_has_left(single, repo):
 
 
 def test_a_killed_restore_shows_nothing_and_resumes(single, spare, repo):
-    spread(single, "a", 16, 512 * KIB)
+    slow_to_finish(single, "a")
     repo.save(single)
-    with repo.started("restore", spare, "--bandwidth", "1M"):
+    with repo.started("restore", spare, "--bandwidth", "512K"):
         wait_until(lambda: spare.json("vdi", "list", "--trash")["vdis"], "a checkpoint")
     assert listing(spare) == {}
     (checkpoint,) = spare.json("vdi", "list", "--trash")["vdis"]
@@ -165,9 +173,10 @@ def test_a_killed_restore_shows_nothing_and_resumes(single, spare, repo):
     spare.nodes[0].stop()
     spare.nodes[0].start()
     spare.settle()
-    assert repo.restore(spare)["bytes_written"] < 8 * MIB
+    assert repo.restore(spare)["bytes_written"] < REGIONS * SMALL + LARGE
     assert portrait(spare) == portrait(single)
-    assert spare.json("vdi", "list", "--trash")["vdis"] == [] and spare.settled_bytes() == 8 * MIB
+    assert spare.json("vdi", "list", "--trash")["vdis"] == []
+    assert spare.settled_bytes() == REGIONS * SMALL + LARGE
 
 
 def test_a_restore_that_is_cut_off_between_snapshots_goes_on(single, spare, bucket, relay):
@@ -194,7 +203,7 @@ def test_a_prune_leaves_a_running_save_its_work(single, spare, bucket, relay):
             save = stack.enter_context(bucket.started("save", single))
             arrival()
             pruned = bucket.prune(1)
-            assert pruned["removed"] == tags[:1] and "a save is running" in pruned["warnings"][0]
+            assert pruned["removed"] == tags[:1] and "is running" in pruned["warnings"][0]
         assert outcome(save)["bytes_read"] == BLOCK
     restores(bucket, spare, {"a": digest(single, "a")})
 
@@ -235,6 +244,20 @@ def test_a_save_overtakes_a_prune(single, spare, bucket, relay, method):
             bucket.save(single)
         outcome(prune)
     restores(bucket, spare, {"a@old": old, "b": digest(single, "b")})
+
+
+def test_a_prune_leaves_another_its_work(single, spare, bucket, relay):
+    spread(single, "a", 1, MIB)
+    bucket.save(single)
+    scribble(single, "a", [0], 512 * KIB)
+    bucket.save(single)
+    with contextlib.ExitStack() as stack:
+        with paused_at(relay, lambda method, path: method == "PUT" and path.endswith(".index")) as arrival:
+            first = stack.enter_context(bucket.started("prune", None, "--keep", 1))
+            arrival()
+            assert bucket.prune(1)["bytes_freed"] == 0
+        assert outcome(first)["bytes_freed"] > 500 * KIB
+    restores(bucket, spare, {"a": digest(single, "a")})
 
 
 def test_a_restore_and_a_verify_follow_what_a_prune_moves(single, spare, bucket, relay):
