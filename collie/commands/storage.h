@@ -25,6 +25,21 @@ struct StorageOptions {
     static Result<StorageOptions> parse_for(Session& session, const Arguments& arguments,
                                             bool copies_are_new = false);
 
+    /// What they leave out is as in something that has those copies and that storage.
+    template <typename Storage>
+    [[nodiscard]] StorageOptions or_else(unsigned its_copies, const Storage& its) const {
+        StorageOptions all = *this;
+        if (copies == 0 && !wish.has_code()) {
+            all.copies = its_copies;
+            all.wish.data = its.data();
+            all.wish.parity = its.parity();
+        }
+        if (wish.disk_class) return all;
+        all.wish.disk_class = its.disk_class();
+        if (all.wish.has_code() && !wish.write_class) all.wish.write_class = its.write_class();
+        return all;
+    }
+
     [[nodiscard]] bool empty() const { return copies == 0 && wish.empty(); }
     template <typename Request>
     void put(Request& request) const {

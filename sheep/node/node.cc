@@ -4,6 +4,7 @@
 #include "api/encoding.h"
 #include "api/keys.h"
 #include "api/restores.h"
+#include "api/schedules.h"
 #include "base/log.h"
 #include "control/membership/mirror.h"
 #include "control/membership/timing.h"
@@ -92,6 +93,7 @@ public:
         spawn(api::discard_abandoned_restores(context_));
         spawn(api::keep_appointments(context_));
         spawn(api::announce_due_objects(context_));
+        spawn(api::keep_schedules(context_));
         spawn(assigner_.run());
         spawn(drain_for_shutdown());
         disk_monitor_.start();

@@ -6,6 +6,7 @@ import statistics
 import time
 from pathlib import Path
 
+import backups
 import chart
 import coding
 import fairness
@@ -114,4 +115,4 @@ def tls(folder: Path, arguments: argparse.Namespace) -> None:
 SUITES = {suite.__name__: suite
           for suite in (peers, release, steady, nodes, vdis, tls, slowness.slow, slowness.busy,
                         scale.catalog, scale.threads, large.cache, large.merge, large.memory, fairness.limits,
-                        front_ends.nvme, coding.coding, coding.cephcode)}
+                        front_ends.nvme, coding.coding, coding.cephcode, backups.backup)}

@@ -144,6 +144,30 @@ def test_a_coded_disk_has_snapshots_clones_backups_and_another_size(coded):
         coded.assert_serves(name, data)
 
 
+def test_a_repository_keeps_a_code_and_a_mirror_takes_the_far_one(coded, new_cluster, tmp_path):
+    coded.collie("vdi", "create", "disk", "8M", "-c", "2:2")
+    data = coded.write_random("disk", 8 * MIB)
+    encode(coded, "disk")
+    coded.collie("backup", "save", tmp_path / "repo")
+    coded.collie("backup", "restore", tmp_path / "repo", "disk", "--as", "again")
+    encode(coded, "again")
+    assert listed(coded, "again")["code"] == "2:2" and len(fragment_holders(coded, "again")) == 4
+    coded.assert_serves("again", data)
+
+    far = new_cluster()
+    far.start_formatted(3, "2:1")
+    assert "4 zones" in far.collie("backup", "restore", tmp_path / "repo", "disk", code=1).stderr
+    far.collie("backup", "restore", tmp_path / "repo", "disk", "--as", "plain", "-c", 2)
+    assert listed(far, "plain")["code"] == ""
+    far.assert_serves("plain", data)
+    for _ in range(2):
+        data = coded.write_random("disk", 5 * MIB) + data[5 * MIB:]
+        coded.collie("mirror", "run", "--to", far.nodes[0].address, "--once", "disk")
+        encode(far, "disk")
+        assert listed(far, "disk")["code"] == "2:1" and fragment_holders(far, "disk")
+        far.assert_serves("disk", data)
+
+
 def test_a_disk_goes_from_copies_to_a_code_and_back_under_its_guest(coded):
     with Guests(coded, coded.nodes[:1]) as guests:
         disk = guests.all[0].vdi

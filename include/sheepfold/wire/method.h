@@ -97,6 +97,14 @@ enum class Method : std::uint16_t {
     client_add = 0x0550,        ///< Client -> nothing
     client_remove = 0x0551,     ///< Client with a name -> nothing
     client_list = 0x0552,       ///< nothing -> ClientList
+    vdi_schedule = 0x0560,      ///< ScheduleOrder -> VdiInfo
+    vdi_hold = 0x0561,          ///< HoldOrder -> nothing
+    import_begin = 0x0562,      ///< Import -> Range that is there from an earlier attempt; like vdi_stage
+    import_progress = 0x0563,   ///< Range that has been written -> nothing
+    import_end = 0x0564,        ///< nothing -> VdiInfo of the snapshot
+    import_arrive = 0x0565,     ///< Arrival -> VdiInfo of the VDI
+    mirror_role = 0x0566,       ///< RoleOrder -> VdiInfo
+    mirror_status = 0x0567,     ///< nothing -> MirrorList
 };
 
 enum class Service : std::uint8_t { membership = 1, data = 2, peering = 3, gateway = 4, admin = 5 };
