@@ -258,6 +258,7 @@ Result<Report> restore_points_command(Session& session, const Arguments& argumen
     if (!restored) return pass_on(restored);
     Report report{.json = Json()
                               .set("vdis", Json::array_of(restored->vdis))
+                              .set("tags", Json::array_of(restored->points))
                               .set("snapshots", restored->snapshots)
                               .set("bytes_written", restored->bytes_written)
                               .set("bytes_received", (*opened)->bytes_received())};
@@ -267,7 +268,8 @@ Result<Report> restore_points_command(Session& session, const Arguments& argumen
         report.text = table.text();
     } else if (!restored->vdis.empty() || !restored->troubles.first) {
         report.text = fmt::format(
-            "{} as saved; wrote {}, in {}\n", counted(restored->vdis.size(), "VDI is", "VDIs are"),
+            "{} as in {}; wrote {}, in {}\n", counted(restored->vdis.size(), "VDI is", "VDIs are"),
+            restored->points.empty() ? "the save" : joined(restored->points),
             format_size(restored->bytes_written), counted(restored->snapshots, "snapshot", "snapshots"));
     }
     restored->troubles.conclude(report, "restored");

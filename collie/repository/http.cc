@@ -26,6 +26,7 @@ struct Libcurl {
         return library == nullptr ? nullptr : reinterpret_cast<Function*>(::dlsym(library, name));
     }
 
+// NOLINTNEXTLINE(bugprone-macro-parentheses): the argument is the name that it declares.
 #define LIBCURL_FUNCTION(name) decltype(&curl_##name) name = find<decltype(curl_##name)>("curl_" #name)
     LIBCURL_FUNCTION(global_init);
     LIBCURL_FUNCTION(easy_init);
@@ -45,8 +46,8 @@ struct Libcurl {
 };
 
 const Libcurl& libcurl() {
-    static const Libcurl kLoaded;
-    return kLoaded;
+    static const Libcurl loaded;
+    return loaded;
 }
 
 struct Exchange {

@@ -46,11 +46,11 @@ std::size_t Seal::bound(std::size_t plain) {
 }
 
 Buffer Seal::close(const Place& place, Bytes plain) const {
-    static thread_local const std::unique_ptr<ZSTD_CCtx, decltype(&ZSTD_freeCCtx)> kCompressor(
+    static thread_local const std::unique_ptr<ZSTD_CCtx, decltype(&ZSTD_freeCCtx)> compressor(
         ZSTD_createCCtx(), ZSTD_freeCCtx);
     const Buffer record(bound(plain.size()));
     const std::size_t size =
-        ZSTD_compressCCtx(kCompressor.get(), record.data(), ZSTD_compressBound(plain.size()), plain.data(),
+        ZSTD_compressCCtx(compressor.get(), record.data(), ZSTD_compressBound(plain.size()), plain.data(),
                           plain.size(), kCompressionLevel);
     INVARIANT(ZSTD_isError(size) == 0);
     const MutableBytes trailer = record.bytes().subspan(size);

@@ -338,6 +338,7 @@ private:
         }
         if (auto done = saved ? restore_controls(*saved, *target.vdi) : Result<>(); !done) return done;
         restored_.vdis.push_back(target.name);
+        restored_.points.insert(top.snapshot.tag());
         return {};
     }
 

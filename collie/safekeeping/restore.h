@@ -1,5 +1,7 @@
 #pragma once
 
+#include <set>
+
 #include "repository/repository.h"
 #include "safekeeping/snapshots.h"
 
@@ -18,6 +20,8 @@ struct RestoreWish {
 struct Restored {
     /// The VDIs that now have what was saved.
     std::vector<std::string> vdis;
+    /// The tags of the saves or snapshots that they are as in.
+    std::set<std::string> points;
     /// Those that this run has brought in.
     std::uint64_t snapshots = 0;
     std::uint64_t bytes_written = 0;

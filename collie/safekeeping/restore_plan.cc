@@ -49,12 +49,11 @@ public:
                                         .top = image.snapshot.tag(),
                                         .vdi = image.snapshot.orphaned() ? std::nullopt : group.vdi});
             }
-            // A name whose VDI had been deleted counts only if no older save has the VDI.
-            if (group.vdi && names_.erase(name) > 0) {
-                plan_.groups[name] = std::move(group);
-            } else if (wants_all_ || names_.contains(name)) {
-                plan_.groups.try_emplace(name, std::move(group));
-            }
+            if (!wants_all_ && !names_.contains(name)) continue;
+            // Snapshots alone count only if no older save has their VDI, which may have been unreadable.
+            if (group.vdi) names_.erase(name);
+            RestorePlan::Group& planned = plan_.groups[name];
+            if (planned.images.empty() || (group.vdi && !planned.vdi)) planned = std::move(group);
         }
         if (wants_all_ && save.header.whole() && !save.images.empty()) {
             plan_.cluster = save.header;

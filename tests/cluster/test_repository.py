@@ -241,15 +241,21 @@ def test_each_vdi_keeps_its_own_saves(single, spare, folder):
     assert folder.tags() == [newest]
 
 
-def test_lost_data_fails_a_save_of_that_vdi_alone_and_does_not_come_back(bereft, folder):  # noqa: F811
+def test_a_vdi_with_lost_data_is_left_out_and_comes_from_an_older_save(bereft, spare, folder):  # noqa: F811
     node, older = bereft
+    whole = spare.create_random("a", MIB)
+    first = folder.save(spare)["save"]
+    spare.collie("vdi", "delete", "a")
     node.collie("vdi", "create", "b", MIB)
     saved = folder.collie("save", node, code=1).json
     assert (saved["failed"], saved["vdis"], saved["snapshots"]) == (["a@late", "a"], 1, 1)
-    assert not folder.collie("list", None).json["saves"][0]["whole"]
+    assert not folder.collie("list", None).json["saves"][1]["whole"]
     assert [vdi["name"] for vdi in node.json("vdi", "list")["vdis"] if vdi.get("holds")] == ["b"]
     folder.collie("restore", node, "a@early", "--as", "again")
     assert node.collie("vdi", "read", "again").stdout == older
+    assert folder.prune(1)["removed"] == []
+    assert folder.restore(spare, "-c", 1)["tags"] == sorted([first, saved["save"]])
+    spare.assert_serves("a", whole)
 
 
 def test_a_limit_on_bandwidth_holds_and_a_terminal_shows_progress(single, spare, folder):
