@@ -1,9 +1,12 @@
 import contextlib
+import os
 import shutil
+import tempfile
+from pathlib import Path
 
 import pytest
 
-from harness import Cluster, PortBlock
+from harness import MIB, Cluster, PortBlock
 from repositories import MINIO, NO_MINIO, Bucket, Minio, Relay, Repository
 
 CLUSTERS = pytest.StashKey[list]()
@@ -68,7 +71,10 @@ def spare(new_cluster):
 def minio(tmp_path_factory):
     if not MINIO:
         pytest.skip(NO_MINIO)
-    with PortBlock() as block, Minio(tmp_path_factory.mktemp("minio"), block.take()) as server:
+    # Its syncs would take most of the time, and test nothing of ours.
+    in_memory = os.path.isdir("/dev/shm") and shutil.disk_usage("/dev/shm").free > 2048 * MIB
+    place = tempfile.mkdtemp(prefix="minio-", dir="/dev/shm" if in_memory else tmp_path_factory.getbasetemp())
+    with PortBlock() as block, Minio(Path(place), block.take()) as server:
         server.await_ready()
         yield server
 
