@@ -321,6 +321,7 @@ Result<> Disasters::restart_some() {
         machine.crash(dice_.one_in(2) ? Crash::kill : Crash::power_cut);
     }
     const auto loses_data = [&] {
+        if (has_broken_stripes_ && !forgetful.empty()) return true;
         return forgetful.size() >=
                std::min<std::size_t>(images_.fewest_copies(), count_storing_zones(cluster_));
     };
@@ -338,6 +339,7 @@ Result<> Disasters::restart_some() {
     if (auto repaired = repairs_.repair_all(); !repaired || !loses_data()) return repaired;
 
     note_loss();
+    has_broken_stripes_ = cluster_.has_codes;
     for (const Machine* machine : forgetful) {
         // Once it is a member again. An absent one would be given up for good.
         const auto declare = [&] {

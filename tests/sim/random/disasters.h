@@ -67,6 +67,8 @@ private:
     std::set<NodeId> undeclared_;
     std::map<DiskId, Machine*> undeclared_disks_;
     bool cramped_ = false;
+    /// The blocks that remain of a stripe with too few fragments have no parity.
+    bool has_broken_stripes_ = false;
 };
 
 }  // namespace sheepfold::sim
