@@ -253,10 +253,8 @@ Result<std::unique_ptr<Store>> open_bucket(std::string_view path, Duration timeo
     const auto attempts =
         parse_number(variable({"AWS_MAX_ATTEMPTS"}, std::to_string(kDefaultAttempts)), 1, kMostAttempts);
     if (!attempts) return fail(Code::invalid, "AWS_MAX_ATTEMPTS: {}", attempts.error().message);
-    auto http = SignedHttp::create(std::move(*account), timeout);
-    if (!http) return pass_on(http);
-    return std::make_unique<BucketStore>(std::move(*http), std::move(*url), std::move(*prefix), *attempts,
-                                         pacer);
+    return std::make_unique<BucketStore>(std::make_unique<SignedHttp>(std::move(*account), timeout),
+                                         std::move(*url), std::move(*prefix), *attempts, pacer);
 }
 
 }  // namespace sheepfold::repository

@@ -1,54 +1,17 @@
 #include "repository/http.h"
 
 #include <curl/curl.h>
-#include <dlfcn.h>
 #include <fmt/format.h>
 #include <gnutls/crypto.h>
 
 #include <array>
+#include <memory>
 
 #include "sheepfold/base/invariant.h"
 #include "sheepfold/base/units.h"
 
 namespace sheepfold::repository {
 namespace {
-
-/// libcurl brings some thirty libraries along. Linked in, it would slow the start of every command.
-struct Libcurl {
-    void* library = load();
-
-    static void* load() {
-        void* found = ::dlopen("libcurl-gnutls.so.4", RTLD_NOW);
-        return found != nullptr ? found : ::dlopen("libcurl.so.4", RTLD_NOW);
-    }
-    template <typename Function>
-    Function* find(const char* name) const {
-        return library == nullptr ? nullptr : reinterpret_cast<Function*>(::dlsym(library, name));
-    }
-
-// NOLINTNEXTLINE(bugprone-macro-parentheses): the argument is the name that it declares.
-#define LIBCURL_FUNCTION(name) decltype(&curl_##name) name = find<decltype(curl_##name)>("curl_" #name)
-    LIBCURL_FUNCTION(global_init);
-    LIBCURL_FUNCTION(easy_init);
-    LIBCURL_FUNCTION(easy_reset);
-    LIBCURL_FUNCTION(easy_setopt);
-    LIBCURL_FUNCTION(easy_perform);
-    LIBCURL_FUNCTION(easy_getinfo);
-    LIBCURL_FUNCTION(easy_strerror);
-    LIBCURL_FUNCTION(easy_escape);
-    LIBCURL_FUNCTION(easy_cleanup);
-    LIBCURL_FUNCTION(slist_append);
-    LIBCURL_FUNCTION(slist_free_all);
-    LIBCURL_FUNCTION(free);
-#undef LIBCURL_FUNCTION
-
-    bool is_ready = library != nullptr && global_init(CURL_GLOBAL_DEFAULT) == CURLE_OK;
-};
-
-const Libcurl& libcurl() {
-    static const Libcurl loaded;
-    return loaded;
-}
 
 struct Exchange {
     const SignedHttp::Request& request;
@@ -100,27 +63,21 @@ bool is_lasting(CURLcode code) {
 
 }  // namespace
 
-Result<std::unique_ptr<SignedHttp>> SignedHttp::create(Account account, Duration timeout) {
-    if (!libcurl().is_ready)
-        return fail(Code::failed, "S3 needs libcurl; on Debian, install libcurl3-gnutls");
-    return std::make_unique<SignedHttp>(std::move(account), timeout);
-}
-
 SignedHttp::~SignedHttp() {
-    for (void* handle : idle_) libcurl().easy_cleanup(handle);
+    for (void* handle : idle_) curl_easy_cleanup(handle);
 }
 
 std::string SignedHttp::escaped(std::string_view text) {
     if (text.empty()) return {};
     const std::unique_ptr<char, decltype(&curl_free)> result(
-        libcurl().easy_escape(nullptr, text.data(), static_cast<int>(text.size())), libcurl().free);
+        curl_easy_escape(nullptr, text.data(), static_cast<int>(text.size())), curl_free);
     INVARIANT(result != nullptr);
     return result.get();
 }
 
 void* SignedHttp::take_handle() {
     const std::scoped_lock lock(mutex_);
-    if (idle_.empty()) idle_.push_back(libcurl().easy_init());
+    if (idle_.empty()) idle_.push_back(curl_easy_init());
     void* handle = idle_.back();
     idle_.pop_back();
     INVARIANT(handle != nullptr);
@@ -128,17 +85,16 @@ void* SignedHttp::take_handle() {
 }
 
 Result<SignedHttp::Response> SignedHttp::perform(const Request& request) {
-    const Libcurl& curl = libcurl();
     std::vector<std::string> lines = request.headers;
     lines.push_back("x-amz-content-sha256: " + sha256_of(request.body));
     if (!account_.session_token.empty()) lines.push_back("x-amz-security-token: " + account_.session_token);
     curl_slist* headers = nullptr;
-    for (const std::string& line : lines) headers = curl.slist_append(headers, line.c_str());
+    for (const std::string& line : lines) headers = curl_slist_append(headers, line.c_str());
 
     CURL* handle = take_handle();
     CURLcode code = CURLE_OK;
     const auto set = [&](CURLoption option, auto value) {
-        if (code == CURLE_OK) code = curl.easy_setopt(handle, option, value);
+        if (code == CURLE_OK) code = curl_easy_setopt(handle, option, value);
     };
     Exchange exchange{.request = request};
     std::array<char, CURL_ERROR_SIZE> reason{};
@@ -165,11 +121,11 @@ Result<SignedHttp::Response> SignedHttp::perform(const Request& request) {
         set(CURLOPT_READDATA, &exchange);
     }
     set(CURLOPT_CUSTOMREQUEST, request.method);
-    if (code == CURLE_OK) code = curl.easy_perform(handle);
+    if (code == CURLE_OK) code = curl_easy_perform(handle);
     Response response;
-    curl.easy_getinfo(handle, CURLINFO_RESPONSE_CODE, &response.status);
-    curl.easy_reset(handle);
-    curl.slist_free_all(headers);
+    curl_easy_getinfo(handle, CURLINFO_RESPONSE_CODE, &response.status);
+    curl_easy_reset(handle);
+    curl_slist_free_all(headers);
     {
         const std::scoped_lock lock(mutex_);
         idle_.push_back(handle);
@@ -180,7 +136,7 @@ Result<SignedHttp::Response> SignedHttp::perform(const Request& request) {
         return fail(Code::corrupt, "it is larger than it can be");
     if (code != CURLE_OK && !exchange.overflowed)
         return fail(is_lasting(code) ? Code::failed : Code::unavailable, "{}",
-                    quoted_text(reason.front() != '\0' ? reason.data() : curl.easy_strerror(code)));
+                    quoted_text(reason.front() != '\0' ? reason.data() : curl_easy_strerror(code)));
     response.body = std::move(exchange.answer);
     return response;
 }

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <memory>
 #include <mutex>
 #include <span>
 #include <string>
@@ -38,7 +37,6 @@ public:
         std::string body;
     };
 
-    static Result<std::unique_ptr<SignedHttp>> create(Account account, Duration timeout);
     SignedHttp(Account account, Duration timeout) : account_(std::move(account)), timeout_(timeout) {}
     SignedHttp(const SignedHttp&) = delete;
     SignedHttp& operator=(const SignedHttp&) = delete;

@@ -34,8 +34,7 @@ repository_library = static_library(
     common,
     gnutls,
     repository_messages,
-    # http.cc loads it when it is needed.
-    dependency('libcurl').partial_dependency(compile_args: true, includes: true),
+    dependency('libcurl'),
     dependency('libzstd'),
     dependency('pugixml'),
   ],

@@ -71,21 +71,21 @@ def test_a_cluster_that_is_saved_under_load_comes_back_whole(cluster, new_cluste
     assert repo.save(fresh)["bytes_read"] == 0
 
 
-def test_only_what_has_changed_is_read_and_sent_and_each_point_restores_alone(single, spare, folder):
+def test_only_what_has_changed_is_read_and_sent_and_each_point_restores_alone(single, spare, repo):
     size = 40 * MIB
     single.create_random("a", size)
-    points = {folder.save(single)["save"]: digest(single, "a")}
+    points = {repo.save(single)["save"]: digest(single, "a")}
     for _ in range(2):
         changed = random.sample(range(0, size, BLOCK), size // BLOCK // 100)
         scribble(single, "a", changed)
-        stored = folder.size()
-        saved = folder.save(single)
+        stored = repo.size()
+        saved = repo.save(single)
         assert saved["bytes_read"] == len(changed) * BLOCK
-        assert saved["bytes_read"] < folder.size() - stored <= saved["bytes_sent"] < 0.02 * size
+        assert saved["bytes_read"] < repo.size() - stored <= saved["bytes_sent"] < 0.02 * size
         points[saved["save"]] = digest(single, "a")
-    assert folder.tags() == list(points)
+    assert repo.tags() == list(points)
     for number, (tag, expected) in enumerate(points.items()):
-        folder.restore(spare, f"a@{tag}", "--as", f"a{number}")
+        repo.restore(spare, f"a@{tag}", "--as", f"a{number}")
         assert digest(spare, f"a{number}") == expected
 
 
@@ -194,31 +194,31 @@ def test_a_key_is_not_taken_for_a_plain_repository(single, folder, tmp_path):
     assert "not encrypted" in refused.stderr
 
 
-def test_a_prune_frees_what_only_older_saves_need(single, spare, folder):
+def test_a_prune_frees_what_only_older_saves_need(single, spare, repo):
     size = 8 * MIB
     single.create_random("a", size)
     single.collie("vdi", "snapshot", "a", "-s", "v1")
     single.collie("vdi", "clone", "a@v1", "b")
-    tags = [folder.save(single)["save"]]
+    tags = [repo.save(single)["save"]]
     single.collie("vdi", "delete", "a@v1")
     # No chunk of the first save is then without a block that is needed.
     for name in "ab":
         scribble(single, name, range(0, size, 256 * KIB), 192 * KIB)
-    tags += [folder.save(single)["save"] for _ in range(2)]
-    assert folder.collie("prune", None, "--keep", 2, "--dry-run").json["removed"] == tags[:1]
-    before = folder.size()
-    assert folder.tags() == tags and before > 20 * MIB
+    tags += [repo.save(single)["save"] for _ in range(2)]
+    assert repo.collie("prune", None, "--keep", 2, "--dry-run").json["removed"] == tags[:1]
+    before = repo.size()
+    assert repo.tags() == tags and before > 20 * MIB
 
-    pruned = folder.prune(2)
-    assert (pruned["removed"], pruned["kept"], folder.tags()) == (tags[:1], 2, tags[1:])
-    assert folder.size() < 14.1 * MIB and abs(pruned["bytes_freed"] - (before - folder.size())) < 4 * KIB
-    folder.verify()
-    files = folder.files()
-    folder.prune(2)
-    assert folder.files() == files
+    pruned = repo.prune(2)
+    assert (pruned["removed"], pruned["kept"], repo.tags()) == (tags[:1], 2, tags[1:])
+    assert repo.size() < 14.1 * MIB and abs(pruned["bytes_freed"] - (before - repo.size())) < 4 * KIB
+    repo.verify()
+    files = repo.files()
+    repo.prune(2)
+    assert repo.files() == files
     scribble(single, "a", [0])
-    assert folder.save(single)["bytes_read"] == BLOCK
-    folder.restore(spare)
+    assert repo.save(single)["bytes_read"] == BLOCK
+    repo.restore(spare)
     assert portrait(spare) == portrait(single)
     assert spare.settled_bytes() < 14.1 * MIB
 
