@@ -58,8 +58,13 @@ Result<std::unique_ptr<repo::Repository>> open_repository(const Session& session
 Result<Report> save_command(Session& session, const Arguments& arguments) {
     if (const auto bandwidth = arguments.bandwidth(kRepositoryBandwidth); !bandwidth)
         return pass_on(bandwidth);
-    // No repository is made for a cluster that is not there.
+    // No repository is made for a cluster or a VDI that is not there.
     if (const auto serves = ask_cluster(session); !serves) return pass_on(serves);
+    if (const std::vector<std::string> names = arguments.texts(kSavedNames); !names.empty()) {
+        const auto inventory = Inventory::take(session);
+        if (const auto vdis = inventory ? inventory->select(names) : pass_on(inventory); !vdis)
+            return pass_on(vdis);
+    }
     const auto opened = open_repository(session, arguments, Intent::create);
     if (!opened) return pass_on(opened);
     const auto saved = save_to(**opened, session, arguments.texts(kSavedNames), arguments.has(kFull));
@@ -132,7 +137,9 @@ Result<Report> list_command(Session& session, const Arguments& arguments) {
     Json saves = Json::array();
     Report report;
     if (!state->damage.empty()) report.warnings.push_back(state->damage);
-    for (std::size_t listed = 0; const repo::State::Entry& entry : state->saves) {
+    std::size_t listed = 0;
+    bool has_any = false;
+    for (const repo::State::Entry& entry : state->saves) {
         if (listed > kMostListedImages)
             return fail(Code::failed, "a list has at most {} entries; name the VDIs to show",
                         kMostListedImages);
@@ -142,8 +149,11 @@ Result<Report> list_command(Session& session, const Arguments& arguments) {
             report.warnings.push_back(save.error().message);
         } else if (const std::optional<Json> json = list_save(*save, arguments, table, listed)) {
             saves.append(*json);
+            has_any = true;
         }
     }
+    if (!has_any && report.warnings.empty() && !arguments.texts(kSavedNames).empty())
+        return fail(Code::missing, "no save has {}", quoted_text(arguments.texts(kSavedNames).front()));
     if (!report.warnings.empty())
         report.failure = {.message = "the list may be incomplete; see 'collie backup verify'"};
     report.text = table.text();

@@ -56,12 +56,16 @@ std::string status_text(const pb::VdiStatus& status) {
     line("Export:", fmt::format("@{}", vdi.id()));
     line("NQN:", status.nqn());
     const std::string storage = storage_note(vdi.storage());
-    line("Size:", fmt::format("{}, in {}{}", format_size(vdi.size()), counted(vdi.copies(), "copy", "copies"),
-                              storage.empty() ? "" : "; " + storage));
+    const std::string copies = counted(vdi.copies(), "copy", "copies");
+    line("Size:", vdi.storage().data() != 0
+                      ? fmt::format("{}, {}; new writes in {}", format_size(vdi.size()), storage, copies)
+                      : fmt::format("{}, in {}{}", format_size(vdi.size()), copies,
+                                    storage.empty() ? "" : "; " + storage));
     line("Used:",
          fmt::format("{}; {} with its {}", format_size(vdi.used()), format_size(vdi.used_with_snapshots()),
                      counted(status.snapshots(), "snapshot", "snapshots")));
-    line("Stored:", format_size(vdi.stored()) + " on all disks");
+    line("Stored:", fmt::format("{} on all disks; {} with its snapshots", format_size(vdi.stored()),
+                                format_size(status.stored_with_snapshots())));
     line("Room:", fmt::format("about {} more can be written", format_size(status.writable())));
     line("Protected:", vdi.is_protected() ? "yes" : "no");
     std::vector<std::string> limits;
@@ -80,7 +84,8 @@ std::string status_raw(const pb::VdiStatus& status) {
         "{}\n",
         vdi.id(), vdi.size(), vdi.used(), vdi.used_with_snapshots(), status.writable(), vdi.is_protected(),
         vdi.iops(), vdi.bandwidth());
-    text += fmt::format("stored {}\nnqn {}\n", vdi.stored(), status.nqn());
+    text += fmt::format("stored {}\nstored_with_snapshots {}\nnqn {}\n", vdi.stored(),
+                        status.stored_with_snapshots(), status.nqn());
     for (const pb::LockHolder& holder : vdi.locks()) text += fmt::format("lock {}\n", describe(holder));
     for (const pb::AttachedClient& client : status.clients()) {
         text += fmt::format("client {} {} {} {}\n", client.node(), client.protocol(),
@@ -109,6 +114,7 @@ Result<Report> status(Session& session, const Arguments& arguments) {
                               .set("nqn", found->nqn())
                               .set("clients", clients)
                               .set("stored", vdi.stored())
+                              .set("stored_with_snapshots", found->stored_with_snapshots())
                               .set("used", vdi.used())
                               .set("shared", vdi.shared())
                               .set("used_with_snapshots", vdi.used_with_snapshots())

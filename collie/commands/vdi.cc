@@ -47,10 +47,15 @@ Result<Report> create(Session& session, const Arguments& arguments) {
     storage->put(request);
     const auto vdi = session.ask<pb::VdiInfo>(Method::vdi_create, wire::to_message(request));
     if (!vdi) return pass_on(vdi);
-    return warn_of_odd_size(
-        Report{.json = vdi_json(*vdi),
-               .warnings = warn_of_few_zones(storage->empty() ? 0 : vdi->copies(), vdi->zones())},
-        *size);
+    Report report{.json = vdi_json(*vdi),
+                  .warnings = warn_of_few_zones(storage->empty() ? 0 : vdi->copies(), vdi->zones())};
+    // The cluster's default is not refused, so that VDIs can be made while a zone is being replaced.
+    if (const pb::Storage& kept = vdi->storage();
+        kept.write_class() == kept.disk_class() && vdi->zones() < kept.data() + kept.parity())
+        report.warnings.push_back(fmt::format(
+            "the code {} needs {} zones, and the cluster has {}; until it has more, the data stays in copies",
+            code_text(kept), kept.data() + kept.parity(), vdi->zones()));
+    return warn_of_odd_size(std::move(report), *size);
 }
 
 std::string notes_on(const pb::VdiInfo& vdi) {
@@ -91,13 +96,14 @@ Result<Report> list(Session& session, const Arguments& arguments) {
                     .set("moving", vdi.moving())
                     .set("used_with_snapshots", vdi.tag().empty() ? vdi.used_with_snapshots() : vdi.used()));
         } else {
+            const std::string code = arguments.has(kRaw) ? "" : code_text(vdi.storage());
             std::vector<std::string> cells{vdi.name(),
                                            vdi.tag(),
                                            std::to_string(vdi.id()),
                                            table.size_cell(vdi.size()),
                                            table.size_cell(vdi.used()),
                                            table.size_cell(vdi.shared()),
-                                           std::to_string(vdi.copies()),
+                                           code.empty() ? std::to_string(vdi.copies()) : code,
                                            table.time_cell(vdi.unix_seconds()),
                                            vdi.owner(),
                                            notes_on(vdi)};

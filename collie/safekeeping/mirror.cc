@@ -277,7 +277,7 @@ Result<Mirrored> run_links(Site& near, Site& far, const std::vector<std::string>
     Inventory::Images vdis;
     for (Link& link : links) {
         const auto prepared = link.prepare(pacer, mirrored.troubles.warnings);
-        if (!prepared && is_transient(prepared.error().code)) return pass_on(prepared);
+        if (!prepared && concerns_all(near.session, prepared.error())) return pass_on(prepared);
         if (!prepared) {
             mirrored.troubles.add(link.vdi().name(), prepared.error());
             continue;
@@ -293,7 +293,7 @@ Result<Mirrored> run_links(Site& near, Site& far, const std::vector<std::string>
         if (sent) sent = ready[i]->send_attributes();
         if (sent) {
             mirrored.vdis.push_back(ready[i]->done());
-        } else if (snapshot && is_transient(sent.error().code)) {
+        } else if (snapshot && concerns_all(near.session, sent.error())) {
             return pass_on(sent);
         } else {
             mirrored.troubles.add(vdis[i]->name(), sent.error());

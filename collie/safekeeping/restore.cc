@@ -362,7 +362,7 @@ Result<> try_restore(repo::Repository& repository, const repo::State& state, Ses
             describe_copies(plan->cluster->redundancy().copies(), plan->cluster->redundancy());
         if (here != there)
             restored.troubles.warnings.push_back(fmt::format(
-                "new VDIs get {} copies here, and got {} in the cluster that was saved", here, there));
+                "the default for -c is {} here, and was {} in the cluster that was saved", here, there));
     }
     const auto inventory = Inventory::take(session);
     if (!inventory) return pass_on(inventory);

@@ -218,7 +218,7 @@ private:
         if (index || copying.has_left_something) begun_.insert(snapshot.id());
         if (index) stored_[{identity_of(snapshot), snapshot.size()}] = *index;
         if (index) return {};
-        if (!copying.cluster_failed || is_transient(index.error().code)) return pass_on(index);
+        if (!copying.cluster_failed || concerns_all(session_, index.error())) return pass_on(index);
         if (index.error().code == Code::missing)
             return excuse_missing(heads_.contains(snapshot.id()) ? heads_.at(snapshot.id()) : snapshot);
         if (chosen_.contains(snapshot.id()))

@@ -49,11 +49,17 @@ std::string dated_tag(std::string_view word) {
 Result<pb::ClusterInfo> ask_cluster(Session& session) {
     auto info = session.ask<pb::ClusterInfo>(Method::cluster_info);
     if (!info) return info;
-    if (info->status() != pb::ClusterInfo::RUNNING)
+    if (info->status() != pb::ClusterInfo::RUNNING && !info->serves())
         return fail(Code::unavailable, "the cluster does not serve: {}", info->description());
     if (info->level() >= kLevel2.value) return info;
     return fail(Code::failed,
                 "this needs level 2; once every node runs the new version, run 'collie cluster upgrade'");
+}
+
+bool concerns_all(Session& session, const Error& error) {
+    if (!is_transient(error.code)) return false;
+    const auto info = ask_cluster(session);
+    return !info || info->status() != pb::ClusterInfo::WAITING;
 }
 
 Result<std::vector<Result<VdiInfo>>> take_snapshots(Session& session, const Inventory::Images& vdis,

@@ -20,6 +20,8 @@ std::string dated_tag(std::string_view word);
 
 /// Fails unless the cluster serves, and has the level for all this.
 Result<admin::pb::ClusterInfo> ask_cluster(Session& session);
+/// Whether the other VDIs would fail too. One whose data is with an absent node must not hold them up.
+bool concerns_all(Session& session, const Error& error);
 
 /// One outcome for each VDI. As many as can be are taken at one instant. It fails as a whole if the cluster
 /// does.

@@ -214,6 +214,8 @@ Task<Result<pb::VdiStatus>> vdi_status(Context& context, const pb::VdiQuery& req
     info.set_shared(standing.shared_blocks * kBlockBytes);
     info.set_used_with_snapshots(
         vdi.is_snapshot() ? info.used() : blocks_with_snapshots(catalog, vdi, usage.blocks) * kBlockBytes);
+    status.set_stored_with_snapshots(
+        vdi.is_snapshot() ? info.stored() : blocks_with_snapshots(catalog, vdi, usage.stored) * kBlockBytes);
     const pb::UsageQuery everyone;
     const auto nodes = co_await node_usage(context, everyone);
     if (!nodes) co_return pass_on(nodes);

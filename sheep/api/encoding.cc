@@ -17,7 +17,23 @@ Task<Result<std::vector<Due>>> collect_due(replica::ReplicaEpoch& serving) {
     co_return co_await serving.ripening->collect(serving);
 }
 
-Task<> announce(Context& context, const std::vector<std::vector<Due>>& parts, bool urged) {
+/// The owners of VDIs that are no members, and since when this has been seen.
+class Absences {
+public:
+    bool is_recent(NodeId node, const EpochRecord& record, Duration grace) {
+        if (!node || record.member(node) != nullptr) return false;
+        return now() - since_.try_emplace(node, now()).first->second < grace;
+    }
+    void forget_members(const EpochRecord& record) {
+        std::erase_if(since_, [&record](const auto& entry) { return record.member(entry.first) != nullptr; });
+    }
+
+private:
+    std::map<NodeId, Instant> since_;
+};
+
+/// Without `absences` the operator has urged it, and no owner is waited for.
+Task<> announce(Context& context, const std::vector<std::vector<Due>>& parts, Absences* absences) {
     const membership::RecordPointer record = context.membership.view().serving;
     const CatalogPointer catalog = context.membership.view().catalog;
     if (!record) co_return;
@@ -29,19 +45,24 @@ Task<> announce(Context& context, const std::vector<std::vector<Due>>& parts, bo
                 ->Add(due.object.index);
         }
     }
+    if (absences != nullptr) absences->forget_members(*record);
+    const Duration grace = std::chrono::seconds(catalog->get(kLeaveGrace));
     std::map<NodeId, pb::DueObjects> messages;
     for (auto& [id, layer] : layers) {
         const catalog::Vdi* vdi = catalog->find(catalog->writer_of(id));
         const Member* owner = vdi == nullptr ? nullptr : vdi->owner_in(*record);
         // Its guest is most likely about to come back, and would be cut off if the master took the VDI.
-        if (vdi != nullptr && owner == nullptr && layer.cold().empty()) continue;
+        if (vdi != nullptr && owner == nullptr &&
+            (layer.cold().empty() ||
+             (absences != nullptr && absences->is_recent(vdi->owner.node, *record, grace))))
+            continue;
         layer.set_layer(id.value);
         if (vdi != nullptr) layer.set_writer(vdi->id.value);
         *messages[owner == nullptr ? record->members.front().id : owner->id].add_layers() = std::move(layer);
     }
     std::vector<Task<std::vector<wire::Reply>>> calls;
     for (auto& [node, message] : messages) {
-        message.set_urged(urged);
+        message.set_urged(absences == nullptr);
         calls.push_back(
             context.ask_each({*record->member(node)}, wire::Method::encode_due, wire::to_message(message)));
     }
@@ -56,8 +77,14 @@ struct Waiting {
 };
 
 Task<Result<Waiting>> find_waiting(replica::ReplicaEpoch& serving, std::set<LayerId> layers, Instant since) {
-    if (serving.open.size() < serving.assignment->shards.size())
-        co_return fail(Code::retry, "a shard has not been peered yet");
+    std::set<PoolId> pools;
+    for (const LayerId id : layers) {
+        if (const auto* layer = serving.catalog().layers.nodes().find(id)) pools.insert(layer->scheme.pool);
+    }
+    for (const auto& entry : serving.assignment->shards) {
+        if (pools.contains(entry.first.pool) && !serving.open.contains(entry.first))
+            co_return fail(Code::retry, "a shard has not been peered yet");
+    }
     const store::ObjectTable& table = serving.store->table();
     Waiting waiting;
     // Only the first holder counts an object, but none is done while another still has it to come.
@@ -101,7 +128,7 @@ Task<Result<pb::Encoding>> urge_own_objects(Context& context, const std::set<Lay
         answer.set_blocked(answer.blocked() + part.blocked);
         due.push_back(std::move(part.due));
     }
-    co_await announce(context, due, true);
+    co_await announce(context, due, nullptr);
     co_await list_stuck_work(context, *answer.mutable_stuck());
     co_return answer;
 }
@@ -116,12 +143,13 @@ Task<> announce_due_objects(Context& context) {
                });
     };
     const std::function<Task<Result<std::vector<Due>>>(replica::ReplicaEpoch&)> work = collect_due;
+    Absences absences;
     while (true) {
         while (!has_work()) co_await context.membership.view_changed().wait();
         const Duration delay = std::chrono::seconds(view.catalog->get(kEncodeDelay));
         co_await sleep_for(std::clamp(delay / 4, kShortestRound, kLongestRound));
         const auto parts = co_await context.on_each_disk(work);
-        if (parts) co_await announce(context, *parts, false);
+        if (parts) co_await announce(context, *parts, &absences);
     }
 }
 

@@ -17,11 +17,15 @@ Task<Result<>> check_loses_nothing(Context& context, catalog::Vdi copy, VdiId fo
     if (state.expendable || (follows && state.point == follows)) co_return {};
     if (follows && state.point)
         co_return fail(Code::failed, "another mirror has moved {} on meanwhile", quoted_text(copy.name));
-    if (follows) {
-        const auto unwritten = co_await is_unwritten(context, copy.id, follows);
-        if (!unwritten) co_return pass_on(unwritten);
-        if (*unwritten) co_return {};
-    }
+    if (!follows)
+        co_return fail(
+            Code::failed,
+            "the far {} has no snapshot in common with this one; if it is the copy of another VDI, "
+            "rename it, and otherwise run 'collie mirror demote --discard' there",
+            quoted_text(copy.name));
+    const auto unwritten = co_await is_unwritten(context, copy.id, follows);
+    if (!unwritten) co_return pass_on(unwritten);
+    if (*unwritten) co_return {};
     co_return fail(
         Code::failed,
         "the far {} has writes that this side is not known to have, and two sides are never merged; "

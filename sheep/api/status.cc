@@ -91,6 +91,7 @@ pb::ClusterInfo describe_cluster(const State& state, bool serving) {
     pb::ClusterInfo info;
     info.set_status(status_of(availability));
     info.set_description(status_line(availability));
+    info.set_serves(serving);
     *info.mutable_health() = diagnose(state, availability);
     for (const pb::Finding& finding : info.health().findings()) {
         if (std::ranges::count(kWarnedOf, finding.code(), &health::Kind::code) > 0)

@@ -52,7 +52,8 @@ bool is_vacancy(Version version) {
 }
 
 std::uint32_t stamp_of(Version generation) {
-    return bits_of(mix(mix(generation.epoch.value) + generation.sequence), kStampShift, kReferenceBits);
+    // Those of one epoch, which is as long as a gateway remembers them, differ for certain.
+    return bits_of(mix(generation.epoch.value) + generation.sequence / 2, 0, kReferenceBits - kStampShift);
 }
 
 Stripe Stripe::of(const catalog::Layer& layer, std::uint32_t index, std::uint32_t slot,

@@ -105,6 +105,7 @@ private:
     }
 
     Task<Result<>> go_through(const LayerWriter& as, catalog::Layer layer) {
+        Result<> outcome;
         for (const Instant deadline = now() + kTurnOfALayer; now() < deadline;) {
             const auto next = due_.objects.lower_bound({layer.id, 0});
             if (next == due_.objects.end() || next->first.first != layer.id) break;
@@ -113,10 +114,12 @@ private:
             const Instant began = now();
             const Result<> done = co_await recode(as, layer, index, heat);
             due_.objects.erase({layer.id, index});
-            if (!done) co_return done;
+            if (!done && done.error().code != Code::full) co_return done;
+            // A later object may have been trimmed, and make the room.
+            if (!done) outcome = done;
             co_await sleep_for(rest_after(now() - began));
         }
-        co_return {};
+        co_return outcome;
     }
 
     /// The clients of other gateways get at least half of the time.

@@ -87,7 +87,7 @@ private:
 
     void note(const GatewayEpoch& serving, LayerId layer, const Result<>& outcome) {
         if (outcome) return;
-        const bool lasting = is_lasting(outcome.error());
+        const bool lasting = std::exchange(lacks_zones_, false) || is_lasting(outcome.error());
         Delay& delay = put_off_[layer];
         delay.until = now() + (lasting ? delay.when_stuck : kJobPause);
         if (!lasting) return;
@@ -219,12 +219,15 @@ private:
 
     /// Blocks arrive as copies. Each object is encoded before the next is moved, so the move takes little
     /// room.
-    static Task<Result<>> move_and_encode(LayerWriter as, std::span<const Layer> chain, std::uint32_t index) {
+    Task<Result<>> move_and_encode(LayerWriter as, std::span<const Layer> chain, std::uint32_t index) {
         const bool sinks = chain.front().work == Layer::Work::sinking;
         const Layer& target = chain[sinks ? 1 : 0];
         if (sinks && chain.front().scheme.code && target.scheme.code &&
-            !can_encode(*as.serving, target, index))
-            co_return fail(Code::retry, "too few zones are present for the code");
+            !can_encode(*as.serving, target, index)) {
+            lacks_zones_ = true;
+            co_return fail(Code::retry, "too few zones are present for the code {}",
+                           to_string(target.scheme.code));
+        }
         const Client client{.takes_over = false, .deadline = now() + kPatience};
         const SharedVdi::Attempt attempt = [&](const Access& access) {
             as.serving = access.serving;
@@ -234,10 +237,13 @@ private:
         Task<Result<>> move = as.shared ? as.shared->rearrange(client, index, attempt)
                                         : move_object(as.serving, *as.writer, chain, index);
         Result<> outcome = co_await move;
-        if (outcome) outcome = co_await recode(as, target, index, coding::Heat::cold);
         // It stays listed until its fragments are gone.
         if (outcome && sinks) outcome = co_await recode(as, chain.front(), index, coding::Heat::cold);
-        co_return outcome;
+        if (!outcome) co_return outcome;
+        outcome = co_await recode(as, target, index, coding::Heat::cold);
+        // The rest of a merge makes the room, and the encoder comes back to this object.
+        const bool makes_room = sinks && chain.front().scheme.fragments == target.scheme.fragments;
+        co_return !outcome && outcome.error().code == Code::full && makes_room ? Result<>() : outcome;
     }
 
     static Task<Result<>> move_as_owner(const Access& access, LayerId layer, std::uint32_t index) {
@@ -264,6 +270,8 @@ private:
     };
     /// Chores that have failed, and when to try them again.
     std::map<LayerId, Delay> put_off_;
+    /// That is why the job at hand has failed.
+    bool lacks_zones_ = false;
     Instant thin_at_ = now() + kThinEvery;
     LayerId last_thinned_;
     /// A layer and an index, from which the next try goes on: its branches may change faster than it is read.

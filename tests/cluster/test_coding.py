@@ -144,6 +144,16 @@ def test_a_coded_disk_has_snapshots_clones_backups_and_another_size(coded):
         coded.assert_serves(name, data)
 
 
+def test_listings_show_the_code_and_what_snapshots_take(coded):
+    coded.collie("vdi", "create", "disk", "4M", "-c", "2:1")
+    coded.write_random("disk", 4 * MIB)
+    coded.collie("vdi", "snapshot", "disk", "-s", "old")
+    encode(coded, "disk")
+    status = coded.json("vdi", "status", "disk")
+    assert (status["stored"], status["stored_with_snapshots"]) == (0, 6 * MIB + 3 * 4 * KIB)
+    assert " 2:1 " in coded.collie("vdi", "list").text
+
+
 def test_a_repository_keeps_a_code_and_a_mirror_takes_the_far_one(coded, new_cluster, tmp_path):
     coded.collie("vdi", "create", "disk", "8M", "-c", "2:2")
     data = coded.write_random("disk", 8 * MIB)
@@ -166,6 +176,39 @@ def test_a_repository_keeps_a_code_and_a_mirror_takes_the_far_one(coded, new_clu
         encode(far, "disk")
         assert listed(far, "disk")["code"] == "2:1" and fragment_holders(far, "disk")
         far.assert_serves("disk", data)
+
+    far.nodes[2].stop()
+    far.nodes[0].await_members(far.live)
+    data = coded.write_random("disk", MIB) + data[MIB:]
+    coded.collie("mirror", "run", "--to", far.nodes[0].address, "--once", "disk")
+    far.assert_serves("disk", data)
+    far.collie("node", "lost", far.nodes[2].address)
+    wait_until(lambda: len(far.json("node", "list")["nodes"]) == 2, "the node loses its place")
+    assert "2:1 needs 3 zones" in far.collie("vdi", "create", "new", "1M").stderr
+
+
+def test_a_vdi_that_waits_keeps_no_other_from_being_encoded_saved_or_mirrored(coded, spare, folder):
+    coded.collie("vdi", "create", "scratch", "64M", "-c", 1)
+    for index in range(16):
+        coded.collie("vdi", "write", "scratch", index * 4 * MIB, stdin=b"x")
+    coded.collie("vdi", "create", "disk", "4M", "-c", "2:1")
+    data = coded.write_random("disk", 4 * MIB)
+    (copy,) = coded.json("vdi", "object", "scratch")["copies"]
+    next(node for node in coded.nodes if node.address == copy["address"]).stop()
+    wait_until(lambda: coded.collie("--json", "cluster", "info", code=None).json["status"] == "waiting"
+               and coded.live[0].members() == [node.address for node in coded.live], "the cluster waits")
+
+    # It is done, or refused for the zone that is missing.
+    assert "timed out" not in coded.collie("--timeout", 30, "vdi", "encode", "disk", code=None).stderr
+    saved = coded.collie("--json", "--timeout", 3, "backup", "save", folder.location, code=2).json
+    assert (saved["vdis"], saved["failed"]) == (1, ["scratch"])
+    folder.restore(coded, "disk", "--as", "again", "-c", 2)
+    coded.assert_serves("again", data)
+    for _ in range(2):
+        sent = coded.collie("--json", "--timeout", 3, "mirror", "run", "--once", "--to",
+                            spare.nodes[0].address, "scratch", "disk", code=2).json
+        assert ([vdi["name"] for vdi in sent["vdis"]], sent["failed"]) == (["disk"], ["scratch"])
+    spare.assert_serves("disk", data)
 
 
 def test_a_disk_goes_from_copies_to_a_code_and_back_under_its_guest(coded):
@@ -228,7 +271,7 @@ def test_disks_keep_to_their_class_and_move_to_another(empty):
     def used():
         empty.settle()
         disks = empty.json("node", "md", "info", "--all")["disks"]
-        return [sum(disk["used"] for disk in disks if disk["class"] == name) // MIB for name in ("ssd", "hdd")]
+        return [sum(one["used"] for one in disks if one["class"] == name) // MIB for name in ("ssd", "hdd")]
 
     empty.settle()
     empty.collie("vdi", "create", "disk", "16M", "--class", "SSD")

@@ -87,7 +87,7 @@ def test_a_setting_holds_for_the_whole_cluster(cluster):
     assert first.json("cluster", "get")["settings"] == {
         "recovery-grace": 30, "leave-grace": 600, "unstable-penalty": 10,
         "recovery-rate": 0, "recovery": 1, "scrub-rate": 2 << 20, "scrub-period": 7 * 86400,
-        "trash": 0, "trash-time": 7 * 86400}
+        "trash": 0, "trash-time": 7 * 86400, "encode-delay": 600}
 
     first.collie("cluster", "set", "Leave_Grace", 1234)
 

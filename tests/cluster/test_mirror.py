@@ -188,6 +188,18 @@ def test_two_sides_that_were_both_written_are_refused_until_one_is_given_up(sing
     assert (digest(single, "a"), digest(single, kept)) == (theirs, ours)
 
 
+def test_the_copy_of_a_deleted_vdi_is_not_replaced_by_its_namesake(single, spare):
+    data = single.create_random("a", BLOCK)
+    mirror(single, spare)
+    single.collie("vdi", "delete", "a")
+    newer = single.create_random("a", BLOCK)
+    assert "copy of another VDI, rename it" in mirror(single, spare, code=1)["error"]
+    spare.collie("vdi", "rename", "a", "old")
+    mirror(single, spare)
+    spare.assert_serves("old", data)
+    spare.assert_serves("a", newer)
+
+
 def test_a_promotion_during_a_transfer_keeps_the_old_point(single, spare):
     old = single.create_random("a", 4 * MIB)
     mirror(single, spare)

@@ -291,7 +291,9 @@ def test_mistakes_are_named(single, folder, tmp_path):
         refusal(64, "save", location)
     assert "--bandwidth" in refusal(64, "save", folder.location, "--bandwidth", 50)
     assert "no VDI" in refusal(5, "save", folder.location, "nothing")
-    assert "no save" in refusal(5, "restore", folder.location)
+    assert "cannot open" in refusal(5, "list", folder.location)
+    folder.save(single)
+    assert "no save has" in refusal(5, "list", folder.location, "nothing")
     single.collie("vdi", "create", "a", MIB)
     tag = folder.save(single)["save"]
     assert "name its VDI" in refusal(64, "save", folder.location, f"a@{tag}")

@@ -37,12 +37,10 @@ Result<> perform(Catalog& catalog, const NoteGap& note) {
         const Layer& layer = catalog.layers.at(id);
         // Thinning drops only what nobody reads, so a copy from before it is as good.
         const bool moves_blocks = catalog.layers.is_busy(layer) && layer.work != Layer::Work::thinning;
-        // An older copy of a coded layer may refer to fragments that have been replaced since.
-        const bool could_change =
-            layer.changed >= note.first || catalog.writer_of(id) || moves_blocks || layer.scheme.code;
-        if ((layer.scheme.pool == gap.pool || layer.scheme.fragments == gap.pool) &&
-            layer.born <= note.last && could_change)
-            gap.layers[id] = divide_up(size, kBlockBytes);
+        const bool could_change = layer.changed >= note.first || catalog.writer_of(id) || moves_blocks;
+        const bool is_exposed =
+            (layer.scheme.pool == gap.pool && could_change) || layer.scheme.fragments == gap.pool;
+        if (is_exposed && layer.born <= note.last) gap.layers[id] = divide_up(size, kBlockBytes);
     }
     if (gap.layers.empty()) return {};
     // It is noted again in each epoch, until its shards have opened.

@@ -163,6 +163,8 @@ Result<> perform(Catalog& catalog, const Encode& encode) {
          (encode.done || !layer->scheme.code || catalog.writer_of(encode.layer) ||
           catalog.layers.is_busy(*layer))))
         return fail(Code::retry, "the layer has changed meanwhile");
+    // An older copy of its maps may from now on refer to fragments that have been replaced.
+    if (!encode.done) touch_layer(catalog, encode.layer);
     set_work(catalog, encode.layer, encode.done ? Work::none : Work::encoding);
     return {};
 }

@@ -39,6 +39,7 @@ struct Layout {
 
     /// With what an order asks for. 0 copies leaves them, and the code, as they are.
     [[nodiscard]] Result<Layout> changed(unsigned new_copies, const StorageWish& wish) const;
+    bool operator==(const Layout&) const = default;
 };
 
 }  // namespace sheepfold::catalog

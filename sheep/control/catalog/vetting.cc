@@ -31,9 +31,7 @@ Result<> vet_layout(const Catalog& catalog, std::span<const Member> members, con
                     bool is_asked_for) {
     const std::vector<Member> rest = undrained(catalog, members);
     // A code that is only inherited waits for its zones, as it does when one is away.
-    if (auto fits = is_asked_for && layout.code ? vet_code(rest, layout.code, layout.disk_class) : Result<>();
-        !fits)
-        return fits;
+    if (auto fits = is_asked_for ? vet_code(rest, layout) : Result<>(); !fits) return fits;
     const unsigned needed = catalog.min_copies_for(layout.copies);
     const std::size_t zones = count_zones(rest, layout.write_class);
     if (zones >= needed) return {};
@@ -49,14 +47,30 @@ Result<> vet_wish(const Catalog& catalog, std::span<const Member> members, const
     return layout ? vet_layout(catalog, members, *layout, !order.storage.empty()) : Result<>();
 }
 
+/// A mirror names the code that its copy has already, and has to go on while a zone is away.
+Result<> vet_stage(const Catalog& catalog, std::span<const Member> members, const Stage& stage) {
+    const auto layout =
+        catalog.layout_of(base_scheme(catalog, stage.snapshot)).changed(stage.copies, stage.storage);
+    if (!layout) return {};
+    const Vdi* base = catalog.find(stage.vdi);
+    const bool is_inherited =
+        stage.storage.empty() || (base != nullptr && catalog.layout_of(base->scheme) == *layout);
+    return vet_layout(catalog, members, *layout, !is_inherited);
+}
+
 }  // namespace
 
-Result<> vet_code(std::span<const Member> members, ErasureCode code, std::string_view disk_class) {
-    const std::size_t zones = count_zones(members, disk_class);
-    if (zones >= code.fragments()) return {};
-    return fail(Code::failed,
-                "the code {} needs {} zones{}, one for each fragment, and the cluster has {} present",
-                to_string(code), code.fragments(), with_class(disk_class), zones);
+Result<> vet_code(std::span<const Member> members, const Layout& layout) {
+    if (!layout.code) return {};
+    const auto need = [&](unsigned wanted, std::string_view disk_class, std::string_view use) -> Result<> {
+        const std::size_t zones = count_zones(members, disk_class);
+        if (zones >= wanted) return {};
+        return fail(Code::failed,
+                    "the code {} needs {} zones{}, one for each {}, and the cluster has {} present",
+                    to_string(layout.code), wanted, with_class(disk_class), use, zones);
+    };
+    const Result<> fragments = need(layout.code.fragments(), layout.disk_class, "fragment");
+    return fragments ? need(layout.copies, layout.write_class, "copy of its writes and maps") : fragments;
 }
 
 Result<> vet_loss(const Catalog& catalog, std::vector<Member> before, std::vector<Member> after,
@@ -89,8 +103,7 @@ Result<> vet(const Catalog& catalog, std::span<const Member> members, const Acti
         if (vdi != nullptr && is_changing_copies(catalog, *vdi))
             return vet_layout(catalog, members, catalog.layout_of(vdi->former_scheme), false);
     }
-    if (const auto* stage = std::get_if<Stage>(&action))
-        return vet_wish(catalog, members, base_scheme(catalog, stage->snapshot), *stage);
+    if (const auto* stage = std::get_if<Stage>(&action)) return vet_stage(catalog, members, *stage);
     // Plain copies are only warned of, as in the first release.
     if (const auto* create = std::get_if<CreateVdi>(&action); create != nullptr && !create->storage.empty())
         return vet_wish(catalog, members, catalog.default_scheme, *create);
@@ -99,7 +112,7 @@ Result<> vet(const Catalog& catalog, std::span<const Member> members, const Acti
         return vet_wish(catalog, members, base_scheme(catalog, clone->snapshot), *clone);
     if (const auto* erase = std::get_if<Erase>(&action)) {
         if (const auto layout = Layout().changed(erase->copies, erase->storage))
-            return vet_code(members, layout->code, layout->disk_class);
+            return vet_code(members, *layout);
     }
     return {};
 }

@@ -81,8 +81,7 @@ Result<pb::History> Formatting::first_record() const {
     const auto catalog = catalog::Catalog::format(order_->copies, order_->min_copies, level, order_->storage);
     if (!catalog) return pass_on(catalog);
     const catalog::Layout layout = catalog->layout_of(catalog->default_scheme);
-    if (auto fits = catalog::vet_code(record.members, layout.code, layout.disk_class); !fits)
-        return pass_on(fits);
+    if (auto fits = catalog::vet_code(record.members, layout); !fits) return pass_on(fits);
     return make_proposal(std::move(record), *catalog, false, std::nullopt);
 }
 

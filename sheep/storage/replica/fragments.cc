@@ -108,7 +108,8 @@ Task<wire::Reply> serve_fragment_put(ReplicaEpoch& serving, Write write) {
         co_return pass_on(open);
     const bool empties = write.data.empty();
     if (!serving.catalog().code_of(fragment.shard.pool) || write.range.first != 0 ||
-        coding::is_vacancy(write.makes) != empties)
+        coding::is_vacancy(write.makes) != empties ||
+        write.checksums.size() * kBlockBytes != write.data.size())
         co_return fail(Code::corrupt, "malformed fragment");
     if (serving.is_deleted(fragment.layer)) co_return fail(Code::missing, "the VDI has been deleted");
 

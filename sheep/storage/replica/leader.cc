@@ -262,7 +262,8 @@ private:
                 openings[node->id].set_catalog_sequence(gaps_noted_at_);
             }
             if (plan.doubtful.empty()) continue;
-            pb::Listing truth = choose_winners(plan.bucket, (*listings)[plan.bucket]);
+            pb::Listing truth =
+                choose_winners(plan.bucket, (*listings)[plan.bucket], redundancy_.code.parity);
             if (redundancy_.code) undo_unfinished_generations(truth, plan.newest);
             for (const auto& [node, bucket] : plan.doubtful)
                 (*activations[node->id].add_listings() = truth).set_bucket(bucket);

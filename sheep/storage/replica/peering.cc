@@ -52,6 +52,12 @@ ShardPlan plan_shard(protocol::HolderHistory& history, std::uint16_t bucket, std
         plan.objects = std::max(plan.objects, answer.state.objects);
         truth = answer.state;
     }
+    if (history.redundancy().code && plan.sources.size() > 1) {
+        plan.sources.clear();
+        for (const Answer& answer : answers) {
+            if (answer.state.activated == newest) plan.sources.push_back(answer.seat);
+        }
+    }
     for (const Seat holder : holders) {
         const Answer answer = answer_of(holder, answers);
         const store::ShardState& state = answer.state;
@@ -66,7 +72,7 @@ ShardPlan plan_shard(protocol::HolderHistory& history, std::uint16_t bucket, std
     return plan;
 }
 
-pb::Listing choose_winners(std::uint16_t bucket, std::span<const pb::Listing> sources) {
+pb::Listing choose_winners(std::uint16_t bucket, std::span<const pb::Listing> sources, unsigned may_lack) {
     struct Tally {
         Version winner;
         std::size_t votes = 0;
@@ -87,7 +93,7 @@ pb::Listing choose_winners(std::uint16_t bucket, std::span<const pb::Listing> so
         object.set_layer(key.first);
         object.set_index(key.second);
         *object.mutable_version() = to_proto(tally.winner);
-        object.set_disputed(tally.votes < sources.size());
+        object.set_disputed(tally.votes + may_lack < sources.size());
     }
     return truth;
 }

@@ -48,7 +48,7 @@ struct ShardPlan {
     std::vector<Seat> inactive;
     /// Those of them that must compare their objects with the truth.
     std::vector<Seat> doubtful;
-    /// One source for each different list of objects.
+    /// One source for each different list of objects. If those of fragments differ, all of them.
     std::vector<Seat> sources;
     /// In which they were last activated.
     Epoch newest;
@@ -64,10 +64,10 @@ struct ShardPlan {
 ShardPlan plan_shard(protocol::HolderHistory& history, std::uint16_t bucket, std::span<const Seat> holders,
                      std::span<const Answer> answers, Epoch first_use = Epoch(1));
 
-/// The highest version of each object wins. An object on which the sources differ is marked as disputed.
-pb::Listing choose_winners(std::uint16_t bucket, std::span<const pb::Listing> sources);
-/// For fragments. A generation counts only once every holder has it, so one on which the holders of its own
-/// epoch differ never did, and is undone.
+/// The highest version of each object wins. It is disputed if more than `may_lack` sources lack it.
+pb::Listing choose_winners(std::uint16_t bucket, std::span<const pb::Listing> sources, unsigned may_lack);
+/// For fragments. A generation counts only once every holder has it, so one that too many holders of its own
+/// epoch lack to decode it never did, and is undone. Fewer may have lost it to damage.
 void undo_unfinished_generations(pb::Listing& truth, Epoch newest);
 
 /// What a holder must change to agree with the truth.

@@ -6,7 +6,25 @@
 namespace sheepfold::sim {
 namespace {
 
-using Classes = CodedSite;
+class Classes : public CodedSite {
+protected:
+    void begin_with_a_write_class() {
+        ASSERT_OK(begin_site(3, {"ssd", "hdd"}));
+        ASSERT_OK(create({.data = 2, .parity = 1, .disk_class = "hdd", .write_class = "ssd"}));
+        ASSERT_OK(write_pattern(100));
+    }
+
+    void encode_and_fill_the_hard_disks() {
+        ASSERT_OK(cluster.encode_all());
+        admin::pb::CreateVdi request;
+        request.set_name("ballast");
+        request.set_size(kGiB);
+        StorageWish{.disk_class = "hdd"}.put(*request.mutable_storage());
+        ASSERT_OK(order(wire::Method::vdi_create, request));
+        Client guest = open("ballast");
+        for (std::uint64_t index = 0; guest.write(object(index), 1);) ++index;
+    }
+};
 
 TEST_F(Classes, KeepAVdiOnTheirDisksAndMoveItOnline) {
     ASSERT_OK(begin_site(4, {"ssd", "hdd"}));
@@ -33,6 +51,43 @@ TEST_F(Classes, LetACodedVdiTakeItsWritesOnAnother) {
     EXPECT_EQ(stored_bytes("ssd"), 0U);
     EXPECT_EQ(stored_bytes("hdd"), kPatternBytes * 4 / 3 + kCodedObjects * 4 * kBlockBytes);
     EXPECT_TRUE(reads_pattern(100));
+}
+
+TEST_F(Classes, ThatAreFullGetTheFragmentsOfATrimmedObjectBack) {
+    ASSERT_NO_FATAL_FAILURE(begin_with_a_write_class());
+    ASSERT_NO_FATAL_FAILURE(encode_and_fill_the_hard_disks());
+    const std::uint64_t before = stored_bytes("hdd");
+    ASSERT_OK(open(kCoded).write(stretch(0), 7));
+    ASSERT_OK(open(kCoded).write(object(kCodedObjects - 1), 0));
+    ASSERT_OK(cluster.admin.encode(cluster.address(desk), kCoded));
+    pass(1min);
+    EXPECT_EQ(before - stored_bytes("hdd"), (kStretches * kStretchBlocks / 2 + 1) * 3 * kBlockBytes);
+    EXPECT_EQ(read(kCoded, stretch(0)), 7U);
+}
+
+TEST_F(Classes, ThatAreFullLetASnapshotBeDeleted) {
+    ASSERT_NO_FATAL_FAILURE(begin_with_a_write_class());
+    ASSERT_OK(snapshot(kCoded, "old"));
+    ASSERT_OK(write_pattern(200));
+    ASSERT_NO_FATAL_FAILURE(encode_and_fill_the_hard_disks());
+    const std::uint64_t before = stored_bytes("hdd");
+    ASSERT_OK(remove("coded@old"));
+    EXPECT_GE(before - stored_bytes("hdd"), kPatternBytes * 3 / 2);
+    EXPECT_TRUE(reads_pattern(200));
+}
+
+TEST_F(Classes, RefuseAWriteClassWithTooFewZonesForTheMaps) {
+    ASSERT_OK(begin_site(4, {"ssd", "hdd"}));
+    for (const std::size_t number : {0, 1}) {
+        node(number).crash();
+        node(number).folders().mounts.erase("/d0");
+        node(number).start();
+    }
+    ASSERT_TRUE(comes_to_members(desk, "01234"));
+    pass(5s);
+    EXPECT_TRUE(create({.data = 2, .parity = 2, .disk_class = "hdd", .write_class = "ssd"})
+                    .error()
+                    .message.contains("2:2 needs 3 zones with a disk of class ssd"));
 }
 
 TEST_F(Classes, DoNotSpillOntoOtherDisksWhenOneIsMissing) {

@@ -1,5 +1,7 @@
 // Erasure coding: the change of generations, degraded reads, rebuilding and loss.
 
+#include "coding/generation.h"
+#include "protocol/data_messages.h"
 #include "sim/checks/audit.h"
 #include "sim/checks/fragments.h"
 #include "sim/random/final_reading.h"
@@ -174,6 +176,79 @@ TEST_F(Coding, AFragmentThatIsRefusedKeepsTheGenerationFromCounting) {
     EXPECT_TRUE(reads_pattern(100));
 }
 
+TEST_F(Coding, AGenerationThatTwoHoldersHaveLostToDamageIsRebuilt) {
+    ASSERT_OK(begin_site(6));
+    ASSERT_OK(create({.data = 4, .parity = 2}));
+    ASSERT_OK(write_pattern(100));
+    ASSERT_OK(cluster.await_calm());
+    std::array<Disk, 2> earlier{Disk(cluster.world), Disk(cluster.world)};
+    for (const std::size_t number : {0, 1}) earlier.at(number).copy_from(node(number).disk());
+    ASSERT_OK(cluster.encode_all());
+    for (Machine& machine : cluster.machines) machine.crash(Crash::power_cut);
+    for (const std::size_t number : {0, 1}) {
+        earlier.at(number).epochs.rows() = node(number).disk().epochs.rows();
+        node(number).disk().copy_from(earlier.at(number));
+    }
+    for (Machine& machine : cluster.machines) machine.start();
+    ASSERT_OK(audit(cluster));
+    for (const std::size_t number : {2, 3}) node(number).crash();
+    EXPECT_TRUE(reads_pattern(100));
+}
+
+TEST_F(Coding, ASnapshotAtRestOutlastsTheOnlyHolderThatItsMapHadForAWhile) {
+    ASSERT_OK(begin_coded(3, 2, 1));
+    ASSERT_OK(snapshot(kCoded, "old"));
+    ASSERT_OK(cluster.await_calm());
+    const Inventory any = inventory(0);
+    const ObjectId map = any.catalog.layers.at(any.catalog.find("coded@old").value()->layer).object(0, 24);
+    std::vector<std::size_t> holders{0, 1, 2};
+    std::erase_if(holders, [&](std::size_t number) { return !inventory(number).copies.contains(map); });
+    ASSERT_EQ(holders.size(), 2U);
+
+    node(holders[0]).crash();
+    ASSERT_TRUE(reads_pattern(100, "coded@old"));
+    node(holders[1]).crash();
+    ASSERT_TRUE(until([&] { return members(desk).size() == 2; }));
+    node(holders[0]).start();
+    ASSERT_OK(give_up(holders[1]));
+    EXPECT_TRUE(reads_pattern(100, "coded@old"));
+}
+
+TEST_F(Coding, TheEncoderLeavesAVdiToAGatewayThatIsOutForAWhile) {
+    ASSERT_OK(begin_site(3));
+    ASSERT_OK(create({.data = 2, .parity = 1}));
+    ASSERT_OK(set(kEncodeDelay, 10));
+    ASSERT_OK(set(kLeaveGrace, 60));
+    Client guest = open(kCoded);
+    const auto sent = count_fragments();
+    ASSERT_OK(guest.write(stretch(0), 1));
+    cluster.isolate(desk);
+    const Pending<> parked = guest.begin_write(stretch(1), 2);
+    pass(30s);
+    cluster.heal();
+    EXPECT_OK(guest.await(parked));
+    EXPECT_EQ(guest.read(stretch(1)).value_or(0), 2U);
+
+    ASSERT_EQ(*sent, 0U);
+    node(desk).crash();
+    EXPECT_TRUE(cluster.world.run_until([&] { return *sent > 0; }, 120s));
+}
+
+TEST_F(Coding, AMergeThatLacksAZoneSaysSoAndGoesOnOnceItIsBack) {
+    ASSERT_OK(begin_coded(3, 2, 1));
+    ASSERT_OK(snapshot(kCoded, "old"));
+    ASSERT_OK(write_pattern(200));
+    node(2).crash();
+    ASSERT_TRUE(comes_to_members(desk, "013"));
+    ASSERT_OK(remove("coded@old"));
+    pass(5s);
+    EXPECT_EQ(usage(desk).stuck().at(0).reason(), "too few zones are present for the code 2:1");
+    node(2).start();
+    ASSERT_OK(audit(cluster));
+    EXPECT_EQ(stored_bytes(), kPatternBytes * 3 / 2 + kCodedObjects * 3 * kBlockBytes);
+    EXPECT_TRUE(reads_pattern(200));
+}
+
 TEST_F(Coding, AReaderThatKnowsAnOldGenerationIsNotGivenALaterOneInItsSlot) {
     ASSERT_OK(begin_coded(6, 4, 2));
     Client reader = open(kCoded);
@@ -284,6 +359,20 @@ TEST_F(Coding, RefusesWhatWouldLeaveTooFewZonesAndWaitsForOneThatIsAway) {
     ASSERT_OK(audit(cluster));
     EXPECT_EQ(stored_bytes(), kAtFourAndTwo);
     EXPECT_TRUE(reads_pattern(200));
+}
+
+TEST_F(Coding, AFragmentWithChecksumsAndNoDataIsRefused) {
+    ASSERT_OK(begin_coded(3, 2, 1));
+    ASSERT_OK(cluster.await_calm());
+    const Write write{.object = inventory(0).copies.rbegin()->first,
+                      .range = {.count = 1},
+                      .makes = coding::vacancy_after({.epoch = epoch(0), .sequence = 1000}),
+                      .checksums = {1},
+                      .filler = Write::Filler::coded};
+    const wire::Message message = protocol::encode(protocol::WriteOrder{.epoch = epoch(0), .write = write});
+    EXPECT_EQ(cluster.admin.call(cluster.address(0), Method::put_fragment, message.head).error().message,
+              "malformed fragment");
+    EXPECT_TRUE(reads_pattern(100));
 }
 
 TEST_F(Coding, TheCheckOfFragmentsCanFail) {
