@@ -36,7 +36,7 @@ constexpr Parameter kFromSave{Kind::option, "--save", "From this save (default: 
                               "TAG"};
 constexpr Parameter kRestoredName{Kind::option, "--as", "Restore one VDI under this name", "NEW"};
 
-constexpr std::size_t kRangesShown = 4;
+constexpr std::size_t kDamagedRangesShown = 4;
 constexpr std::size_t kMostListedImages = 2 * kMaxVdis;
 
 Result<std::unique_ptr<repo::Repository>> open_repository(const Session& session, const Arguments& arguments,
@@ -164,8 +164,8 @@ Result<Report> list_command(Session& session, const Arguments& arguments) {
 std::string ranges_cell(const std::vector<repo::Verdict::Range>& ranges, bool raw) {
     std::vector<std::string> cells;
     for (const auto& [offset, length] : ranges) {
-        if (!raw && cells.size() == kRangesShown)
-            return fmt::format("{} and {} more", joined(cells), ranges.size() - kRangesShown);
+        if (!raw && cells.size() == kDamagedRangesShown)
+            return fmt::format("{} and {} more", joined(cells), ranges.size() - kDamagedRangesShown);
         cells.push_back(raw ? fmt::format("{}+{}", offset, length)
                             : fmt::format("{} at {}", format_size(length), offset));
     }

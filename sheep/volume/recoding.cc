@@ -143,6 +143,7 @@ private:
 
     Task<Result<>> drop(std::uint32_t slot) {
         std::vector<Write> vacancies;
+        vacancies.reserve(layer_.scheme.code.fragments());
         for (unsigned position = 0; position < layer_.scheme.code.fragments(); ++position) {
             vacancies.push_back({.object = stripe(slot).fragment(position),
                                  .range = kWholeObject,

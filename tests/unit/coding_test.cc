@@ -14,6 +14,7 @@ namespace {
 
 Generation sample_generation(ErasureCode code, std::size_t count, const Buffer& data) {
     std::vector<Bytes> blocks;
+    blocks.reserve(count);
     for (std::size_t i = 0; i < count; ++i) blocks.emplace_back(block_at(data, i));
     const catalog::Layer layer{
         .id = LayerId(5), .family = VdiId(5), .scheme = {.fragments = PoolId(32), .code = code}};
@@ -35,6 +36,7 @@ TEST(Code, GivesEveryFragmentFromAnyOthers) {
         const std::size_t length = made.fragments[0].data.size() - kBlockBytes;
         for (int turn = 0; turn < 20; ++turn) {
             std::vector<Part> known;
+            known.reserve(code.fragments());
             for (unsigned position = 0; position < code.fragments(); ++position)
                 known.push_back({position, block_at(made.fragments[position].data, 1).data()});
             std::vector<Buffer> results;

@@ -210,7 +210,8 @@ Task<Result<>> Service::change(catalog::Order order, Instant deadline) {
 }
 
 Task<Result<>> Service::format(FormatOrder order, Instant deadline) {
-    return await_outcome([order](Membership& membership) { membership.format(order); }, deadline);
+    return await_outcome([order = std::move(order)](Membership& membership) { membership.format(order); },
+                         deadline);
 }
 
 void Service::end_epoch(Epoch epoch) {

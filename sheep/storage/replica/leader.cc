@@ -95,10 +95,14 @@ private:
         return *serving_.map.holders({.pool = redundancy_.id, .bucket = bucket});
     }
 
+    [[nodiscard]] std::uint16_t end_of_group(std::uint16_t first) const {
+        return static_cast<std::uint16_t>(first + redundancy_.width());
+    }
+
     /// The holders of the group that begins there.
     std::vector<Seat> seats(std::uint16_t first) {
         std::vector<Seat> found;
-        for (std::uint16_t bucket = first; bucket < first + redundancy_.width(); ++bucket) {
+        for (std::uint16_t bucket = first; bucket < end_of_group(first); ++bucket) {
             for (const Member* node : holders(bucket).nodes)
                 found.push_back({.node = node, .bucket = bucket});
         }
@@ -156,7 +160,7 @@ private:
     Task<Result<>> peer() {
         pb::Shards shards;
         for (const std::uint16_t first : closed_) {
-            for (std::uint16_t bucket = first; bucket < first + redundancy_.width(); ++bucket)
+            for (std::uint16_t bucket = first; bucket < end_of_group(first); ++bucket)
                 add_bucket(shards, bucket);
         }
         ByNode<pb::Shards> requests;

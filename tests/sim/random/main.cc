@@ -1,5 +1,6 @@
 #include <getopt.h>
 
+#include <sys/time.h>
 #include <unistd.h>
 
 #include <array>
@@ -13,8 +14,8 @@ namespace sheepfold::sim {
 namespace {
 
 constexpr int kUsageError = 64;
-/// A run takes a fraction of a second, unless code in it never ends.
-constexpr unsigned kSecondsForARun = 120;
+/// A run takes a fraction of a second, unless code in it never ends. This is CPU time, so load is no matter.
+constexpr itimerval kTimeForARun{.it_value = {.tv_sec = 120}};
 
 /// By theme.
 constexpr std::array kFlags{"", " --controls", " --codes"};
@@ -61,7 +62,7 @@ void advise_and_die(int signal) {
 }
 
 int simulate(const Options& options) {
-    for (const int signal : {SIGABRT, SIGSEGV, SIGALRM}) std::signal(signal, advise_and_die);
+    for (const int signal : {SIGABRT, SIGSEGV, SIGVTALRM}) std::signal(signal, advise_and_die);
     std::setvbuf(stdout, nullptr, _IOLBF, 0);
     World::Tracer tracer;
     if (options.trace) tracer = [](std::string_view line) { fmt::print("{}\n", line); };
@@ -72,7 +73,7 @@ int simulate(const Options& options) {
         replay_advice = fmt::format("  replay: scripts/simulate --seed {}{} --trace\n", seed,
                                     kFlags.at(std::to_underlying(options.theme)));
         // A trace may wait for its reader for as long as that takes.
-        if (!options.trace) alarm(kSecondsForARun);
+        if (!options.trace) setitimer(ITIMER_VIRTUAL, &kTimeForARun, nullptr);
         const Result<Tally> tally = run_trial(Seed(seed), tracer, options.theme);
         if (!tally) {
             fmt::print("seed {} fails: {}\n{}", seed, tally.error().message, replay_advice);

@@ -51,6 +51,7 @@ TEST_F(Coding, WaitsWithTooFewFragmentsAndSaysForWhom) {
         },
         30s));
     std::vector<Pending<Stamp>> reads;
+    reads.reserve(kCodedObjects * kStretches);
     Client reader = open(kCoded);
     for (std::uint64_t number = 0; number < kCodedObjects * kStretches; ++number)
         reads.push_back(reader.begin_read(stretch(number)));
