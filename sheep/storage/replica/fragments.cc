@@ -120,7 +120,8 @@ Task<wire::Reply> serve_fragment_put(ReplicaEpoch& serving, Write write) {
     serving.counters.bytes_written += write.data.size();
     const std::function<bool(const ObjectState&)> is_newer = [&](const ObjectState& state) {
         const bool is_empty = !state.exists() || coding::is_vacancy(state.reported());
-        return write.makes > state.reported() && !(empties && is_empty);
+        return write.makes > state.reported() && !(empties && is_empty) &&
+               !serving.is_deleted(fragment.layer);
     };
     const auto done = co_await replace_fragment(serving, std::move(*update), is_newer);
     if (!done && !(empties && done.error().code == Code::exists)) co_return pass_on(done);

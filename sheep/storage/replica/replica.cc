@@ -184,6 +184,9 @@ Backlog Replica::backlog() {
     Backlog backlog{.unpeered_shards = serving.assignment->shards.size() - serving.open.size(),
                     .to_free = sweeper_.count_garbage(serving),
                     .out_of_space = recovery_->is_out_of_space() || !reporter_.needs().excused.empty()};
+    // Their layer may have been deleted since they were let in.
+    for (const ObjectId& fragment : serving.replacing)
+        backlog.to_free += serving.is_deleted(fragment.layer) ? 1 : 0;
     for (const auto& [shard, state] : store_.table().shards()) {
         if (!serving.catalog().redundancies.contains(shard.pool)) continue;
         if (serving.assignment->has(shard)) {
