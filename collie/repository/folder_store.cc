@@ -163,25 +163,19 @@ private:
     }
 
     Result<> fill(const Descriptor& file, const std::string& name, std::span<const Buffer> parts, Mode mode) {
-        // Nobody reads it soon, and the page cache would take more time than the disk.
-        bool is_direct = parts.front().size() >= kChunkBytes && ::fcntl(file.get(), F_SETFL, O_DIRECT) == 0;
         const std::size_t step = pacer_.is_limited() ? kPacedStep : SIZE_MAX;
         for (const Buffer& part : parts) {
             for (Bytes rest = part.bytes(); !rest.empty();) {
-                Bytes next = rest.first(std::min(step, rest.size()));
-                if (is_direct && next.size() >= kBlockBytes)
-                    next = next.first(next.size() - next.size() % kBlockBytes);
-                const ssize_t count = ::write(file.get(), next.data(), next.size());
-                // The end is no whole block, and some file systems want more than that.
-                if (count < 0 && errno == EINVAL && std::exchange(is_direct, false) &&
-                    ::fcntl(file.get(), F_SETFL, 0) == 0)
-                    continue;
+                const ssize_t count = ::write(file.get(), rest.data(), std::min(step, rest.size()));
                 if (count < 0) return folder_error("write", name);
                 if (mode != Mode::fleeting) pacer_.take(count);
                 rest = rest.subspan(count);
             }
         }
-        if (mode != Mode::fleeting && ::fdatasync(file.get()) != 0) return folder_error("write", name);
+        if (mode == Mode::fleeting) return {};
+        if (::fdatasync(file.get()) != 0) return folder_error("write", name);
+        // Nobody reads it soon.
+        ::posix_fadvise(file.get(), 0, 0, POSIX_FADV_DONTNEED);
         return {};
     }
 

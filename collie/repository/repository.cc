@@ -38,8 +38,7 @@ Buffer take_bytes(std::span<Buffer>& pieces, std::size_t bytes) {
     return joined;
 }
 
-/// A file's bytes in buffers that are aligned for direct I/O, and of the size in which a VDI is read, so that
-/// they take the place of those.
+/// A file's bytes in buffers of the size in which a VDI is read, so that they take the place of those.
 class Packer {
 public:
     explicit Packer(std::size_t most_bytes) : part_bytes_(std::min<std::size_t>(most_bytes, kObjectBytes)) {}

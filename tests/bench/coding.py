@@ -1,7 +1,10 @@
 """A VDI coded 4:2 against one with three copies on the same sheep, and against Ceph's 4:2 pool."""
 
 import argparse
+import contextlib
+import signal
 import time
+from collections.abc import Iterator
 from pathlib import Path
 
 import servers
@@ -49,6 +52,24 @@ def steady_writes(cluster: Cluster, coded: Server, copies: Server) -> None:
           f"written for each of the client's, against {written['copies']:.1f}", flush=True)
 
 
+@contextlib.contextmanager
+def through_a_gateway(cluster: Cluster, *both: Server) -> Iterator[None]:
+    gateway = cluster.add_node()
+    gateway.options.append("--gateway")
+    gateway.start()
+    cluster.settle()
+    for server in both:
+        server.options["uri"] = gateway.uri(server.name)
+        server.pids.append(gateway.pid)
+    yield
+    for server in both:
+        server.options["uri"] = cluster.nodes[0].uri(server.name)
+        server.pids.pop()
+    gateway.stop(signal.SIGTERM)
+    cluster.nodes.remove(gateway)
+    cluster.settle()
+
+
 def coding(folder: Path, arguments: argparse.Namespace) -> None:
     """a VDI coded 4:2 against one with three copies, on the same six sheep"""
     def measure(title: str, workloads: tuple[str, ...]) -> None:
@@ -62,6 +83,8 @@ def coding(folder: Path, arguments: argparse.Namespace) -> None:
         copies = servers.vdi_server(cluster, cluster.nodes[0], "copies", IMAGE_BYTES)
         cluster.settle()
         measure("Healthy, all of it encoded", READS)
+        with through_a_gateway(cluster, coded, copies):
+            measure("The same through a gateway, which has no copy at hand for either", READS)
         measure("Bursts of writes", WRITES)
         steady_writes(cluster, coded, copies)
 
