@@ -50,6 +50,23 @@ Task<Result<Archive::Contents>> load_ring(KeyValue& table) {
     co_return contents;
 }
 
+/// The table's thread reads the next rows meanwhile, since there can be millions.
+Task<Result<>> load_bank(KeyValue& table, std::string prefix, RowLoader& loader) {
+    constexpr std::size_t kRowsAtOnce = 4096;
+    auto rows = co_await table.scan(prefix, std::string(), kRowsAtOnce);
+    while (rows) {
+        std::optional<Task<Result<std::vector<Row>>>> next;
+        if (rows->size() == kRowsAtOnce)
+            next.emplace(table.scan(prefix, rows->back().key, kRowsAtOnce)).start();
+        Result<> loaded;
+        for (auto row = rows->begin(); loaded && row != rows->end(); ++row)
+            loaded = loader.put(std::string_view(row->key).substr(prefix.size()), row->value);
+        if (next) rows = co_await *next;
+        if (!next || !loaded) co_return loaded;
+    }
+    co_return pass_on(rows);
+}
+
 }  // namespace
 
 Task<Result<Archive::Contents>> Archive::load(KeyValue& table) {
@@ -62,10 +79,7 @@ Task<Result<Archive::Contents>> Archive::load(KeyValue& table) {
 
     RowLoader loader;
     const std::string prefix = bank_prefix(header->second_bank());
-    const auto take = [&](const Row& row) {
-        return loader.put(std::string_view(row.key).substr(prefix.size()), row.value);
-    };
-    if (auto read = co_await for_each_row(table, prefix, take); !read) co_return pass_on(read);
+    if (auto read = co_await load_bank(table, prefix, loader); !read) co_return pass_on(read);
     auto catalog = std::move(loader).finish(header->header());
     if (!catalog) co_return pass_on(catalog);
 

@@ -143,11 +143,15 @@ void LayerTree::tidy_changed() {
 
 bool LayerTree::is_sound() {
     tidy_changed();
-    const auto has_parents = [this](LayerId id) { return contains(id) || children_of(id, 1).empty(); };
-    if (!std::ranges::all_of(changed_, has_parents)) return false;
-
-    const bool all_changed =
-        std::cmp_equal(std::ranges::count_if(changed_, [this](LayerId id) { return contains(id); }), size());
+    std::size_t present = 0;
+    for (const LayerId id : changed_) {
+        if (contains(id)) {
+            ++present;
+        } else if (!children_of(id, 1).empty()) {
+            return false;
+        }
+    }
+    const bool all_changed = present == size();
     std::set<LayerId> grounded{LayerId()};
     for (const LayerId id : changed_) {
         const Node* node = nodes_.find(id);
