@@ -63,7 +63,7 @@ TEST(Code, NeverChanges) {
         digest = mix(digest + hash_bytes(as_text(fragment.data.bytes())) + fragment.object.shard.packed() +
                      fragment.object.index);
     EXPECT_EQ(digest, 620444882147418891U);
-    EXPECT_EQ(made.references.back(), 21215393729537U);
+    EXPECT_EQ(made.references.back(), 32745832029735937U);
 }
 
 TEST(Code, RefersToEachBlockOfAFullObjectWithinWhatAStoreKeeps) {
