@@ -59,8 +59,15 @@ TEST_F(Classes, ThatAreFullGetTheFragmentsOfATrimmedObjectBack) {
     const std::uint64_t before = stored_bytes("hdd");
     ASSERT_OK(open(kCoded).write(stretch(0), 7));
     ASSERT_OK(open(kCoded).write(object(kCodedObjects - 1), 0));
-    ASSERT_OK(cluster.admin.encode(cluster.address(desk), kCoded));
-    pass(1min);
+    // As from a holder that has both, of which the first finds no room.
+    const catalog::Vdi vdi = *inventory(0).catalog.find(kCoded).value();
+    admin::pb::DueObjects due;
+    admin::pb::DueObjects::Layer& layer = *due.add_layers();
+    layer.set_layer(vdi.layer.value);
+    layer.set_writer(vdi.id.value);
+    for (const std::uint32_t index : {0U, 3U}) layer.add_cold(index);
+    ASSERT_OK(order(wire::Method::encode_due, due));
+    pass(5s);
     EXPECT_EQ(before - stored_bytes("hdd"), (kStretches * kStretchBlocks / 2 + 1) * 3 * kBlockBytes);
     EXPECT_EQ(read(kCoded, stretch(0)), 7U);
 }
@@ -72,6 +79,8 @@ TEST_F(Classes, ThatAreFullLetASnapshotBeDeleted) {
     ASSERT_NO_FATAL_FAILURE(encode_and_fill_the_hard_disks());
     const std::uint64_t before = stored_bytes("hdd");
     ASSERT_OK(remove("coded@old"));
+    pass(5s);
+    EXPECT_TRUE(inventory(0).catalog.layers.with_work().empty());
     EXPECT_GE(before - stored_bytes("hdd"), kPatternBytes * 3 / 2);
     EXPECT_TRUE(reads_pattern(200));
 }

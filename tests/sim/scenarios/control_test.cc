@@ -88,6 +88,28 @@ TEST_F(Controls, ALockChangesHandsOnlyOnceTheWritesInFlightHaveLanded) {
     EXPECT_EQ(client(1).read(kSpot), 3U);
 }
 
+TEST_F(Controls, ASnapshotOfSeveralVdisKeepsTheFirstAtRestWhileItWaitsForTheSecond) {
+    ASSERT_OK(begin(3));
+    ASSERT_OK(fill("second", 1));
+    Client first = client(0);
+    Client second = open("second");
+    ASSERT_OK(first.write(kSpot, 2));
+    node(1).disk().journal.slow_writes_by(300ms);
+    const Pending<> in_flight = second.begin_write(kSpot, 3);
+    pass(10ms);
+    admin::pb::SnapshotGroup group;
+    for (const char* name : {kVdi, "second"}) group.add_names(name);
+    group.set_tag("both");
+    const Sent taken = give(0, wire::Method::vdi_snapshots, group);
+    pass(100ms);
+    const Pending<> later = first.begin_write(kSpot, 4);
+    ASSERT_OK(outcome(taken));
+    ASSERT_OK(first.await(later));
+    EXPECT_EQ(read("disk@both", kSpot), 2U);
+    EXPECT_EQ(read("second@both", kSpot), 3U);
+    EXPECT_EQ(read(kVdi, kSpot), 4U);
+}
+
 TEST_F(Controls, AWriteParkedOnACutOffHolderNeverLandsAndTheLockNeverLapses) {
     ASSERT_OK(begin(3));
     ASSERT_OK(cluster.admin.set(cluster.address(0), kLeaveGrace, 5));
