@@ -336,11 +336,14 @@ Result<> Disasters::restart_some() {
     // Fragments that no node has any more give EIO without the operator's word.
     if (cluster_.has_codes && loses_data()) note_loss();
     cluster_.world.run_for(dice_.between(0s, dice_.one_in(2) ? 10ms : 3000ms));
+    // A stripe with too few fragments also waits for those that have held one earlier.
+    if (!cluster_.has_codes) have_forgotten_.clear();
+    have_forgotten_.insert(have_forgotten_.end(), forgetful.begin(), forgetful.end());
     if (auto repaired = repairs_.repair_all(); !repaired || !loses_data()) return repaired;
 
     note_loss();
     has_broken_stripes_ = cluster_.has_codes;
-    for (const Machine* machine : forgetful) {
+    for (const Machine* machine : std::exchange(have_forgotten_, {})) {
         // Once it is a member again. An absent one would be given up for good.
         const auto declare = [&] {
             return cluster_.admin.declare_lost(machine->config.address,

@@ -66,6 +66,8 @@ private:
     /// Destroyed, and not yet declared lost.
     std::set<NodeId> undeclared_;
     std::map<DiskId, Machine*> undeclared_disks_;
+    /// Have restarted in a cluster in memory, and are not declared lost.
+    std::vector<const Machine*> have_forgotten_;
     bool cramped_ = false;
     /// The blocks that remain of a stripe with too few fragments have no parity.
     bool has_broken_stripes_ = false;
