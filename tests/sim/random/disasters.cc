@@ -40,6 +40,7 @@ Result<> Disasters::rot() {
 Result<> Disasters::destroy(Machine& machine) {
     const auto node = losses_.destroy(machine);
     if (!node) return pass_on(node);
+    may_have_broken_stripes_ = cluster_.has_codes;
     std::erase_if(undeclared_disks_, [&machine](const auto& disk) { return disk.second == &machine; });
     // With a gap in a shard, the status may name nodes that were retired or replaced earlier.
     if (*node) undeclared_ = losses_.destroyed();
@@ -59,6 +60,7 @@ Result<> Disasters::lose_a_disk() {
     Machine& machine = cluster_.pick_machine();
     Disk& disk = *dice_.pick(machine.folders().mounts).second;
     if (!disk.label || !last_membership(machine)) return {};
+    may_have_broken_stripes_ = cluster_.has_codes;
     undeclared_disks_[disk.label->disk] = &machine;
     undeclared_ = losses_.destroyed();
 
@@ -265,7 +267,10 @@ Result<> Disasters::replace_a_node() {
     Machine& machine = cluster_.pick_machine();
     if (auto node = losses_.destroy(machine); !node) return pass_on(node);
     repairs_.restart(machine);
-    return cluster_.await_calm(kTimeToCalm);
+    auto calm = cluster_.await_calm(kTimeToCalm);
+    if (calm || !may_have_broken_stripes_) return calm;
+    undeclared_ = losses_.destroyed();
+    return restore_order();
 }
 
 Result<> Disasters::retire_a_node() {
@@ -321,7 +326,7 @@ Result<> Disasters::restart_some() {
         machine.crash(dice_.one_in(2) ? Crash::kill : Crash::power_cut);
     }
     const auto loses_data = [&] {
-        if (has_broken_stripes_ && !forgetful.empty()) return true;
+        if (may_have_broken_stripes_ && !forgetful.empty()) return true;
         return forgetful.size() >=
                std::min<std::size_t>(images_.fewest_copies(), count_storing_zones(cluster_));
     };
@@ -342,7 +347,7 @@ Result<> Disasters::restart_some() {
     if (auto repaired = repairs_.repair_all(); !repaired || !loses_data()) return repaired;
 
     note_loss();
-    has_broken_stripes_ = cluster_.has_codes;
+    may_have_broken_stripes_ = cluster_.has_codes;
     for (const Machine* machine : std::exchange(have_forgotten_, {})) {
         // Once it is a member again. An absent one would be given up for good.
         const auto declare = [&] {

@@ -70,7 +70,7 @@ private:
     std::vector<const Machine*> have_forgotten_;
     bool cramped_ = false;
     /// The blocks that remain of a stripe with too few fragments have no parity.
-    bool has_broken_stripes_ = false;
+    bool may_have_broken_stripes_ = false;
 };
 
 }  // namespace sheepfold::sim
