@@ -105,7 +105,12 @@ Result<> Disasters::declare_losses() {
                                 node_ref(node).SerializeAsString(), 1s);
         if (reply || reply.error().code == Code::missing) undeclared_.erase(node);
     }
+    has_an_order_out_ = !undeclared_.empty();
     return {};
+}
+
+Result<> Disasters::reassess() {
+    return has_an_order_out_ ? losses_.assess() : Result<>();
 }
 
 /// All that is to take part runs by now.

@@ -29,6 +29,8 @@ public:
     /// One try of `node lost` for each such node, and of `node md lost` for each such disk, which is then
     /// replaced.
     Result<> declare_losses();
+    /// A `node lost` that got no answer may yet take effect, and then covers the epochs since.
+    Result<> reassess();
     /// Stops a quorum, goes on without it, and then lets it come back.
     Result<> force_recovery();
     /// In a healthy cluster, and with no `node lost`.
@@ -68,6 +70,7 @@ private:
     std::map<DiskId, Machine*> undeclared_disks_;
     /// Have restarted in a cluster in memory, and are not declared lost.
     std::vector<const Machine*> have_forgotten_;
+    bool has_an_order_out_ = false;
     bool cramped_ = false;
     /// The blocks that remain of a stripe with too few fragments have no parity.
     bool may_have_broken_stripes_ = false;

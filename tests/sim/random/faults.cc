@@ -105,6 +105,7 @@ void Faults::draw_kinds_for_disks() {
 Result<> Faults::strike() {
     if (auto explained = repairs_.check_exits(); !explained) return explained;
     losses_.note_epochs();
+    if (auto assessed = disasters_.reassess(); !assessed) return assessed;
     if (!rare_kinds_.empty() && dice_.one_in(6)) {
         std::swap(dice_.pick(rare_kinds_), rare_kinds_.back());
         const Kind kind = std::move(rare_kinds_.back());
