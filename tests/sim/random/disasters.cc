@@ -346,8 +346,7 @@ Result<> Disasters::restart_some() {
     // Fragments that no node has any more give EIO without the operator's word.
     if (cluster_.has_codes && loses_data()) note_loss();
     cluster_.world.run_for(dice_.between(0s, dice_.one_in(2) ? 10ms : 3000ms));
-    // A stripe with too few fragments also waits for those that have held one earlier.
-    if (!cluster_.has_codes) have_forgotten_.clear();
+    // What nobody has any more also waits for those that have held it earlier.
     have_forgotten_.insert(have_forgotten_.end(), forgetful.begin(), forgetful.end());
     if (auto repaired = repairs_.repair_all(); !repaired || !loses_data()) return repaired;
 
